@@ -1,0 +1,102 @@
+// Atomic operations, and the locks that are built on them.
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "job/lock.hpp"
+#include "shmem/entry.hpp"
+#include "shmem/library.hpp"
+
+namespace farside::shmem {
+namespace {
+
+template <AtomicOp op, typename Word>
+[[gnu::noinline]] Word on_word(shmem_ctx_t ctx, const void* address, int pe, Word operand,
+                               Word expected) {
+    const Target target(ctx, pe);
+    const auto access = op == AtomicOp::load ? job::Access::read : job::Access::write;
+    return target.stream().atomic(op, target.at(address, sizeof(Word), access), operand, expected);
+}
+
+// Whatever its type, a variable is a word of 32 or 64 bits.
+template <AtomicOp op, typename T>
+T atomic(shmem_ctx_t ctx, const T* address, int pe, std::type_identity_t<T> operand = 0,
+         std::type_identity_t<T> expected = 0) {
+    using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+    return std::bit_cast<T>(
+        on_word<op>(ctx, address, pe, std::bit_cast<Word>(operand), std::bit_cast<Word>(expected)));
+}
+
+job::Lock lock_at(long* lock) {
+    Library& current = library();
+    return {current.job, current.default_stream(), lock};
+}
+
+bool test_lock(long* lock) {
+    const bool acquired = lock_at(lock).try_acquire();
+    if (!acquired) library().job.waiter().let_others_run();
+    return !acquired;
+}
+
+}  // namespace
+}  // namespace farside::shmem
+
+using namespace farside::shmem;
+using enum farside::AtomicOp;
+
+#define FETCHING(T, name, parameters, call)                                   \
+    CTX_ROUTINE(T, name, parameters, call)                                    \
+    CTX_ROUTINE(void, name##_nbi, (T * fetch, FARSIDE_SHMEM_LIST parameters), \
+                void(required(fetch, "fetch") = call))
+
+#define UPDATE(T, N, name, op)                                       \
+    CTX_ROUTINE(void, N##_atomic##name, (T * dest, T value, int pe), \
+                void(atomic<op>(ctx, dest, pe, value)))              \
+    FETCHING(T, N##_atomic_fetch##name, (T * dest, T value, int pe), \
+             atomic<op>(ctx, dest, pe, value))
+
+#define STANDARD(T, N, A)                                                                      \
+    UPDATE(T, N, _add, add)                                                                    \
+    CTX_ROUTINE(void, N##_atomic_inc, (T * dest, int pe), void(atomic<add>(ctx, dest, pe, 1))) \
+    FETCHING(T, N##_atomic_fetch_inc, (T * dest, int pe), atomic<add>(ctx, dest, pe, 1))       \
+    FETCHING(T, N##_atomic_compare_swap, (T * dest, T cond, T value, int pe),                  \
+             atomic<compare_swap>(ctx, dest, pe, value, cond))
+
+#define EXTENDED(T, N, A)                                                                   \
+    CTX_ROUTINE(void, N##_atomic_set, (T * dest, T value, int pe),                          \
+                void(atomic<store>(ctx, dest, pe, value)))                                  \
+    FETCHING(T, N##_atomic_fetch, (const T* source, int pe), atomic<load>(ctx, source, pe)) \
+    FETCHING(T, N##_atomic_swap, (T * dest, T value, int pe), atomic<swap>(ctx, dest, pe, value))
+
+#define BITWISE(T, N, A)        \
+    UPDATE(T, N, _and, bit_and) \
+    UPDATE(T, N, _or, bit_or)   \
+    UPDATE(T, N, _xor, bit_xor)
+
+#define OLD_STANDARD(T, N, A)                                                                     \
+    ROUTINE(T, N##_cswap, (T * dest, T cond, T value, int pe),                                    \
+            atomic<compare_swap>(SHMEM_CTX_DEFAULT, dest, pe, value, cond))                       \
+    ROUTINE(T, N##_finc, (T * dest, int pe), atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, 1))         \
+    ROUTINE(void, N##_inc, (T * dest, int pe), void(atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, 1))) \
+    ROUTINE(T, N##_fadd, (T * dest, T value, int pe),                                             \
+            atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, value))                                      \
+    ROUTINE(void, N##_add, (T * dest, T value, int pe),                                           \
+            void(atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, value)))
+
+#define OLD_EXTENDED(T, N, A)                                                                     \
+    ROUTINE(T, N##_fetch, (const T* source, int pe), atomic<load>(SHMEM_CTX_DEFAULT, source, pe)) \
+    ROUTINE(void, N##_set, (T * dest, T value, int pe),                                           \
+            void(atomic<store>(SHMEM_CTX_DEFAULT, dest, pe, value)))                              \
+    ROUTINE(T, N##_swap, (T * dest, T value, int pe),                                             \
+            atomic<swap>(SHMEM_CTX_DEFAULT, dest, pe, value))
+
+FARSIDE_SHMEM_AMO(STANDARD, ~)
+FARSIDE_SHMEM_EXTENDED_AMO(EXTENDED, ~)
+FARSIDE_SHMEM_BITWISE_AMO(BITWISE, ~)
+FARSIDE_SHMEM_SIGNED(OLD_STANDARD, ~)
+FARSIDE_SHMEM_OLD_EXTENDED_AMO(OLD_EXTENDED, ~)
+
+ROUTINE(void, _set_lock, (long* lock), lock_at(lock).acquire(thread_level == SHMEM_THREAD_MULTIPLE))
+ROUTINE(int, _test_lock, (long* lock), test_lock(lock))
+ROUTINE(void, _clear_lock, (long* lock), lock_at(lock).release())

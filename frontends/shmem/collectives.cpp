@@ -1,0 +1,126 @@
+// Collectives on teams, and on the deprecated active sets.
+
+#include "job/collectives.hpp"
+
+#include "base/bytes.hpp"
+#include "job/reductions.hpp"
+#include "shmem/entry.hpp"
+#include "shmem/library.hpp"
+
+namespace farside::shmem {
+namespace {
+
+job::Team& members(shmem_team_t team) { return *library().handles.team(team).members; }
+
+// An active set is a team that is named by its pSync, which is neither read nor written.
+job::Team& members(int start, int log_stride, int size, const long* sync) {
+    job::Job& job = library().job;
+    const bool stride_valid = log_stride >= 0 && (log_stride < 31 || size == 1);
+    const job::PeRange pes{start, stride_valid && size > 1 ? 1 << log_stride : 1, size};
+    if (!stride_valid || !pes.fits_in(job.pes())) {
+        throw Error(
+            "PE_start {}, logPE_stride {} and PE_size {} are out of range; the job has PEs 0 to {}",
+            start, log_stride, size, job.pes() - 1);
+    }
+    if (!pes.rank_of(job.pe())) {
+        throw Error(
+            "this PE is not in the set of PE_start {}, logPE_stride {} and PE_size {}; only its "
+            "members may call",
+            start, log_stride, size);
+    }
+    return job.named_teams().get(job.memory().locate(sync, sizeof *sync, job::Access::write), pes);
+}
+
+std::size_t checked_count(int count) {
+    if (count < 0) throw Error("nreduce is {}; it cannot be negative", count);
+    return static_cast<std::size_t>(count);
+}
+
+template <job::ReduceOp op, typename T>
+job::ReduceKernel kernel() {
+    static const job::ReduceKernel chosen = job::reduce_kernel(op, job::element_type<T>());
+    return chosen;
+}
+
+}  // namespace
+}  // namespace farside::shmem
+
+using namespace farside::shmem;
+using farside::total_bytes;
+using farside::job::ReduceOp;
+using farside::job::Scan;
+
+// A failure ends the job, so these always return 0.
+#define ON_TEAM(T, name, parameters, call)                                                 \
+    ROUTINE(int, name,                                                                     \
+            (shmem_team_t team, T * dest, const T* source, FARSIDE_SHMEM_LIST parameters), \
+            (call, 0))
+
+#define MOVING(T, size, N, mem)                                                               \
+    ON_TEAM(T, N##_broadcast##mem, (size_t nelems, int PE_root),                              \
+            broadcast(members(team), dest, source, total_bytes(nelems, size), PE_root, true)) \
+    ON_TEAM(T, N##_collect##mem, (size_t nelems),                                             \
+            collect(members(team), dest, source, total_bytes(nelems, size)))                  \
+    ON_TEAM(T, N##_fcollect##mem, (size_t nelems),                                            \
+            collect(members(team), dest, source, total_bytes(nelems, size)))                  \
+    ON_TEAM(T, N##_alltoall##mem, (size_t nelems),                                            \
+            alltoall(members(team), dest, source, nelems, size, 1, 1))                        \
+    ON_TEAM(T, N##_alltoalls##mem, (ptrdiff_t dst, ptrdiff_t sst, size_t nelems),             \
+            alltoall(members(team), dest, source, nelems, size, dst, sst))
+#define TYPED_MOVING(T, N, A) MOVING(T, sizeof(T), N, )
+
+#define REDUCE(T, name, op)                    \
+    ON_TEAM(T, name##_reduce, (size_t nelems), \
+            reduce(members(team), dest, source, nelems, kernel<ReduceOp::op, T>()))
+#define SCAN(T, name, kind)           \
+    ON_TEAM(T, name, (size_t nelems), \
+            scan(members(team), dest, source, nelems, kernel<ReduceOp::sum, T>(), kind))
+#define SCANS(T, N, A)                       \
+    SCAN(T, N##_sum_inscan, Scan::inclusive) \
+    SCAN(T, N##_sum_exscan, Scan::exclusive)
+
+#define SET_PARAMETERS int PE_start, int logPE_stride, int PE_size
+#define SET members(PE_start, logPE_stride, PE_size, pSync)
+#define ON_SET(name, parameters, call)                                                      \
+    ROUTINE(void, name,                                                                     \
+            (void* dest, const void* source, FARSIDE_SHMEM_LIST parameters, SET_PARAMETERS, \
+             long* pSync),                                                                  \
+            call)
+
+#define MOVING_ON_SET(bits, size)                                                                  \
+    ON_SET(_broadcast##bits, (size_t nelems, int PE_root),                                         \
+           broadcast(SET, dest, source, total_bytes(nelems, size), PE_root, false))                \
+    ON_SET(_collect##bits, (size_t nelems), collect(SET, dest, source, total_bytes(nelems, size))) \
+    ON_SET(_fcollect##bits, (size_t nelems),                                                       \
+           collect(SET, dest, source, total_bytes(nelems, size)))                                  \
+    ON_SET(_alltoall##bits, (size_t nelems), alltoall(SET, dest, source, nelems, size, 1, 1))      \
+    ON_SET(_alltoalls##bits, (ptrdiff_t dst, ptrdiff_t sst, size_t nelems),                        \
+           alltoall(SET, dest, source, nelems, size, dst, sst))
+
+#define TO_ALL(T, name, op)                                                                     \
+    ROUTINE(void, name##_to_all,                                                                \
+            (T * dest, const T* source, int nreduce, SET_PARAMETERS, T* /*pWrk*/, long* pSync), \
+            reduce(SET, dest, source, checked_count(nreduce), kernel<ReduceOp::op, T>()))
+
+// FORM is REDUCE or TO_ALL.
+#define BITWISE(T, N, FORM) \
+    FORM(T, N##_and, bit_and) FORM(T, N##_or, bit_or) FORM(T, N##_xor, bit_xor)
+#define ORDERED(T, N, FORM) FORM(T, N##_min, min) FORM(T, N##_max, max)
+#define ARITHMETIC(T, N, FORM) FORM(T, N##_sum, sum) FORM(T, N##_prod, product)
+
+ROUTINE(void, _barrier_all, (), library().barrier_all())
+ROUTINE(void, _sync_all, (), library().job.world().sync())
+ROUTINE(int, _team_sync, (shmem_team_t team), (members(team).sync(), 0))
+FARSIDE_SHMEM_RMA(TYPED_MOVING, ~)
+MOVING(void, 1, , mem)
+FARSIDE_SHMEM_BITWISE_REDUCE(BITWISE, REDUCE)
+FARSIDE_SHMEM_RMA(ORDERED, REDUCE)
+FARSIDE_SHMEM_ARITHMETIC(ARITHMETIC, REDUCE)
+FARSIDE_SHMEM_ARITHMETIC(SCANS, ~)
+
+ROUTINE(void, _barrier, (SET_PARAMETERS, long* pSync), library().barrier(SET))
+ROUTINE(void, _sync, (SET_PARAMETERS, long* pSync), SET.sync())
+FARSIDE_SHMEM_OLD_SIZES(MOVING_ON_SET)
+FARSIDE_SHMEM_OLD_INTEGERS(BITWISE, TO_ALL)
+FARSIDE_SHMEM_OLD_ORDERED(ORDERED, TO_ALL)
+FARSIDE_SHMEM_OLD_ARITHMETIC(ARITHMETIC, TO_ALL)

@@ -1,0 +1,101 @@
+#include "shmem/ending.hpp"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/log.hpp"
+#include "shmem/process.hpp"
+
+namespace farside::shmem {
+namespace {
+
+using job::Verdict;
+
+constexpr Verdict failure{Verdict::Kind::failure, EXIT_FAILURE};
+constexpr unsigned seconds_to_leave = 10;
+
+std::atomic<pid_t> exiting_thread = 0;
+
+[[noreturn]] void flush_and_exit(int status) {
+    // A thread that is blocked reading a stream holds its lock.
+    std::signal(SIGALRM, SIG_DFL);
+    ::alarm(seconds_to_leave);
+    std::fflush(nullptr);
+    ::_exit(status);
+}
+
+// Only a requested exit runs the program's exit handlers. After a failure they could not be
+// trusted.
+[[noreturn]] void leave(Verdict verdict) {
+    pid_t first = 0;
+    if (exiting_thread.compare_exchange_strong(first, ::gettid())) {
+        if (verdict.kind == Verdict::Kind::requested) {
+            if (const job::Bootstrap* place = bootstrap_if_joined()) {
+                place->board().record(place->pe()).running_exit_handlers = true;
+            }
+            std::exit(verdict.status);
+        }
+    } else if (first != ::gettid()) {
+        for (unsigned left = seconds_to_leave; left != 0;) left = ::sleep(left);
+    }
+    flush_and_exit(verdict.status);
+}
+
+[[noreturn]] void announce_and_leave(const job::Bootstrap& place) {
+    place.announce_verdict();
+    leave(place.board().verdict().value_or(failure));
+}
+
+const job::Bootstrap* try_to_join() noexcept {
+    try {
+        return &bootstrap();
+    } catch (const std::exception&) {
+        return nullptr;
+    }
+}
+
+void on_termination(int signal) {
+    const job::Bootstrap* place = bootstrap_if_joined();
+    // Not safe in a handler, but the process is lost anyway, and SIGKILL follows if this blocks.
+    if (place != nullptr && place->board().verdict())
+        std::fflush(nullptr);  // NOLINT(*-signal-handler)
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+}
+
+}  // namespace
+
+void fail(const char* routine, const std::exception& error) {
+    const job::Bootstrap* place = try_to_join();
+    if (place == nullptr) {
+        log("{}: {}", routine, error.what());
+        leave(failure);
+    }
+    if (place->board().give(failure)) log("PE {}: {}: {}", place->pe(), routine, error.what());
+    announce_and_leave(*place);
+}
+
+void global_exit(int status) {
+    const Verdict verdict{Verdict::Kind::requested, static_cast<std::uint8_t>(status)};
+    const job::Bootstrap* place = try_to_join();
+    if (place == nullptr) leave(verdict);
+    if (place->board().give(verdict) && status != 0) {
+        log("PE {}: shmem_global_exit({})", place->pe(), status);
+    }
+    announce_and_leave(*place);
+}
+
+bool is_exiting() { return exiting_thread != 0; }
+
+void flush_streams_when_stopped() {
+    struct sigaction action{};
+    if (::sigaction(SIGTERM, nullptr, &action) == 0 && action.sa_handler == SIG_DFL) {
+        std::signal(SIGTERM, on_termination);
+    }
+}
+
+}  // namespace farside::shmem

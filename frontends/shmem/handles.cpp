@@ -1,0 +1,95 @@
+#include "shmem/handles.hpp"
+
+#include <fmt/format.h>
+
+#include "base/error.hpp"
+#include "shmem/handle_pool.hpp"
+
+namespace farside::shmem {
+namespace {
+
+Context context_on(shmem_team_t team, job::PeRange pes) {
+    return {{static_cast<unsigned>(pes.size), pes.first, pes.stride}, {}, team};
+}
+
+void retire(Context& context) {
+    context.stream.flush();
+    HandlePool<Context>::instance().give_back(context);
+}
+
+void retire(farside_shmem_team& team) {
+    for (Context* context : team.contexts) retire(*context);
+    if (team.owned) HandlePool<farside_shmem_team>::instance().give_back(team);
+}
+
+}  // namespace
+
+void Context::refuse_pe(int pe) const {
+    throw Error("PE {} is out of range; {} has PEs 0 to {}", pe,
+                team == SHMEM_TEAM_WORLD ? "the job" : "the context's team", pes - 1);
+}
+
+Handles::Handles(job::Job& job)
+    : default_context_(context_on(SHMEM_TEAM_WORLD, job.world().pes())), teams_{&world_, &shared_} {
+    world_.members = &job.world();
+    shared_.members = &job.machine();
+}
+
+Handles::~Handles() {
+    for (farside_shmem_team* team : teams_) retire(*team);
+}
+
+shmem_ctx_t Handles::add_context(shmem_team_t team_handle) {
+    farside_shmem_team& owner = team(team_handle);
+    Context& context = HandlePool<Context>::instance().take();
+    context = context_on(team_handle, owner.members->pes());
+    const std::scoped_lock lock(mutex_);
+    owner.contexts.insert(&context);
+    return &context;
+}
+
+shmem_team_t Handles::add_team(std::unique_ptr<job::Team> members, shmem_team_config_t config) {
+    farside_shmem_team& team = HandlePool<farside_shmem_team>::instance().take();
+    team.members = members.get();
+    team.owned = std::move(members);
+    team.config = config;
+    const std::scoped_lock lock(mutex_);
+    teams_.insert(&team);
+    return &team;
+}
+
+void Handles::destroy(Context& context) {
+    const std::scoped_lock lock(mutex_);
+    team(context.team).contexts.erase(&context);
+    retire(context);
+}
+
+void Handles::destroy(farside_shmem_team& team) {
+    const std::scoped_lock lock(mutex_);
+    teams_.erase(&team);
+    retire(team);
+}
+
+void Handles::flush_all() {
+    const std::scoped_lock lock(mutex_);
+    default_context_.stream.flush();
+    for (farside_shmem_team* team : teams_) {
+        for (Context* context : team->contexts) context->stream.flush();
+    }
+}
+
+void Handles::refuse(shmem_ctx_t handle) {
+    if (handle == SHMEM_CTX_INVALID) {
+        throw Error("the context is SHMEM_CTX_INVALID; check that creating it succeeded");
+    }
+    throw Error("context {} has been destroyed; create another", fmt::ptr(handle));
+}
+
+void Handles::refuse(shmem_team_t handle) {
+    if (handle == SHMEM_TEAM_INVALID) {
+        throw Error("the team is SHMEM_TEAM_INVALID; only a team's members may make this call");
+    }
+    throw Error("team {} has been destroyed; create another", fmt::ptr(handle));
+}
+
+}  // namespace farside::shmem

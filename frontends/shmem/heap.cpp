@@ -1,0 +1,102 @@
+// The symmetric heap, and pointers into other PEs' memory.
+
+#include <bit>
+#include <cstdint>
+
+#include "base/log.hpp"
+#include "shmem/entry.hpp"
+#include "shmem/library.hpp"
+#include "shmem/window.hpp"
+
+namespace farside::shmem {
+namespace {
+
+// The end of every allocation. All PEs get the same answer, so one of them explains a failure.
+void* publish(Library& library, const char* routine, void* block, std::size_t bytes,
+              std::size_t alignment = 1) {
+    if (block == nullptr && library.job.pe() == 0) {
+        log("PE 0: {} returns null on every PE: {}", routine,
+            library.job.heap().explain_failure(bytes, alignment));
+    }
+    update_window_heap(library.job);
+    library.barrier_all();
+    return block;
+}
+
+void* allocate(const char* routine, std::size_t bytes, std::size_t alignment = 1) {
+    Library& current = library();
+    if (bytes == 0) return nullptr;
+    if (!std::has_single_bit(alignment)) {
+        throw Error("alignment {} is invalid; use a power of two", alignment);
+    }
+    return publish(current, routine, current.job.heap().allocate(bytes, alignment), bytes,
+                   alignment);
+}
+
+void* allocate_zeroed(std::size_t count, std::size_t size) {
+    Library& current = library();
+    std::size_t bytes = 0;
+    if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
+    if (bytes == 0) return nullptr;
+    return publish(current, "shmem_calloc", current.job.heap().allocate_zeroed(bytes), bytes);
+}
+
+// Waits until no PE uses the block.
+void vacate(Library& library, void* block) {
+    const os::Bytes bytes = library.job.heap().block_at(block);
+    library.barrier_all();
+    library.job.named_teams().forget(library.job.memory().locate(block, 1, job::Access::read),
+                                     bytes.size());
+}
+
+void release(void* block) {
+    Library& current = library();
+    if (block == nullptr) return;
+    vacate(current, block);
+    current.job.heap().free(block);
+}
+
+void* reallocate(const char* routine, void* block, std::size_t bytes) {
+    if (block == nullptr) return allocate(routine, bytes);
+    if (bytes == 0) {
+        release(block);
+        return nullptr;
+    }
+    Library& current = library();
+    vacate(current, block);
+    return publish(current, routine, current.job.heap().reallocate(block, bytes), bytes);
+}
+
+// These are queries, so what is out of range is an answer and not an error.
+void* pointer(shmem_team_t team, const void* address, int pe) {
+    Library& current = library();
+    if (team == SHMEM_TEAM_INVALID) return nullptr;
+    const job::PeRange pes = current.handles.team(team).members->pes();
+    const std::optional<job::SymmetricAddress> found = current.job.memory().find(address, 1);
+    if (!found || pe < 0 || pe >= pes.size) return nullptr;
+    return current.job.memory().pointer(*found, pes.at(pe));
+}
+
+}  // namespace
+}  // namespace farside::shmem
+
+using namespace farside::shmem;
+
+ROUTINE(void*, _malloc, (size_t size), allocate("shmem_malloc", size))
+ROUTINE(void*, _malloc_with_hints, (size_t size, long /*hints*/),
+        allocate("shmem_malloc_with_hints", size))
+ROUTINE(void*, _calloc, (size_t count, size_t size), allocate_zeroed(count, size))
+ROUTINE(void*, _align, (size_t alignment, size_t size), allocate("shmem_align", size, alignment))
+ROUTINE(void*, _realloc, (void* ptr, size_t size), reallocate("shmem_realloc", ptr, size))
+ROUTINE(void, _free, (void* ptr), release(ptr))
+
+ROUTINE(void*, _ptr, (const void* dest, int pe), pointer(SHMEM_TEAM_WORLD, dest, pe))
+ROUTINE(void*, _team_ptr, (shmem_team_t team, const void* dest, int pe), pointer(team, dest, pe))
+ROUTINE(int, _addr_accessible, (const void* addr, int pe),
+        pointer(SHMEM_TEAM_WORLD, addr, pe) != nullptr)
+
+UNPREFIXED_ROUTINE(void*, shmalloc, (size_t size), allocate("shmalloc", size))
+UNPREFIXED_ROUTINE(void*, shmemalign, (size_t alignment, size_t size),
+                   allocate("shmemalign", size, alignment))
+UNPREFIXED_ROUTINE(void*, shrealloc, (void* ptr, size_t size), reallocate("shrealloc", ptr, size))
+UNPREFIXED_ROUTINE(void, shfree, (void* ptr), release(ptr))

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+
+#include "base/error.hpp"
+#include "base/settings.hpp"
+#include "job/job.hpp"
+#include "shmem/handles.hpp"
+
+namespace farside::shmem {
+
+// Everything between the first shmem_init and the last shmem_finalize.
+struct Library {
+    Library(const job::Bootstrap& bootstrap, job::Globals& globals, const Settings& settings)
+        : job(bootstrap, globals, settings), handles(job) {}
+
+    job::Job job;
+    Handles handles;
+
+    rma::Stream& default_stream() { return handles.context(SHMEM_CTX_DEFAULT).stream; }
+    void barrier(job::Team& team) {
+        default_stream().flush();
+        team.sync();
+    }
+    void barrier_all() { barrier(job.world()); }
+};
+
+// Owns the library. A smart pointer would destroy it at exit, under the program's feet.
+inline std::atomic<Library*> current_library = nullptr;
+inline std::atomic<int> thread_level = SHMEM_THREAD_SINGLE;
+
+[[noreturn]] void refuse_uninitialised();
+
+inline Library& library() {
+    Library* const current = current_library.load(std::memory_order_acquire);
+    if (current == nullptr) refuse_uninitialised();
+    return *current;
+}
+
+// The checked arguments of a one-sided routine.
+class Target {
+  public:
+    Target(shmem_ctx_t ctx, int pe) : Target(library(), ctx, pe) {}
+
+    rma::Stream& stream() const { return context_.stream; }
+
+    // Takes the arguments of SymmetricMemory::locate.
+    template <typename... Range>
+    RemoteAddress at(Range... range) const {
+        return memory_.on(pe_, memory_.locate(range...));
+    }
+
+  private:
+    Target(Library& library, shmem_ctx_t ctx, int pe)
+        : memory_(library.job.memory()),
+          context_(library.handles.context(ctx)),
+          pe_(context_.world_pe(pe)) {}
+
+    const job::SymmetricMemory& memory_;
+    Context& context_;
+    int pe_;
+};
+
+// Many routines return their results through pointers.
+template <typename T>
+T& required(T* pointer, const char* parameter) {
+    if (pointer == nullptr) throw Error("`{}` is a null pointer", parameter);
+    return *pointer;
+}
+
+}  // namespace farside::shmem

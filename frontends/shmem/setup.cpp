@@ -1,0 +1,182 @@
+// Initialisation, finalization and queries about the job.
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <mutex>
+
+#include "base/bytes.hpp"
+#include "base/log.hpp"
+#include "shmem/entry.hpp"
+#include "shmem/library.hpp"
+#include "shmem/process.hpp"
+#include "shmem/window.hpp"
+
+namespace farside::shmem {
+namespace {
+
+// Recursive, because a failure in here may run exit handlers that finalize.
+std::recursive_mutex setup_mutex;
+int initialisations = 0;
+
+// These outlive finalization, because many programs print them afterwards.
+std::atomic<int> known_pe = -1;
+std::atomic<int> known_pes = -1;
+
+void warn_of_other_launchers() {
+    for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+        const char* size = std::getenv(name);
+        if (size == nullptr || std::string_view(size) == "1") continue;
+        log("warning: {}={:?}, but Farside's oshrun did not start this process, so it is a job of "
+            "one PE",
+            name, std::string_view(size));
+        return;
+    }
+}
+
+void report_start(const Settings& settings, const job::Job& job) {
+    if (settings.debug) {
+        const auto segments = job.memory().segments();
+        const auto& globals = segments[job::SymmetricMemory::first_globals_segment];
+        log("PE {} of {}: process {}, heap at {} with a limit of {}, {} of globals at {}, inline "
+            "paths {}",
+            job.pe(), job.pes(), ::getpid(), fmt::ptr(job.memory().heap().data()),
+            format_bytes(job.memory().heap().size()), format_bytes(globals.size.load()),
+            fmt::ptr(globals.start), window_is_open() ? "on" : "off for a profiler");
+    }
+    if (job.pe() != 0) return;
+    if (job.pes() == 1) warn_of_other_launchers();
+    for (const std::string& warning : settings.warnings) log("warning: {}", warning);
+    if (settings.print_version || settings.print_info) {
+        std::printf("%s %s (OpenSHMEM %d.%d)\n", SHMEM_VENDOR_STRING, FARSIDE_VERSION,
+                    SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION);
+    }
+    if (settings.print_info) std::fputs(Settings::describe(environ).c_str(), stdout);
+}
+
+void start() {
+    const job::Bootstrap& place = bootstrap();
+    const Settings settings = Settings::read(environ);
+    if (place.pes() > 1) flush_streams_when_stopped();
+    auto library = std::make_unique<Library>(place, globals(), settings);
+    known_pe = place.pe();
+    known_pes = place.pes();
+    open_window(library->job);
+    report_start(settings, library->job);
+    current_library = library.release();
+}
+
+// Every level is served by the same thread-safe code, so programs get what they ask for.
+int init(int level) {
+    if (level < SHMEM_THREAD_SINGLE || level > SHMEM_THREAD_MULTIPLE) {
+        throw Error("{} is not a thread level; use a SHMEM_THREAD_ constant", level);
+    }
+    if (is_forked_child()) refuse_uninitialised();
+    const std::scoped_lock lock(setup_mutex);
+    if (initialisations == 0) start();
+    thread_level = initialisations++ == 0 ? level : std::max(thread_level.load(), level);
+    return thread_level;
+}
+
+void init() { init(SHMEM_THREAD_SERIALIZED); }
+
+int init_thread(int requested, int* provided) {
+    const int level = init(requested);
+    if (provided != nullptr) *provided = level;
+    return 0;
+}
+
+void leave_job(Library& library) {
+    library.handles.flush_all();
+    library.job.finish();
+}
+
+void finalize() {
+    // Programs register this with atexit, so it also runs where there is nothing left to do.
+    if (is_exiting() || is_forked_child()) return;
+    const std::scoped_lock lock(setup_mutex);
+    if (initialisations == 0 && known_pe >= 0) return;
+    Library& current = library();
+    if (--initialisations > 0) {
+        current.barrier_all();
+        return;
+    }
+    leave_job(current);
+    close_window();
+    const std::unique_ptr<Library> finished(current_library.exchange(nullptr));
+}
+
+// The memory stays, for the exit handlers that are still to run.
+void finalize_at_exit(int status, void* /*argument*/) {
+    Library* const current = current_library;
+    if (status != 0 || current == nullptr || is_exiting()) return;
+    try {
+        leave_job(*current);
+    } catch (const std::exception& error) {
+        fail("the implicit finalization of start_pes", error);
+    }
+}
+
+void start_pes() {
+    if (current_library != nullptr) return;
+    init();
+    ::on_exit(finalize_at_exit, nullptr);
+}
+
+int known(const std::atomic<int>& number) {
+    const int value = number.load(std::memory_order_relaxed);
+    if (value < 0) refuse_uninitialised();
+    return value;
+}
+
+bool pe_accessible(int pe) {
+    const job::Job& job = library().job;
+    return pe >= 0 && pe < job.pes() && job.runs_same_program(pe);
+}
+
+void get_version(int* major, int* minor) {
+    required(major, "major") = SHMEM_MAJOR_VERSION;
+    required(minor, "minor") = SHMEM_MINOR_VERSION;
+}
+
+void get_name(char* name) {
+    std::memcpy(&required(name, "name"), SHMEM_VENDOR_STRING, sizeof SHMEM_VENDOR_STRING);
+}
+
+}  // namespace
+
+void refuse_uninitialised() {
+    if (is_forked_child())
+        throw Error("called in a process that a PE forked; only the PE itself may");
+    throw Error("called {}; call shmem_init first",
+                known_pe < 0 ? "before shmem_init" : "after the last shmem_finalize");
+}
+
+}  // namespace farside::shmem
+
+using namespace farside::shmem;
+
+ROUTINE(void, _init, (), init())
+ROUTINE(int, _init_thread, (int requested, int* provided), init_thread(requested, provided))
+ROUTINE(void, _finalize, (), finalize())
+ROUTINE(void, _query_initialized, (int* initialized),
+        void(required(initialized, "initialized") = current_library != nullptr))
+ROUTINE(void, _query_thread, (int* provided), void(required(provided, "provided") = thread_level))
+ROUTINE(int, _my_pe, (), known(known_pe))
+ROUTINE(int, _n_pes, (), known(known_pes))
+ROUTINE(int, _pe_accessible, (int pe), pe_accessible(pe))
+ROUTINE(void, _info_get_version, (int* major, int* minor), get_version(major, minor))
+ROUTINE(void, _info_get_name, (char* name), get_name(name))
+ROUTINE(void, _pcontrol, (int /*level*/, ...), void())
+
+extern "C" void pshmem_global_exit(int status) { global_exit(status); }
+extern "C" __attribute__((weak, alias("pshmem_global_exit"))) void shmem_global_exit(int status);
+
+UNPREFIXED_ROUTINE(void, start_pes, (int /*npes*/), farside::shmem::start_pes())
+UNPREFIXED_ROUTINE(int, _my_pe, (), known(known_pe))
+UNPREFIXED_ROUTINE(int, _num_pes, (), known(known_pes))

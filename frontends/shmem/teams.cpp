@@ -1,0 +1,114 @@
+// Making, querying and destroying teams.
+
+#include <algorithm>
+
+#include "shmem/entry.hpp"
+#include "shmem/library.hpp"
+
+namespace farside::shmem {
+namespace {
+
+constexpr int failed = -1;
+
+// Null for SHMEM_TEAM_INVALID, which these routines accept.
+job::Team* members_of(shmem_team_t team) {
+    Handles& handles = library().handles;
+    return team == SHMEM_TEAM_INVALID ? nullptr : handles.team(team).members;
+}
+
+int my_pe(shmem_team_t team) {
+    const job::Team* members = members_of(team);
+    return members == nullptr ? -1 : members->rank();
+}
+
+int n_pes(shmem_team_t team) {
+    const job::Team* members = members_of(team);
+    return members == nullptr ? -1 : members->size();
+}
+
+int translate_pe(shmem_team_t source_team, int pe, shmem_team_t dest_team) {
+    const job::Team* source = members_of(source_team);
+    const job::Team* dest = members_of(dest_team);
+    if (source == nullptr || dest == nullptr || pe < 0 || pe >= source->size()) return -1;
+    return dest->pes().rank_of(source->pes().at(pe)).value_or(-1);
+}
+
+int get_config(shmem_team_t team, long mask, shmem_team_config_t* config) {
+    if (members_of(team) == nullptr) return failed;
+    if ((mask & SHMEM_TEAM_NUM_CONTEXTS) != 0) {
+        required(config, "config").num_contexts = library().handles.team(team).config.num_contexts;
+    }
+    return 0;
+}
+
+int split_strided(shmem_team_t parent_team, job::PeRange ranks, const shmem_team_config_t* config,
+                  long mask, shmem_team_t* new_team) {
+    job::Team* parent = members_of(parent_team);
+    required(new_team, "new_team") = SHMEM_TEAM_INVALID;
+    if (parent == nullptr || !ranks.fits_in(parent->size())) return failed;
+    shmem_team_config_t wanted{};
+    if ((mask & SHMEM_TEAM_NUM_CONTEXTS) != 0)
+        wanted.num_contexts = required(config, "config").num_contexts;
+
+    std::optional<std::unique_ptr<job::Team>> members = parent->split(ranks);
+    if (!members) return failed;
+    if (*members) *new_team = library().handles.add_team(std::move(*members), wanted);
+    return 0;
+}
+
+void destroy(shmem_team_t team) {
+    job::Team* members = members_of(team);
+    if (members == nullptr) return;
+    if (team == SHMEM_TEAM_WORLD || team == SHMEM_TEAM_SHARED) {
+        throw Error("{} is predefined; destroy only teams that a split made",
+                    team == SHMEM_TEAM_WORLD ? "SHMEM_TEAM_WORLD" : "SHMEM_TEAM_SHARED");
+    }
+    members->sync();  // slower members may still be reading our part of the last collective
+    library().handles.destroy(*team);
+}
+
+struct Axis {
+    const shmem_team_config_t* config;
+    long mask;
+    shmem_team_t* team;
+};
+
+int split_2d(shmem_team_t parent_team, int xrange, Axis x, Axis y) {
+    const job::Team* parent = members_of(parent_team);
+    required(x.team, "xaxis_team") = required(y.team, "yaxis_team") = SHMEM_TEAM_INVALID;
+    if (parent == nullptr || xrange < 1) return failed;
+    const int pes = parent->size();
+    const int width = std::min(xrange, pes);
+    const int column = parent->rank() % width;
+    const int row_start = parent->rank() - column;
+
+    const job::PeRange my_row{row_start, 1, std::min(width, pes - row_start)};
+    const job::PeRange my_column{column, width, (pes - column + width - 1) / width};
+    if (split_strided(parent_team, my_row, x.config, x.mask, x.team) != 0) return failed;
+    if (split_strided(parent_team, my_column, y.config, y.mask, y.team) == 0) return 0;
+    destroy(std::exchange(*x.team, SHMEM_TEAM_INVALID));
+    return failed;
+}
+
+}  // namespace
+}  // namespace farside::shmem
+
+using namespace farside::shmem;
+
+ROUTINE(int, _team_my_pe, (shmem_team_t team), my_pe(team))
+ROUTINE(int, _team_n_pes, (shmem_team_t team), n_pes(team))
+ROUTINE(int, _team_translate_pe, (shmem_team_t src_team, int src_pe, shmem_team_t dest_team),
+        translate_pe(src_team, src_pe, dest_team))
+ROUTINE(int, _team_get_config, (shmem_team_t team, long config_mask, shmem_team_config_t* config),
+        get_config(team, config_mask, config))
+ROUTINE(int, _team_split_strided,
+        (shmem_team_t parent_team, int start, int stride, int size,
+         const shmem_team_config_t* config, long config_mask, shmem_team_t* new_team),
+        split_strided(parent_team, {start, stride, size}, config, config_mask, new_team))
+ROUTINE(int, _team_split_2d,
+        (shmem_team_t parent_team, int xrange, const shmem_team_config_t* xaxis_config,
+         long xaxis_mask, shmem_team_t* xaxis_team, const shmem_team_config_t* yaxis_config,
+         long yaxis_mask, shmem_team_t* yaxis_team),
+        split_2d(parent_team, xrange, {xaxis_config, xaxis_mask, xaxis_team},
+                 {yaxis_config, yaxis_mask, yaxis_team}))
+ROUTINE(void, _team_destroy, (shmem_team_t team), destroy(team))

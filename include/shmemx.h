@@ -1,0 +1,2 @@
+/* The specification requires this header. Farside has no extensions. */
+#include "shmem.h"

@@ -1,0 +1,36 @@
+#include "job/board.hpp"
+
+#include "base/bytes.hpp"
+
+namespace farside::job {
+
+static_assert(std::atomic<Verdict>::is_always_lock_free, "processes share no lock table");
+
+std::size_t Board::size_for(int pes) {
+    return align_up(sizeof(Header) + (static_cast<std::size_t>(pes) * sizeof(PeRecord)),
+                    os::page_size());
+}
+
+os::MemoryFile Board::create(int pes, bool crowded) {
+    os::MemoryFile file("farside-board", size_for(pes));
+    Board(file.fd(), pes).header().crowded = crowded;
+    return file;
+}
+
+Board::Board(int fd, int pes) : pes_(pes), mapping_(os::Mapping::of_file(fd, 0, size_for(pes))) {}
+
+PeRecord& Board::record(int pe) const {
+    return reinterpret_cast<PeRecord*>(mapping_.data() + sizeof(Header))[pe];
+}
+
+bool Board::give(Verdict verdict) const {
+    Verdict none{};
+    return header().verdict.compare_exchange_strong(none, verdict);
+}
+
+std::optional<Verdict> Board::verdict() const {
+    const Verdict verdict = header().verdict.load();
+    return verdict.kind == Verdict::Kind::none ? std::nullopt : std::optional(verdict);
+}
+
+}  // namespace farside::job

@@ -1,0 +1,89 @@
+#include "job/collectives.hpp"
+
+#include <array>
+#include <cstring>
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+#include "transport/shm/access.hpp"
+
+namespace farside::job {
+
+void broadcast(Team& team, void* dest, const void* source, std::size_t bytes, int root,
+               bool write_root) {
+    if (root < 0 || root >= team.size()) {
+        throw Error("root PE {} is out of range; use 0 to {}", root, team.size() - 1);
+    }
+    auto* const to = team.view(team.rank(), team.memory().locate(dest, bytes, Access::write));
+    const SymmetricAddress from = team.memory().locate(source, bytes, Access::read);
+    const bool is_root = team.rank() == root;
+    const bool receives = !is_root || (write_root && dest != source);
+    if (bytes <= Team::max_payload) {
+        team.exchange(source, is_root ? bytes : 0);
+        if (receives) shm::copy(to, team.payload_of(root), bytes);
+        return;
+    }
+    team.exchange(from);
+    if (receives) shm::copy(to, team.view(root, team.value_of<SymmetricAddress>(root)), bytes);
+    team.sync();
+}
+
+void collect(Team& team, void* dest, const void* source, std::size_t bytes) {
+    // A small contribution follows its description in the payload, which saves the second sync.
+    struct Part {
+        SymmetricAddress source;
+        std::size_t bytes = 0;
+    };
+    constexpr std::size_t small = Team::max_payload - sizeof(Part);
+
+    const Part mine{team.memory().locate(source, bytes, Access::read), bytes};
+    const std::size_t carried = bytes <= small ? bytes : 0;
+    std::array<std::byte, Team::max_payload> payload;  // NOLINT(*-member-init): filled as needed
+    std::memcpy(payload.data(), &mine, sizeof mine);
+    shm::copy(&payload[sizeof mine], static_cast<const std::byte*>(source), carried);
+    team.exchange(payload.data(), sizeof mine + carried);
+
+    std::size_t total = 0;
+    for (int rank = 0; rank < team.size(); ++rank) total += team.value_of<Part>(rank).bytes;
+    auto* to = team.view(team.rank(), team.memory().locate(dest, total, Access::write));
+    bool all_small = true;
+    for (int rank = 0; rank < team.size(); ++rank) {
+        const auto part = team.value_of<Part>(rank);
+        const std::byte* from = part.bytes <= small ? team.payload_of(rank) + sizeof part
+                                                    : team.view(rank, part.source);
+        if (from != to) shm::copy(to, from, part.bytes);
+        to += part.bytes;
+        all_small = all_small && part.bytes <= small;
+    }
+    if (!all_small) team.sync();
+}
+
+void alltoall(Team& team, void* dest, const void* source, std::size_t count,
+              std::size_t element_size, std::ptrdiff_t dest_stride, std::ptrdiff_t source_stride) {
+    if (dest_stride < 1 || source_stride < 1) {
+        throw Error("the strides are {} and {}; both must be at least 1", dest_stride,
+                    source_stride);
+    }
+    const std::size_t total = total_bytes(count, static_cast<std::size_t>(team.size()));
+    Strides strides = Strides::of_elements(total, 1, dest_stride, source_stride, element_size);
+    const SymmetricMemory& memory = team.memory();
+    const SymmetricAddress to = memory.locate(dest, total, element_size, strides.to, Access::write);
+    const SymmetricAddress from =
+        memory.locate(source, total, element_size, strides.from, Access::read);
+    const auto block = [&](int rank, std::ptrdiff_t stride) {
+        return static_cast<std::size_t>(rank) * count * static_cast<std::size_t>(stride);
+    };
+    strides.blocks = count;
+
+    team.exchange(from);
+    // Each member starts with itself, so that they do not all read from the same one.
+    for (int i = 0; i < team.size() && count != 0; ++i) {
+        const int rank = (team.rank() + i) % team.size();
+        const auto theirs = team.value_of<SymmetricAddress>(rank);
+        shm::copy_strided(team.view(team.rank(), to + block(rank, strides.to)),
+                          team.view(rank, theirs + block(team.rank(), strides.from)), strides);
+    }
+    team.sync();
+}
+
+}  // namespace farside::job

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "os/mapping.hpp"
+#include "os/memory_file.hpp"
+#include "os/program_image.hpp"
+
+namespace farside::job {
+
+// The executable's global variables. Sharing moves them into a file, at the addresses they had.
+class Globals {
+  public:
+    Globals();
+
+    const os::ProgramImage& image() const { return image_; }
+
+    // Another thread's write could be lost while they move, so call this before main if possible.
+    // Later calls do nothing.
+    void share();
+    int fd() const { return file_ ? file_->fd() : -1; }
+    std::size_t file_bytes() const { return offsets_.back(); }
+    // Where the pages of image().variables[index] start in the file.
+    std::size_t file_offset(std::size_t index) const { return offsets_[index]; }
+
+    // Around fork(), these give the child private globals with the values of that moment. The copy
+    // is made before the fork, since the parent does not wait for the child.
+    void before_fork() noexcept;
+    void after_fork_in_parent() noexcept;
+    void after_fork_in_child() noexcept;
+
+  private:
+    os::ProgramImage image_;
+    std::vector<std::size_t> offsets_;
+    std::unique_ptr<os::MemoryFile> file_;
+    bool as_loaded_ = true;
+    std::vector<os::Mapping> copies_for_child_;
+};
+
+}  // namespace farside::job

@@ -1,0 +1,94 @@
+#include "job/heap.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+
+namespace farside::job {
+namespace {
+
+// From this size on, touching only what is needed beats touching everything.
+constexpr std::size_t sparse_from = 256 * KiB;
+// Smaller blocks keep their pages when freed: a loop that allocates would fault them in each time.
+constexpr std::size_t return_from = 32 * MiB;
+
+}  // namespace
+
+void* Heap::allocate(std::size_t bytes, std::size_t alignment) {
+    if (alignment > memory_.plan().heap_alignment()) return nullptr;
+    const std::optional<std::size_t> offset = ranges_.allocate(bytes, alignment);
+    if (!offset) return nullptr;
+    memory_.extend_heap_to(*offset + bytes);
+    return &memory_.heap()[*offset];
+}
+
+void* Heap::allocate_zeroed(std::size_t bytes) {
+    void* block = allocate(bytes);
+    if (block == nullptr) return nullptr;
+    if (bytes < sparse_from) {
+        std::memset(block, 0, bytes);
+    } else {
+        memory_.heap_file().discard(block_at(block), offset_of(block));
+    }
+    return block;
+}
+
+void* Heap::reallocate(void* block, std::size_t bytes) {
+    const os::Bytes old = block_at(block);
+    if (ranges_.resize(offset_of(block), bytes)) {
+        memory_.extend_heap_to(offset_of(block) + bytes);
+        if (bytes < old.size()) return_to_system(old.subspan(bytes));
+        return block;
+    }
+    const bool sparse = old.size() >= sparse_from;
+    auto* moved = static_cast<std::byte*>(sparse ? allocate_zeroed(bytes) : allocate(bytes));
+    if (moved == nullptr) return nullptr;
+    if (sparse) {
+        memory_.heap_file().copy_touched(old, offset_of(block), moved);
+    } else {
+        std::memcpy(moved, block, old.size());
+    }
+    free(block);
+    return moved;
+}
+
+void Heap::free(void* block) {
+    return_to_system(block_at(block));
+    ranges_.free(offset_of(block));
+}
+
+os::Bytes Heap::block_at(void* block) const {
+    const std::optional<std::size_t> size = ranges_.size_of(offset_of(block));
+    if (!size) {
+        throw Error("address {} is not the start of a block on the symmetric heap; was it freed?",
+                    block);
+    }
+    return {static_cast<std::byte*>(block), *size};
+}
+
+std::string Heap::explain_failure(std::size_t bytes, std::size_t alignment) const {
+    const MemoryPlan& plan = memory_.plan();
+    if (bytes <= plan.heap_bytes && alignment > plan.heap_alignment()) {
+        return fmt::format("an alignment of {} is beyond this heap's largest, {}",
+                           format_bytes(alignment), format_bytes(plan.heap_alignment()));
+    }
+    const bool fragmented = bytes <= ranges_.capacity() - ranges_.used();
+    return fmt::format(
+        "no {} for {} ({} bytes): {} of each PE's heap is in use, and its limit of {} is {}",
+        fragmented ? "single gap" : "room", format_bytes(bytes), bytes,
+        format_bytes(ranges_.used()), format_bytes(plan.heap_bytes), plan.explain_limit());
+}
+
+std::size_t Heap::offset_of(const void* address) const {
+    return reinterpret_cast<std::uintptr_t>(address) -
+           reinterpret_cast<std::uintptr_t>(memory_.heap().data());
+}
+
+void Heap::return_to_system(os::Bytes range) const {
+    if (range.size() >= return_from) memory_.heap_file().discard(range, offset_of(range.data()));
+}
+
+}  // namespace farside::job

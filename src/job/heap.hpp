@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+
+#include "job/symmetric_memory.hpp"
+#include "memory/range_allocator.hpp"
+
+namespace farside::job {
+
+// This PE's side of the symmetric heap. It is symmetric because every PE makes the same calls, with
+// the same limit; the caller provides the barriers. So one PE gets null only if all do.
+class Heap {
+  public:
+    explicit Heap(SymmetricMemory& memory) : memory_(memory), ranges_(memory.heap().size()) {}
+
+    // `bytes` is not 0, and `alignment` is a power of two.
+    void* allocate(std::size_t bytes, std::size_t alignment = 1);
+    void* allocate_zeroed(std::size_t bytes);
+    // On failure the block is unchanged.
+    void* reallocate(void* block, std::size_t bytes);
+    void free(void* block);
+
+    // Throws unless a live block starts there.
+    os::Bytes block_at(void* block) const;
+
+    // Says which limit made an allocation fail.
+    std::string explain_failure(std::size_t bytes, std::size_t alignment) const;
+
+  private:
+    std::size_t offset_of(const void* address) const;
+    void return_to_system(os::Bytes range) const;
+
+    SymmetricMemory& memory_;
+    RangeAllocator ranges_;
+};
+
+}  // namespace farside::job

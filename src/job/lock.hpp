@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "job/job.hpp"
+#include "rma/stream.hpp"
+
+namespace farside::job {
+
+// A first come, first served lock in a symmetric 64-bit word that starts as zero on every PE.
+// PEs form a queue (Mellor-Crummey and Scott), and each waits on its own memory.
+class Lock {
+  public:
+    Lock(Job& job, rma::Stream& stream, void* word);
+
+    // If `threaded`, this waits its turn behind other threads of this PE.
+    void acquire(bool threaded);
+    bool try_acquire();
+    // Completes the stream's operations first.
+    void release();
+
+  private:
+    std::uint32_t on_tail(AtomicOp op, std::uint32_t operand, std::uint32_t expected = 0);
+    std::uint32_t on_node(int pe, AtomicOp op, std::uint32_t operand = 0);
+    bool enter_node();
+    int pe_in(std::uint32_t ticket) const;
+    [[noreturn]] void refuse_garbage() const;
+
+    Job& job_;
+    rma::Stream& stream_;
+    const void* word_;
+    SymmetricAddress address_;
+    std::uint32_t my_ticket_;
+};
+
+}  // namespace farside::job

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "job/reduce_kernels.hpp"
+#include "job/team.hpp"
+
+// Members are always combined in the order of their ranks, so floating-point results have the same
+// bits on every PE and in every run. `dest` may be `source`.
+namespace farside::job {
+
+void reduce(Team& team, void* dest, const void* source, std::size_t count, ReduceKernel kernel);
+
+enum class Scan : std::uint8_t { inclusive, exclusive };
+
+// An exclusive scan gives rank 0 zeroes.
+void scan(Team& team, void* dest, const void* source, std::size_t count, ReduceKernel kernel,
+          Scan kind);
+
+}  // namespace farside::job

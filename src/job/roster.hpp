@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include "job/board.hpp"
+
+namespace farside::job {
+
+// Who still takes part in one run of the job, from an initialisation to its last finalization.
+class Roster {
+  public:
+    static constexpr std::uint64_t meetings_per_start = 2;
+
+    Roster(const Board& board, int pe)
+        : board_(board), pe_(pe), run_(board.record(pe).meetings.load() + meetings_per_start) {}
+
+    const Board& board() const { return board_; }
+    int pe() const { return pe_; }
+    int pes() const { return board_.pes(); }
+    PeRecord& mine() const { return board_.record(pe_); }
+
+    void say_farewell() const { mine().farewell.store(run_); }
+    bool said_farewell(int pe) const { return board_.record(pe).farewell.load() >= run_; }
+
+    // A PE that has left writes to symmetric memory no more.
+    bool has_left(int pe) const {
+        const PeRecord& record = board_.record(pe);
+        // A wrapper script may have gone on to its next program.
+        return said_farewell(pe) || record.exited.load() || record.meetings.load() > run_;
+    }
+
+    // Completes "PE 3 ...".
+    const char* how_it_left(int pe) const {
+        if (said_farewell(pe)) return "has already finalized";
+        const bool came = board_.record(pe).meetings.load() + meetings_per_start > run_;
+        return came ? "has exited without finalizing" : "has exited without initialising";
+    }
+
+  private:
+    const Board& board_;
+    int pe_;
+    std::uint64_t run_;  // every PE's count of meetings once this start-up is over
+};
+
+}  // namespace farside::job

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "job/roster.hpp"
+
+namespace farside::job {
+
+// A wait for a value does not say which PE is to write it. This finds the case where nobody can:
+// some PE has left, and every thread of every other PE has been waiting ever since.
+//
+// Each PE publishes how many inspections in a row found all its threads waiting, beside a serial
+// number that changes whenever a long wait ends. If every count rises and no serial changes, each
+// PE has looked at its condition again after the last write that anyone made.
+class StallDetector {
+  public:
+    static constexpr std::chrono::milliseconds period{25};
+
+    explicit StallDetector(const Roster& roster) : roster_(roster) {}
+
+    // Marks the calling thread as being in a long wait.
+    class Waiting {
+      public:
+        explicit Waiting(StallDetector& detector);
+        Waiting(const Waiting&) = delete;
+        Waiting& operator=(const Waiting&) = delete;
+        ~Waiting();
+
+      private:
+        StallDetector& detector_;
+    };
+
+    // For waiting threads to call once a period. If the job is stuck, returns a PE that has left.
+    std::optional<int> inspect();
+
+  private:
+    void restart_count();
+
+    const Roster& roster_;
+    std::mutex mutex_;
+    std::vector<pid_t> waiting_threads_;
+    std::chrono::steady_clock::time_point last_inspection_;
+    std::vector<std::uint64_t> first_seen_;
+};
+
+}  // namespace farside::job

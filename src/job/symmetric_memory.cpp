@@ -1,0 +1,99 @@
+#include "job/symmetric_memory.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+
+namespace farside::job {
+
+SymmetricMemory::SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::MemoryFile file,
+                                 const Globals& globals)
+    : plan_(plan),
+      file_(std::move(file)),
+      globals_(globals),
+      segments_(1 + globals.image().variables.size() + globals.image().constants.size()) {
+    auto next = segments_.begin();
+    const auto add = [&](os::Bytes range, bool writable) {
+        Segment& segment = *next++;
+        segment.start = range.data();
+        segment.size = range.size();
+        segment.writable = writable;
+        segment.views.resize(static_cast<std::size_t>(pes));
+        segment.views[static_cast<std::size_t>(pe)] = range.data();
+    };
+    add({map(file_.fd(), plan.total_bytes(), plan.heap_alignment()), 0}, true);
+    for (const auto& variables : globals.image().variables) add(variables.exact, true);
+    for (const os::Bytes constants : globals.image().constants) add(constants, false);
+}
+
+std::byte* SymmetricMemory::map(int fd, std::size_t bytes, std::size_t alignment) {
+    const os::Mapping& mapping =
+        mappings_.emplace_back(os::Mapping::of_file(fd, 0, bytes, alignment));
+    os::include_in_core_dumps(mapping.range(), false);
+    return mapping.data();
+}
+
+void SymmetricMemory::attach(int pe, int heap_fd, int globals_fd) {
+    const auto peer = static_cast<std::size_t>(pe);
+    auto segment = segments_.begin();
+    (segment++)->views[peer] = map(heap_fd, plan_.total_bytes(), os::page_size());
+    if (globals_fd < 0) return;
+
+    const auto& variables = globals_.image().variables;
+    std::byte* const file =
+        variables.empty() ? nullptr : map(globals_fd, globals_.file_bytes(), os::page_size());
+    for (std::size_t index = 0; index < variables.size(); ++index) {
+        const std::ptrdiff_t lead = variables[index].exact.data() - variables[index].pages.data();
+        (segment++)->views[peer] = file + globals_.file_offset(index) + lead;
+    }
+    // Constants are the same everywhere, so ours stand in for the peer's.
+    for (; segment != segments_.end(); ++segment) segment->views[peer] = segment->start;
+}
+
+SymmetricAddress SymmetricMemory::locate(const void* first, std::size_t blocks,
+                                         std::size_t block_bytes, std::ptrdiff_t stride,
+                                         Access access) const {
+    if (blocks == 0 || block_bytes == 0) return {};
+    const std::size_t reach = total_bytes(blocks - 1, static_cast<std::size_t>(std::abs(stride)));
+    const std::size_t below = stride < 0 ? reach : 0;
+    return locate(static_cast<const std::byte*>(first) - below, reach + block_bytes, access) +
+           below;
+}
+
+void SymmetricMemory::extend_heap_to(std::size_t bytes) {
+    std::atomic<std::size_t>& size = segments_[heap_segment].size;
+    bytes = align_up(bytes, os::page_size());
+    if (bytes <= size.load()) return;
+    os::include_in_core_dumps(heap().first(bytes), true);
+    size.store(bytes);
+}
+
+void SymmetricMemory::after_fork_in_child() const noexcept {
+    file_.make_private(mappings_.front().range(), 0);
+}
+
+void SymmetricMemory::refuse(const void* address, std::size_t bytes) const {
+    if (find(address, bytes)) {
+        throw Error("address {} is a constant and cannot be written; drop its `const`", address);
+    }
+    if (const std::optional<SymmetricAddress> start = find(address, 1)) {
+        throw Error(
+            "{} bytes at address {} run {} bytes past the end of {}; check the count", bytes,
+            address, bytes - (segments_[start->segment].size.load() - start->offset),
+            start->segment == heap_segment ? "the symmetric heap" : "the symmetric globals");
+    }
+    throw Error(
+        "address {} is not symmetric; use the symmetric heap, or a global or static variable of "
+        "the executable itself",
+        address);
+}
+
+void SymmetricMemory::refuse_other_program(int pe) {
+    throw Error("PE {} runs another executable, so globals are not symmetric with it; use the heap",
+                pe);
+}
+
+}  // namespace farside::job

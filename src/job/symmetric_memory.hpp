@@ -1,0 +1,107 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "job/globals.hpp"
+#include "job/memory_plan.hpp"
+#include "memory/remote_address.hpp"
+#include "os/mapping.hpp"
+#include "os/memory_file.hpp"
+
+namespace farside::job {
+
+// Names one object on every PE, wherever each has it mapped.
+struct SymmetricAddress {
+    std::size_t segment = 0;
+    std::size_t offset = 0;
+
+    SymmetricAddress operator+(std::size_t bytes) const { return {segment, offset + bytes}; }
+    auto operator<=>(const SymmetricAddress&) const = default;
+};
+
+enum class Access : std::uint8_t { read, write };
+
+// Every PE's heap and globals, as this process sees them.
+class SymmetricMemory {
+  public:
+    struct Segment {
+        std::byte* start = nullptr;
+        std::atomic<std::size_t> size = 0;  // the heap's grows while other threads communicate
+        bool writable = true;
+        std::vector<std::byte*> views;  // by PE; null for the globals of another executable
+    };
+    static constexpr std::size_t heap_segment = 0;
+    static constexpr std::size_t first_globals_segment = 1;
+
+    // `file` has room for `plan`: the heap, then the sync area.
+    SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::MemoryFile file,
+                    const Globals& globals);
+    // `globals_fd` is -1 if that PE runs another executable.
+    void attach(int pe, int heap_fd, int globals_fd);
+
+    // Nothing unless the whole range is symmetric.
+    std::optional<SymmetricAddress> find(const void* address, std::size_t bytes) const {
+        for (std::size_t index = 0; index < segments_.size(); ++index) {
+            const Segment& segment = segments_[index];
+            const std::size_t size = segment.size.load(std::memory_order_relaxed);
+            const std::size_t offset = reinterpret_cast<std::uintptr_t>(address) -
+                                       reinterpret_cast<std::uintptr_t>(segment.start);
+            if (offset < size && bytes <= size - offset) return SymmetricAddress{index, offset};
+        }
+        return std::nullopt;
+    }
+
+    // The same, but it throws. An empty range is valid anywhere.
+    SymmetricAddress locate(const void* address, std::size_t bytes, Access access) const {
+        if (bytes == 0) return {};
+        const std::optional<SymmetricAddress> found = find(address, bytes);
+        if (!found || (access == Access::write && !segments_[found->segment].writable)) {
+            refuse(address, bytes);
+        }
+        return *found;
+    }
+    // Locates the first of several blocks, and checks them all.
+    SymmetricAddress locate(const void* first, std::size_t blocks, std::size_t block_bytes,
+                            std::ptrdiff_t stride, Access access) const;
+
+    // Null if this process cannot load and store there.
+    std::byte* pointer(SymmetricAddress address, int pe) const {
+        std::byte* view = segments_[address.segment].views[static_cast<std::size_t>(pe)];
+        return view == nullptr ? nullptr : view + address.offset;
+    }
+    RemoteAddress on(int pe, SymmetricAddress address) const {
+        std::byte* mapped = pointer(address, pe);
+        if (mapped == nullptr) refuse_other_program(pe);
+        return {mapped};
+    }
+
+    const MemoryPlan& plan() const { return plan_; }
+    std::span<const Segment> segments() const { return segments_; }
+    std::byte* sync_area(int pe) const { return pointer({heap_segment, plan_.heap_bytes}, pe); }
+
+    // This PE's heap, to its limit, and the file behind it.
+    os::Bytes heap() const { return mappings_.front().range().first(plan_.heap_bytes); }
+    const os::MemoryFile& heap_file() const { return file_; }
+    // Addresses count as symmetric up to the highest that was ever allocated.
+    void extend_heap_to(std::size_t bytes);
+
+    void after_fork_in_child() const noexcept;
+
+  private:
+    std::byte* map(int fd, std::size_t bytes, std::size_t alignment);
+    [[noreturn]] void refuse(const void* address, std::size_t bytes) const;
+    [[noreturn]] static void refuse_other_program(int pe);
+
+    MemoryPlan plan_;
+    os::MemoryFile file_;
+    const Globals& globals_;
+    std::vector<os::Mapping> mappings_;  // our own file's comes first
+    std::vector<Segment> segments_;      // the heap, the variables, the constants
+};
+
+}  // namespace farside::job

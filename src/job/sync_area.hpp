@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "job/symmetric_memory.hpp"
+
+namespace farside::job {
+
+// One member's part of a team's shared state. Only its owner writes it.
+struct SyncBlock {
+    // A small value travels in the same cache line as the word that announces it.
+    struct alignas(128) Slot {
+        std::atomic<std::uint64_t> step;
+        alignas(16) std::array<std::byte, 240> payload;
+    };
+    // Used in turn, so that one can be filled while slower members still read the other.
+    std::array<Slot, 2> slots;
+    // Steps never go back, even when a block is reused: a member of its last team may still look.
+    std::atomic<std::uint64_t> first_step;
+    // Which team this is, for members that have no parent team to tell them.
+    std::array<std::atomic<std::uint64_t>, 4> label;
+};
+
+// The library's own shared memory on each PE. Unlike the heap it is not symmetric, since teams are
+// made by only some PEs.
+class SyncArea {
+  public:
+    using Index = std::uint32_t;
+    using Label = std::array<std::uint64_t, 4>;
+
+    struct Release {
+        SyncArea* area;
+        void operator()(SyncBlock* block) const { area->release(block); }
+    };
+    using OwnedBlock = std::unique_ptr<SyncBlock, Release>;
+
+    SyncArea(const SymmetricMemory& memory, int pe);
+
+    // Null when the area is full. Until a block is released, indices count up from 0.
+    OwnedBlock allocate();
+    std::size_t capacity() const { return capacity_; }
+    Index index_of(const SyncBlock& mine) const;
+    SyncBlock& block(int pe, Index index) const;
+
+    // Lets other PEs find one of our blocks by its label, until it is withdrawn. False if too many
+    // threads are doing so at once.
+    bool offer(SyncBlock& mine, const Label& label);
+    void withdraw(const SyncBlock& mine);
+    SyncBlock* find_offer(int pe, const Label& label) const;
+
+  private:
+    struct alignas(SyncBlock) Offers {
+        std::atomic<Index> high_water;
+        std::array<std::atomic<Index>, 1023> entries;  // an index plus 1, or 0
+    };
+    Offers& offers(int pe) const { return *reinterpret_cast<Offers*>(memory_.sync_area(pe)); }
+    void release(SyncBlock* block);
+
+    const SymmetricMemory& memory_;
+    int pe_;
+    std::size_t capacity_;
+    std::mutex mutex_;
+    Index used_ = 0;
+    std::vector<Index> released_;
+};
+
+}  // namespace farside::job

@@ -1,0 +1,69 @@
+#include "job/team.hpp"
+
+#include <algorithm>
+
+#include "transport/shm/access.hpp"
+
+namespace farside::job {
+
+Team::Team(const TeamResources& resources, PeRange pes, SyncArea::OwnedBlock mine,
+           std::vector<SyncBlock*> blocks)
+    : resources_(resources),
+      pes_(pes),
+      rank_(pes.rank_of(resources.pe).value_or(-1)),
+      mine_(std::move(mine)),
+      blocks_(std::move(blocks)) {
+    for (const SyncBlock* block : blocks_) step_ = std::max(step_, block->first_step.load());
+    for (int heard = 1; heard < size(); heard *= resources_.radix) ++rounds_;
+}
+
+// A dissemination barrier: after each round a member has heard, at first or second hand, from radix
+// times as many members. A small team needs one round.
+void Team::sync() {
+    turn_ ^= 1;
+    const std::uint64_t last_step = step_ + rounds_;
+    const auto has_yet_to_arrive = [&](int pe) {
+        const std::optional<int> member = pes_.rank_of(pe);
+        return member && slot(*member).step.load() < last_step;
+    };
+    for (int heard = 1; heard < size(); heard *= resources_.radix) {
+        const std::uint64_t step = ++step_;
+        slot(rank_).step.store(step, std::memory_order_release);
+        const int reach = std::min(size(), heard * resources_.radix);
+        for (int back = heard; back < reach; back += heard) {
+            const auto& theirs = slot(rank_ - back + (rank_ < back ? size() : 0)).step;
+            resources_.waiter.wait([&] { return theirs.load(std::memory_order_acquire) >= step; },
+                                   has_yet_to_arrive);
+        }
+    }
+}
+
+void Team::exchange(const void* payload, std::size_t bytes) {
+    shm::copy(mine_->slots[turn_ ^ 1].payload.data(), static_cast<const std::byte*>(payload),
+              bytes);
+    sync();
+}
+
+std::optional<std::unique_ptr<Team>> Team::split(PeRange ranks) {
+    constexpr SyncArea::Index no_room = ~SyncArea::Index{0};
+    SyncArea& area = resources_.sync_area;
+    const bool member = ranks.rank_of(rank_).has_value();
+    SyncArea::OwnedBlock mine = member ? area.allocate() : SyncArea::OwnedBlock{};
+    SyncArea::Index index = 0;
+    if (member) index = mine ? area.index_of(*mine) : no_room;
+    exchange(index);
+
+    for (int rank = 0; rank < size(); ++rank) {
+        if (value_of<SyncArea::Index>(rank) == no_room) return std::nullopt;
+    }
+    if (!member) return nullptr;
+    std::vector<SyncBlock*> blocks;
+    blocks.reserve(static_cast<std::size_t>(ranks.size));
+    for (int i = 0; i < ranks.size; ++i) {
+        blocks.push_back(&area.block(pes_.at(ranks.at(i)), value_of<SyncArea::Index>(ranks.at(i))));
+    }
+    return std::make_unique<Team>(resources_, pes_.select(ranks), std::move(mine),
+                                  std::move(blocks));
+}
+
+}  // namespace farside::job

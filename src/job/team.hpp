@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "job/pe_range.hpp"
+#include "job/symmetric_memory.hpp"
+#include "job/sync_area.hpp"
+#include "job/waiter.hpp"
+
+namespace farside::job {
+
+// What all of a job's teams have in common.
+struct TeamResources {
+    int pe;
+    const SymmetricMemory& memory;
+    SyncArea& sync_area;
+    Waiter& waiter;
+    // How many members a PE hears from in each round of a sync. The same on every PE.
+    int radix;
+};
+
+// PEs that synchronise with each other. One thread at a time may make a team's collective calls.
+class Team {
+  public:
+    static constexpr std::size_t max_payload = sizeof(SyncBlock::Slot::payload);
+
+    // `blocks` has each member's block, by rank, and ours is `mine`.
+    Team(const TeamResources& resources, PeRange pes, SyncArea::OwnedBlock mine,
+         std::vector<SyncBlock*> blocks);
+
+    PeRange pes() const { return pes_; }
+    int size() const { return pes_.size; }
+    int rank() const { return rank_; }
+    const SymmetricMemory& memory() const { return resources_.memory; }
+    // That member's copy of an object.
+    std::byte* view(int rank, SymmetricAddress address) const {
+        return memory().on(pes_.at(rank), address).mapped;
+    }
+
+    // Returns once every member has called it. What each did before is then visible.
+    void sync();
+
+    // A sync that carries up to max_payload bytes from each member to all. They can be read until
+    // this PE's next sync.
+    void exchange(const void* payload, std::size_t bytes);
+    const std::byte* payload_of(int rank) const { return slot(rank).payload.data(); }
+
+    template <typename Value>
+    void exchange(const Value& value) {
+        static_assert(std::is_trivially_copyable_v<Value> && sizeof value <= max_payload);
+        exchange(&value, sizeof value);
+    }
+    template <typename Value>
+    Value value_of(int rank) const {
+        Value value;
+        std::memcpy(&value, payload_of(rank), sizeof value);
+        return value;
+    }
+
+    // Collective. Members that pass the same `ranks` and are among them form a team, and the others
+    // get null. If any member is out of room, all get nothing.
+    std::optional<std::unique_ptr<Team>> split(PeRange ranks);
+
+  private:
+    SyncBlock::Slot& slot(int rank) const {
+        return blocks_[static_cast<std::size_t>(rank)]->slots[turn_];
+    }
+
+    const TeamResources& resources_;
+    PeRange pes_;
+    int rank_;
+    SyncArea::OwnedBlock mine_;
+    std::vector<SyncBlock*> blocks_;
+    std::uint64_t rounds_ = 0;
+    std::uint64_t step_ = 0;
+    std::size_t turn_ = 0;
+};
+
+}  // namespace farside::job

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <vector>
+
+#include "os/mapping.hpp"
+
+namespace farside::os {
+
+// For each page of private anonymous memory: false if it has certainly never been touched.
+std::vector<bool> touched_pages(Bytes pages);
+
+}  // namespace farside::os

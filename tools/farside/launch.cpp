@@ -1,0 +1,113 @@
+#include "farside/launch.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <cstring>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "farside/input_relay.hpp"
+#include "farside/output_relay.hpp"
+#include "farside/supervisor.hpp"
+#include "os/topology.hpp"
+
+namespace farside::launcher {
+namespace {
+
+// PEs inherit our whole environment, so a bare name needs only checking.
+void export_variables(const std::vector<std::string>& variables) {
+    for (const std::string& variable : variables) {
+        const std::size_t equals = variable.find('=');
+        const std::string name = variable.substr(0, equals);
+        if (name.empty()) throw Error("-x {:?} names no variable; use -x NAME=value", variable);
+        if (equals != std::string::npos) {
+            ::setenv(name.c_str(), variable.substr(equals + 1).c_str(), 1);
+        } else if (std::getenv(name.c_str()) == nullptr) {
+            log("warning: -x {:?}: no such variable is set; use -x NAME=value", name);
+        }
+    }
+}
+
+void open_missing_standard_streams() {
+    for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        if (!os::file_id(fd) && ::open("/dev/null", O_RDWR) != fd) throw_errno("open /dev/null");
+    }
+}
+
+// Returns the old limit, which is the one that PEs get.
+rlimit allow_descriptors_for(int pes) {
+    constexpr rlim_t for_each_pe = 8;
+    rlimit old{};
+    ::getrlimit(RLIMIT_NOFILE, &old);
+    const rlim_t needed = (for_each_pe * static_cast<rlim_t>(pes)) + 16;
+    if (needed > old.rlim_max) {
+        throw Error(
+            "{} PEs need {} open files, and the limit is {}; use fewer, or raise `ulimit -Hn`", pes,
+            needed, old.rlim_max);
+    }
+    const rlimit raised{old.rlim_max, old.rlim_max};
+    ::setrlimit(RLIMIT_NOFILE, &raised);
+    return old;
+}
+
+// In the child.
+void introduce(int pe, int socket) {
+    ::fcntl(socket, F_SETFD, 0);
+    const ino_t inode = os::file_id(socket).value_or(os::FileId{}).inode;
+    ::setenv(job::launch::socket_variable, fmt::format("{}:{}", socket, inode).c_str(), 1);
+    ::setenv("FARSIDE_PE", std::to_string(pe).c_str(), 1);
+    sigset_t none{};
+    ::sigemptyset(&none);
+    ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
+}
+
+}  // namespace
+
+int launch(const LaunchOptions& options) {
+    open_missing_standard_streams();
+    const os::Topology topology;
+    export_variables(options.variables);
+    const int pes = options.pes != 0 ? options.pes : topology.cores();
+    const rlimit descriptor_limit = allow_descriptors_for(pes);
+    const std::vector<os::CpuSet> shares = topology.divide(pes);
+
+    const Signals signals;
+    InputRelay input;
+    OutputRelay output;
+    Rendezvous rendezvous(pes, pes > topology.hardware_threads());
+    std::deque<PeProcess> processes;
+    for (int pe = 0; pe < pes; ++pe) {
+        const os::Fd socket = rendezvous.connect(pe);
+        const os::Fd out = output.open_pipe(STDOUT_FILENO, pe == 0);
+        const os::Fd errors = output.open_pipe(STDERR_FILENO, pe == 0);
+        processes.emplace_back(options.command, [&] {
+            ::dup2(input.fd_for(pe), STDIN_FILENO);
+            ::dup2(out.get(), STDOUT_FILENO);
+            ::dup2(errors.get(), STDERR_FILENO);
+            if (options.bind) topology.bind(shares[static_cast<std::size_t>(pe)]);
+            ::setrlimit(RLIMIT_NOFILE, &descriptor_limit);
+            introduce(pe, socket.get());
+        });
+    }
+    os::Fd messages = output.open_pipe(STDERR_FILENO, false);
+    input.start();
+    output.start();
+
+    int status = Supervisor(processes, rendezvous, signals, std::move(messages)).run();
+
+    // The reader of our output may be slow, so we can be interrupted from here on. What the PEs
+    // left running, such as the `gzip` behind a popen, gets a moment to finish.
+    signals.release();
+    output.finish(std::chrono::seconds(1));
+    if (output.error() != 0 && output.error() != EPIPE) {
+        log("some of the job's output was lost: {}", std::strerror(output.error()));
+        if (status == 0) status = EXIT_FAILURE;
+    }
+    return status;
+}
+
+}  // namespace farside::launcher

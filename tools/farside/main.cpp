@@ -1,0 +1,126 @@
+// The `farside` command. Called as `oshrun`, it is `farside run`.
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "farside/launch.hpp"
+#include "farside/pe_process.hpp"
+
+namespace {
+
+using farside::launcher::LaunchOptions;
+using Arguments = std::vector<std::string>;
+
+constexpr int bad_usage = 2;
+constexpr int most_pes = 1 << 20;
+
+// Takes the command and its arguments off the end, so that the parser never sees them. Also
+// respells -np, which to the parser would be -n with the value "p".
+Arguments split_off_command(Arguments& arguments) {
+    auto next = arguments.begin();
+    while (next != arguments.end() && next->starts_with('-') && *next != "--") {
+        if (*next == "-np") *next = "-n";
+        const bool takes_value =
+            *next == "-n" || *next == "--np" || *next == "-x" || *next == "--bind-to";
+        if (++next != arguments.end() && takes_value) ++next;
+    }
+    Arguments command(next != arguments.end() && *next == "--" ? next + 1 : next, arguments.end());
+    arguments.erase(next, arguments.end());
+    return command;
+}
+
+// Returns an exit status if there is nothing more to do.
+std::optional<int> parse(CLI::App& app, Arguments arguments) {
+    app.set_version_flag("-V,--version", "Farside " FARSIDE_VERSION);
+    std::ranges::reverse(arguments);
+    try {
+        app.parse(arguments);
+    } catch (const CLI::Success& request) {
+        return app.exit(request);
+    } catch (const CLI::ParseError& error) {
+        farside::log("{}; see `{} --help`", error.what(), app.get_name());
+        return bad_usage;
+    }
+    return std::nullopt;
+}
+
+CLI::Validator pe_count(int least) {
+    const auto check = [least](const std::string& text) {
+        const bool digits = !text.empty() && text.size() < 9 && text[0] != '0' &&
+                            text.find_first_not_of("0123456789") == std::string::npos;
+        if (digits && std::stoi(text) >= least && std::stoi(text) <= most_pes) return std::string();
+        return fmt::format("{:?} is not a number of PEs from {} to {}", text, least, most_pes);
+    };
+    return {check, ""};
+}
+
+int run(const std::string& name, Arguments arguments) {
+    LaunchOptions options;
+    options.command = split_off_command(arguments);
+    std::string binding = "core";
+    CLI::App app("Runs an OpenSHMEM program on this machine.", name);
+    app.footer("The program and its arguments follow the options: " + name + " -n 4 ./a.out input");
+    app.add_option("-n,--np", options.pes,
+                   "The number of PEs; also -np. By default, one on each core")
+        ->check(pe_count(1));
+    app.add_option("-x", options.variables, "Set an environment variable for the PEs")
+        ->type_name("NAME[=value]")
+        ->allow_extra_args(false);
+    app.add_option("--bind-to", binding,
+                   "Give each PE its share of the cores, or leave them unbound")
+        ->check(CLI::IsMember({"core", "none"}));
+    if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
+    if (options.command.empty()) {
+        farside::log("no program to run; try `{} -n 4 ./a.out`", name);
+        return bad_usage;
+    }
+    options.bind = binding == "core";
+    return launch(options);
+}
+
+int bench(Arguments arguments) {
+    LaunchOptions options;
+    options.pes = 2;
+    bool json = false;
+    CLI::App app("Measures latency, rate and bandwidth on this machine.", "farside bench");
+    app.add_option("-n", options.pes, "The number of PEs, 2 by default")->check(pe_count(2));
+    app.add_flag("--json", json, "Print JSON instead of tables");
+    if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
+
+    const auto prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
+    options.command = {prefix / "lib/farside/bench", json ? "json" : "tables"};
+    return launch(options);
+}
+
+int dispatch(const std::filesystem::path& invoked_as, Arguments arguments) {
+    if (invoked_as.filename() == "oshrun") return run("oshrun", std::move(arguments));
+    const std::string command = arguments.empty() ? "" : arguments.front();
+    if (command == "run") return run("farside run", {arguments.begin() + 1, arguments.end()});
+    if (command == "bench") return bench({arguments.begin() + 1, arguments.end()});
+
+    CLI::App app("One-sided communication.", "farside");
+    app.add_subcommand("run", "Run an OpenSHMEM program, as oshrun does");
+    app.add_subcommand("bench", "Measure latency, rate and bandwidth");
+    if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
+    farside::log("no command; use `farside run` or `farside bench`");
+    return bad_usage;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    try {
+        return argc < 1 ? bad_usage : dispatch(argv[0], {argv + 1, argv + argc});
+    } catch (const farside::launcher::StartError& error) {
+        farside::log_line(error.what());
+        return error.status;
+    } catch (const std::exception& error) {
+        farside::log_line(error.what());
+        return EXIT_FAILURE;
+    }
+}

@@ -1,0 +1,64 @@
+#include "farside/rendezvous.hpp"
+
+#include "os/message_socket.hpp"
+
+namespace farside::launcher {
+
+namespace launch = job::launch;
+
+static_assert(launch::max_pes_per_fetch * launch::files_per_pe <= os::max_descriptors_per_message);
+
+Rendezvous::Rendezvous(int pes, bool crowded)
+    : board_file_(job::Board::create(pes, crowded)),
+      board_(board_file_.fd(), pes),
+      links_(static_cast<std::size_t>(pes)) {}
+
+os::Fd Rendezvous::connect(int pe) {
+    auto [ours, theirs] = os::make_message_socket_pair();
+    links_[static_cast<std::size_t>(pe)].socket = std::move(ours);
+    return std::move(theirs);
+}
+
+void Rendezvous::serve(int pe) {
+    Link& from = links_[static_cast<std::size_t>(pe)];
+    launch::Request request;
+    auto received = os::receive_message(from.socket.get(), launch::bytes_of(request));
+    if (!received) {
+        from.socket = {};
+        return;
+    }
+    std::vector<int> files;
+    os::Pipe lifeline;
+    if (request.version == launch::version) {  // otherwise the reply's version tells the PE
+        switch (request.verb) {
+            case launch::Verb::join:
+                lifeline = os::make_pipe();
+                files = {board_file_.fd(), lifeline.read_end.get()};
+                lifelines_.push_back(std::move(lifeline.write_end));
+                break;
+            case launch::Verb::publish:
+                from.files = std::move(*received);
+                break;
+            case launch::Verb::fetch:
+                files = files_of(request.first, request.count);
+                break;
+            case launch::Verb::job_is_ending:
+                return;
+        }
+    }
+    launch::Reply reply{.pe = pe, .pes = board_.pes()};
+    os::send_message(from.socket.get(), launch::bytes_of(reply), files);
+}
+
+std::vector<int> Rendezvous::files_of(int first, int count) const {
+    std::vector<int> files;
+    if (first < 0 || count < 0 || count > launch::max_pes_per_fetch || first > board_.pes() - count)
+        return files;
+    for (int pe = first; pe < first + count; ++pe) {
+        if (link(pe).files.size() != launch::files_per_pe) return {};
+        for (const os::Fd& file : link(pe).files) files.push_back(file.get());
+    }
+    return files;
+}
+
+}  // namespace farside::launcher

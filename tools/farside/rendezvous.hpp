@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "job/board.hpp"
+#include "job/launch_protocol.hpp"
+#include "os/fd.hpp"
+#include "os/memory_file.hpp"
+
+namespace farside::launcher {
+
+// The launcher's side of job/launch_protocol.hpp: it owns the board, and passes descriptors between
+// PEs.
+class Rendezvous {
+  public:
+    Rendezvous(int pes, bool crowded);
+
+    const job::Board& board() const { return board_; }
+
+    // Returns the socket that this PE inherits.
+    os::Fd connect(int pe);
+    // Our end of it, or -1 once it is closed.
+    int socket(int pe) const { return link(pe).socket.get(); }
+    // Answers one request. The socket must be readable.
+    void serve(int pe);
+
+    // Kills every process that has joined.
+    void cut_lifelines() { lifelines_.clear(); }
+
+  private:
+    struct Link {
+        os::Fd socket;
+        std::vector<os::Fd> files;
+    };
+    const Link& link(int pe) const { return links_[static_cast<std::size_t>(pe)]; }
+    std::vector<int> files_of(int first, int count) const;
+
+    os::MemoryFile board_file_;
+    job::Board board_;
+    std::vector<Link> links_;
+    std::vector<os::Fd> lifelines_;
+};
+
+}  // namespace farside::launcher

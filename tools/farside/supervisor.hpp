@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <optional>
+#include <string>
+
+#include "farside/pe_process.hpp"
+#include "farside/rendezvous.hpp"
+#include "farside/signals.hpp"
+
+namespace farside::launcher {
+
+// Watches a running job, and ends all of it when a part fails.
+class Supervisor {
+  public:
+    Supervisor(std::deque<PeProcess>& processes, Rendezvous& rendezvous, const Signals& signals,
+               os::Fd messages)
+        : processes_(processes),
+          rendezvous_(rendezvous),
+          signals_(signals),
+          messages_(std::move(messages)) {}
+
+    // Returns the job's exit status once every PE has ended.
+    int run();
+
+  private:
+    using Clock = std::chrono::steady_clock;
+
+    void wait_for_events();
+    void on_signal(int number);
+    void on_exit(int pe, int wait_status);
+    void give_verdict(int status, const std::string& cause);
+    void press_on();
+    void signal_all(int number) const;
+    void say(const std::string& text) const;
+
+    const job::Board& board() const { return rendezvous_.board(); }
+    PeProcess& process(int pe) const { return processes_[static_cast<std::size_t>(pe)]; }
+
+    std::deque<PeProcess>& processes_;
+    Rendezvous& rendezvous_;
+    const Signals& signals_;
+    os::Fd messages_;
+
+    int status_after_finalize_ = 0;
+    int interruption_ = 0;  // the signal that asked us to stop
+    Clock::time_point interrupted_at_;
+    std::optional<Clock::time_point> ending_since_;
+    bool terminated_ = false;
+};
+
+}  // namespace farside::launcher
