@@ -1,6 +1,6 @@
 add_library(farside-shmem SHARED
-  atomics.cpp collectives.cpp contexts.cpp ending.cpp handles.cpp heap.cpp process.cpp rma.cpp
-  setup.cpp teams.cpp waits.cpp window.cpp)
+  active_sets.cpp atomics.cpp collectives.cpp contexts.cpp ending.cpp handles.cpp heap.cpp
+  process.cpp rma.cpp setup.cpp teams.cpp waits.cpp window.cpp)
 target_include_directories(farside-shmem PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ..)
 target_link_libraries(farside-shmem PRIVATE farside-engine)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -4,6 +4,7 @@
 
 #include "base/bytes.hpp"
 #include "job/reductions.hpp"
+#include "shmem/active_sets.hpp"
 #include "shmem/entry.hpp"
 #include "shmem/library.hpp"
 
@@ -12,27 +13,12 @@ namespace {
 
 job::Team& members(shmem_team_t team) { return *library().handles.team(team).members; }
 
-// An active set is a team that is named by its pSync, which is neither read nor written.
-job::Team& members(int start, int log_stride, int size, const long* sync) {
-    job::Job& job = library().job;
-    const bool stride_valid = log_stride >= 0 && (log_stride < 31 || size == 1);
-    const job::PeRange pes{start, stride_valid && size > 1 ? 1 << log_stride : 1, size};
-    if (!stride_valid || !pes.fits_in(job.pes())) {
-        throw Error(
-            "PE_start {}, logPE_stride {} and PE_size {} are out of range; the job has PEs 0 to {}",
-            start, log_stride, size, job.pes() - 1);
-    }
-    if (!pes.rank_of(job.pe())) {
-        throw Error(
-            "this PE is not in the set of PE_start {}, logPE_stride {} and PE_size {}; only its "
-            "members may call",
-            start, log_stride, size);
-    }
-    return job.named_teams().get(job.memory().locate(sync, sizeof *sync, job::Access::write), pes);
+[[noreturn]] void refuse_count(int count) {
+    throw Error("nreduce is {}; it cannot be negative", count);
 }
 
 std::size_t checked_count(int count) {
-    if (count < 0) throw Error("nreduce is {}; it cannot be negative", count);
+    if (count < 0) refuse_count(count);
     return static_cast<std::size_t>(count);
 }
 
@@ -80,7 +66,7 @@ using farside::job::Scan;
     SCAN(T, N##_sum_exscan, Scan::exclusive)
 
 #define SET_PARAMETERS int PE_start, int logPE_stride, int PE_size
-#define SET members(PE_start, logPE_stride, PE_size, pSync)
+#define SET active_set(PE_start, logPE_stride, PE_size, pSync)
 #define ON_SET(name, parameters, call)                                                      \
     ROUTINE(void, name,                                                                     \
             (void* dest, const void* source, FARSIDE_SHMEM_LIST parameters, SET_PARAMETERS, \

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/log.hpp"
+#include "shmem/active_sets.hpp"
 #include "shmem/entry.hpp"
 #include "shmem/library.hpp"
 #include "shmem/window.hpp"
@@ -45,8 +46,7 @@ void* allocate_zeroed(std::size_t count, std::size_t size) {
 void vacate(Library& library, void* block) {
     const os::Bytes bytes = library.job.heap().block_at(block);
     library.barrier_all();
-    library.job.named_teams().forget(library.job.memory().locate(block, 1, job::Access::read),
-                                     bytes.size());
+    forget_active_sets_in(bytes);
 }
 
 void release(void* block) {

@@ -17,6 +17,7 @@ struct Library {
 
     job::Job job;
     Handles handles;
+    bool concurrent_collectives = false;  // on any PE
 
     rma::Stream& default_stream() { return handles.context(SHMEM_CTX_DEFAULT).stream; }
     void barrier(job::Team& team) {

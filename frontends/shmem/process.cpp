@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <mutex>
 
+#include "shmem/active_sets.hpp"
 #include "shmem/library.hpp"
 #include "shmem/window.hpp"
 
@@ -28,10 +29,11 @@ void after_fork_in_parent() {
 }
 
 void after_fork_in_child() {
-    globals().after_fork_in_child();  // first, since the window may be among the globals
+    globals().after_fork_in_child();
     fork_mutex.unlock();
     if (joined.exchange(nullptr) != nullptr) forked_child = true;
     close_window();
+    forget_all_active_sets();
     if (Library* library = current_library.exchange(nullptr)) {
         library->job.memory().after_fork_in_child();
     }

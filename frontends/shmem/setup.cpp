@@ -12,6 +12,7 @@
 
 #include "base/bytes.hpp"
 #include "base/log.hpp"
+#include "shmem/active_sets.hpp"
 #include "shmem/entry.hpp"
 #include "shmem/library.hpp"
 #include "shmem/process.hpp"
@@ -79,6 +80,7 @@ int init(int level) {
     if (is_forked_child()) refuse_uninitialised();
     const std::scoped_lock lock(setup_mutex);
     if (initialisations == 0) start();
+    agree_on_active_sets(library(), level == SHMEM_THREAD_MULTIPLE);
     thread_level = initialisations++ == 0 ? level : std::max(thread_level.load(), level);
     return thread_level;
 }
@@ -108,6 +110,7 @@ void finalize() {
     }
     leave_job(current);
     close_window();
+    forget_all_active_sets();
     const std::unique_ptr<Library> finished(current_library.exchange(nullptr));
 }
 

@@ -183,7 +183,7 @@ using namespace farside::shmem;
             void(wait_until(ivar, SHMEM_CMP_NE, cmp_value)))
 
 FARSIDE_SHMEM_WAIT(ON_ONE, ~)
-FARSIDE_SHMEM_AMO(ON_SETS, ~)
+FARSIDE_SHMEM_WAIT(ON_SETS, ~)
 FARSIDE_SHMEM_OLD_INTEGERS(OLD_WAIT, ~)
 OLD_WAIT(long, , ~)
 ROUTINE(void, _wait_until, (long* ivar, int cmp, long cmp_value),

@@ -9,12 +9,13 @@
 
 #include "os/program_image.hpp"
 
-farside_shmem_window farside_shmem_window_v1;
-
 namespace farside::shmem {
 namespace {
 
 using job::SymmetricMemory;
+
+farside_shmem_window window;
+std::size_t pes_shown = 0;
 
 bool profiler_present() {
     static const char in_this_library = 0;
@@ -29,32 +30,42 @@ bool profiler_present() {
     });
 }
 
-farside_shmem_range range_of(const SymmetricMemory::Segment& segment) {
-    return {reinterpret_cast<std::uintptr_t>(segment.start), segment.size.load(),
-            reinterpret_cast<char* const*>(segment.views.data())};
+void show(farside_shmem_range& range, const SymmetricMemory::Segment& segment) {
+    const auto start = reinterpret_cast<std::uintptr_t>(segment.start);
+    range.start = start;
+    for (std::size_t pe = 0; pe < pes_shown; ++pe) {
+        range.shifts[pe] = reinterpret_cast<std::uintptr_t>(segment.views[pe]) - start;
+        range.sizes[pe] = segment.views[pe] == nullptr ? 0 : segment.size.load();
+    }
 }
 
 }  // namespace
 
 void open_window(const job::Job& job) {
     if (profiler_present()) return;
-    const auto segments = job.memory().segments();
-    farside_shmem_window& window = farside_shmem_window_v1;
-    window.heap = range_of(segments[SymmetricMemory::heap_segment]);
+    pes_shown = std::min(static_cast<unsigned>(job.pes()), FARSIDE_SHMEM_WINDOW_PES);
+    update_window_heap(job);
     // Executables with several writable segments are rare. The library serves the rest.
-    const auto& globals = segments[SymmetricMemory::first_globals_segment];
-    if (globals.writable) window.globals = range_of(globals);
-    window.pes = static_cast<unsigned>(job.pes());
+    const auto& globals = job.memory().segments()[SymmetricMemory::first_globals_segment];
+    if (globals.writable) show(window.globals, globals);
     window.barriers_suffice = 1;
 }
 
+// Other threads may be reading. Only the sizes change, and an old one merely sends them to us.
 void update_window_heap(const job::Job& job) {
-    std::atomic_ref(farside_shmem_window_v1.heap.size)
-        .store(job.memory().segments()[SymmetricMemory::heap_segment].size.load());
+    const auto& heap = job.memory().segments()[SymmetricMemory::heap_segment];
+    if (window.heap.sizes[0] != heap.size.load()) show(window.heap, heap);
 }
 
-void close_window() { farside_shmem_window_v1 = {}; }
+void close_window() {
+    window.barriers_suffice = 0;
+    std::fill_n(window.heap.sizes, pes_shown, 0);
+    std::fill_n(window.globals.sizes, pes_shown, 0);
+    pes_shown = 0;
+}
 
-bool window_is_open() { return farside_shmem_window_v1.pes != 0; }
+bool window_is_open() { return pes_shown != 0; }
 
 }  // namespace farside::shmem
+
+const farside_shmem_window* const farside_shmem_window_v1 = &farside::shmem::window;

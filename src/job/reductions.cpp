@@ -29,7 +29,7 @@ struct Operands {
 template <typename Input>
 void fold(std::byte* out, int members, Input input, std::size_t count, ReduceKernel kernel) {
     if (members == 0) {
-        std::memset(out, 0, count * kernel.element_size);
+        std::fill_n(out, count * kernel.element_size, std::byte{0});
     } else if (members == 1) {
         shm::copy(out, input(0), count * kernel.element_size);
     } else {
@@ -39,14 +39,12 @@ void fold(std::byte* out, int members, Input input, std::size_t count, ReduceKer
 }
 
 // Small operands travel with a single sync, and each member works out its own result.
-bool fold_if_small(Team& team, const Operands& operands, int members, std::size_t count,
-                   ReduceKernel kernel) {
-    if (operands.bytes > Team::max_payload) return false;
-    team.exchange(team.view(team.rank(), operands.source), operands.bytes);
+void fold_small(Team& team, void* dest, const void* source, int members, std::size_t count,
+                ReduceKernel kernel) {
+    team.exchange(source, count * kernel.element_size);
     fold(
-        team.view(team.rank(), operands.dest), members,
-        [&](int rank) { return team.payload_of(rank); }, count, kernel);
-    return true;
+        static_cast<std::byte*>(dest), members, [&](int rank) { return team.payload_of(rank); },
+        count, kernel);
 }
 
 // Each member takes one slice of the arrays, reads it from everyone and writes it to everyone. No
@@ -67,7 +65,10 @@ void for_each_tile_of_my_slice(Team& team, std::size_t bytes, Work work) {
 
 void reduce(Team& team, void* dest, const void* source, std::size_t count, ReduceKernel kernel) {
     const Operands operands(team, dest, source, count, kernel);
-    if (fold_if_small(team, operands, team.size(), count, kernel)) return;
+    if (operands.bytes <= Team::max_payload) {
+        fold_small(team, dest, source, team.size(), count, kernel);
+        return;
+    }
 
     Tile tile;
     for_each_tile_of_my_slice(team, operands.bytes, [&](std::size_t at, std::size_t bytes) {
@@ -85,7 +86,10 @@ void scan(Team& team, void* dest, const void* source, std::size_t count, ReduceK
           Scan kind) {
     const Operands operands(team, dest, source, count, kernel);
     const bool inclusive = kind == Scan::inclusive;
-    if (fold_if_small(team, operands, team.rank() + (inclusive ? 1 : 0), count, kernel)) return;
+    if (operands.bytes <= Team::max_payload) {
+        fold_small(team, dest, source, team.rank() + (inclusive ? 1 : 0), count, kernel);
+        return;
+    }
 
     std::array<Tile, 2> tiles;  // NOLINT(*-member-init): written before they are read
     for_each_tile_of_my_slice(team, operands.bytes, [&](std::size_t at, std::size_t bytes) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "os/processor.hpp"
 #include "transport/shm/access.hpp"
 
 namespace farside::job {
@@ -19,16 +20,25 @@ Team::Team(const TeamResources& resources, PeRange pes, SyncArea::OwnedBlock min
 
 // A dissemination barrier: after each round a member has heard, at first or second hand, from radix
 // times as many members. A small team needs one round.
-void Team::sync() {
+void Team::exchange(const void* payload, std::size_t bytes) {
+    const auto* const from = static_cast<const std::byte*>(payload);
     turn_ ^= 1;
+    SyncBlock::Slot& mine = mine_->slots[turn_];
     const std::uint64_t last_step = step_ + rounds_;
     const auto has_yet_to_arrive = [&](int pe) {
         const std::optional<int> member = pes_.rank_of(pe);
         return member && slot(*member).step.load() < last_step;
     };
+
+    // Back to back, or a member that polls would take the cache line away between the two.
+    const std::uint64_t first_step = step_ + 1;
+    shm::copy(mine.payload.data(), from, bytes);
+    mine.step.store(first_step, std::memory_order_release);
+    shm::copy(my_payload_.data(), from, bytes);
+
     for (int heard = 1; heard < size(); heard *= resources_.radix) {
         const std::uint64_t step = ++step_;
-        slot(rank_).step.store(step, std::memory_order_release);
+        if (step != first_step) mine.step.store(step, std::memory_order_release);
         const int reach = std::min(size(), heard * resources_.radix);
         for (int back = heard; back < reach; back += heard) {
             const auto& theirs = slot(rank_ - back + (rank_ < back ? size() : 0)).step;
@@ -36,12 +46,8 @@ void Team::sync() {
                                    has_yet_to_arrive);
         }
     }
-}
-
-void Team::exchange(const void* payload, std::size_t bytes) {
-    shm::copy(mine_->slots[turn_ ^ 1].payload.data(), static_cast<const std::byte*>(payload),
-              bytes);
-    sync();
+    // Everyone has finished with our other slot, so the next sync need not wait to own it.
+    os::prefetch_for_write(&mine_->slots[turn_ ^ 1]);
 }
 
 std::optional<std::unique_ptr<Team>> Team::split(PeRange ranks) {

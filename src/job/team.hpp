@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -44,12 +45,14 @@ class Team {
     }
 
     // Returns once every member has called it. What each did before is then visible.
-    void sync();
+    void sync() { exchange(nullptr, 0); }
 
     // A sync that carries up to max_payload bytes from each member to all. They can be read until
     // this PE's next sync.
     void exchange(const void* payload, std::size_t bytes);
-    const std::byte* payload_of(int rank) const { return slot(rank).payload.data(); }
+    const std::byte* payload_of(int rank) const {
+        return rank == rank_ ? my_payload_.data() : slot(rank).payload.data();
+    }
 
     template <typename Value>
     void exchange(const Value& value) {
@@ -80,6 +83,8 @@ class Team {
     std::uint64_t rounds_ = 0;
     std::uint64_t step_ = 0;
     std::size_t turn_ = 0;
+    // Reading our own slot would fetch its cache line back from whoever read it last.
+    alignas(16) std::array<std::byte, max_payload> my_payload_{};
 };
 
 }  // namespace farside::job

@@ -13,27 +13,25 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
+}  // namespace
+
 // A nap is a small part of the time already waited, so it adds little to any wait. A PE with a core
 // of its own has less reason to sleep.
-void pause(Clock::duration waited, bool crowded) {
+bool Waiter::poll_for_one_period(const std::function<bool()>& done, Clock::time_point began) const {
     constexpr Clock::duration longest_nap = 4ms;
-    if (waited < (crowded ? 1ms : 20ms)) {
-        std::this_thread::yield();
-    } else {
-        std::this_thread::sleep_for(std::min(waited / (crowded ? 16 : 256), longest_nap));
-    }
-}
-
-bool poll_for_one_period(const std::function<bool()>& done, Clock::time_point began, bool crowded) {
     Clock::time_point now = Clock::now();
     for (const auto end = now + StallDetector::period; now < end; now = Clock::now()) {
-        pause(now - began, crowded);
-        if (done()) return true;
+        const Clock::duration waited = now - began;
+        if (waited < (crowded_ ? 1ms : 20ms)) {
+            std::this_thread::yield();
+            if (spin(done)) return true;
+        } else {
+            std::this_thread::sleep_for(std::min(waited / (crowded_ ? 16 : 256), longest_nap));
+            if (done()) return true;
+        }
     }
     return false;
 }
-
-}  // namespace
 
 void Waiter::let_others_run() const {
     if (crowded_) std::this_thread::yield();
@@ -42,7 +40,7 @@ void Waiter::let_others_run() const {
 void Waiter::wait_patiently(const std::function<bool()>& done,
                             const std::function<bool(int)>& needs) {
     const Clock::time_point began = Clock::now();
-    if (poll_for_one_period(done, began, crowded_)) return;
+    if (poll_for_one_period(done, began)) return;
 
     const StallDetector::Waiting waiting(stalls_);
     for (;;) {
@@ -52,7 +50,7 @@ void Waiter::wait_patiently(const std::function<bool()>& done,
         for (int pe = 0; pe < roster_.pes() && !missing; ++pe) {
             if (roster_.has_left(pe) && needs(pe)) missing = pe;
         }
-        if (poll_for_one_period(done, began, crowded_)) return;
+        if (poll_for_one_period(done, began)) return;
 
         if (ending) throw Error("the job is ending");
         if (missing) {

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 
 #include "job/roster.hpp"
 #include "job/stall_detector.hpp"
-#include "os/threads.hpp"
+#include "os/processor.hpp"
 
 namespace farside::job {
 
@@ -19,14 +20,7 @@ class Waiter {
     // a PE has left, if the job is stuck, or if the job is ending.
     template <typename Done, typename Needs>
     void wait(Done done, Needs needs) {
-        if (done()) return;
-        if (!crowded_) {
-            for (int spin = 0; spin < spins; ++spin) {
-                os::relax();
-                if (done()) return;
-            }
-        }
-        wait_patiently(std::ref(done), std::ref(needs));
+        if (!spin(done)) wait_patiently(std::ref(done), std::ref(needs));
     }
 
     // For a write that any PE or thread could make.
@@ -39,8 +33,16 @@ class Waiter {
     void let_others_run() const;
 
   private:
-    static constexpr int spins = 256;
-
+    template <typename Done>
+    bool spin(Done& done) const {
+        for (int left = crowded_ ? 0 : 256; !done(); --left) {
+            if (left == 0) return false;
+            os::relax();
+        }
+        return true;
+    }
+    bool poll_for_one_period(const std::function<bool()>& done,
+                             std::chrono::steady_clock::time_point began) const;
     void wait_patiently(const std::function<bool()>& done, const std::function<bool(int)>& needs);
 
     const Roster& roster_;

@@ -10,13 +10,4 @@ namespace farside::os {
 // in a join, on a mutex or in an idle pool. False if the kernel does not say.
 bool other_threads_are_parked(std::span<const pid_t> ignored);
 
-// Tells the processor that this is a spin loop.
-inline void relax() {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#elif defined(__aarch64__)
-    asm volatile("isb");  // `yield` does nothing on server cores
-#endif
-}
-
 }  // namespace farside::os

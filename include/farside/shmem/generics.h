@@ -68,18 +68,18 @@
 /* Wait and test */
 #define shmem_wait_until(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _wait_until, __VA_ARGS__)
 #define shmem_test(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _test, __VA_ARGS__)
-#define shmem_wait_until_all(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _wait_until_all, __VA_ARGS__)
-#define shmem_wait_until_all_vector(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _wait_until_all_vector, __VA_ARGS__)
-#define shmem_wait_until_any(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _wait_until_any, __VA_ARGS__)
-#define shmem_wait_until_any_vector(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _wait_until_any_vector, __VA_ARGS__)
-#define shmem_wait_until_some(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _wait_until_some, __VA_ARGS__)
-#define shmem_wait_until_some_vector(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _wait_until_some_vector, __VA_ARGS__)
-#define shmem_test_all(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _test_all, __VA_ARGS__)
-#define shmem_test_all_vector(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _test_all_vector, __VA_ARGS__)
-#define shmem_test_any(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _test_any, __VA_ARGS__)
-#define shmem_test_any_vector(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _test_any_vector, __VA_ARGS__)
-#define shmem_test_some(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _test_some, __VA_ARGS__)
-#define shmem_test_some_vector(...) FARSIDE_BY_1ST(_AMO_DISTINCT, _test_some_vector, __VA_ARGS__)
+#define shmem_wait_until_all(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _wait_until_all, __VA_ARGS__)
+#define shmem_wait_until_all_vector(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _wait_until_all_vector, __VA_ARGS__)
+#define shmem_wait_until_any(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _wait_until_any, __VA_ARGS__)
+#define shmem_wait_until_any_vector(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _wait_until_any_vector, __VA_ARGS__)
+#define shmem_wait_until_some(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _wait_until_some, __VA_ARGS__)
+#define shmem_wait_until_some_vector(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _wait_until_some_vector, __VA_ARGS__)
+#define shmem_test_all(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _test_all, __VA_ARGS__)
+#define shmem_test_all_vector(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _test_all_vector, __VA_ARGS__)
+#define shmem_test_any(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _test_any, __VA_ARGS__)
+#define shmem_test_any_vector(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _test_any_vector, __VA_ARGS__)
+#define shmem_test_some(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _test_some, __VA_ARGS__)
+#define shmem_test_some_vector(...) FARSIDE_BY_1ST(_WAIT_DISTINCT, _test_some_vector, __VA_ARGS__)
 
 /* Collectives */
 #define shmem_broadcast(...) FARSIDE_BY_2ND(_RMA_DISTINCT, _broadcast, __VA_ARGS__)
@@ -98,14 +98,14 @@
 #define shmem_xor_reduce(...) FARSIDE_BY_2ND(_BITWISE_REDUCE_DISTINCT, _xor_reduce, __VA_ARGS__)
 
 /* Deprecated */
-#define shmem_fetch(...) FARSIDE_BY_1ST(_OLD_EXTENDED_AMO, _fetch, __VA_ARGS__)
-#define shmem_set(...) FARSIDE_BY_1ST(_OLD_EXTENDED_AMO, _set, __VA_ARGS__)
-#define shmem_swap(...) FARSIDE_BY_1ST(_OLD_EXTENDED_AMO, _swap, __VA_ARGS__)
-#define shmem_cswap(...) FARSIDE_BY_1ST(_SIGNED, _cswap, __VA_ARGS__)
-#define shmem_finc(...) FARSIDE_BY_1ST(_SIGNED, _finc, __VA_ARGS__)
-#define shmem_inc(...) FARSIDE_BY_1ST(_SIGNED, _inc, __VA_ARGS__)
-#define shmem_fadd(...) FARSIDE_BY_1ST(_SIGNED, _fadd, __VA_ARGS__)
-#define shmem_add(...) FARSIDE_BY_1ST(_SIGNED, _add, __VA_ARGS__)
+#define shmem_fetch(...) shmem_atomic_fetch(__VA_ARGS__)
+#define shmem_set(...) shmem_atomic_set(__VA_ARGS__)
+#define shmem_swap(...) shmem_atomic_swap(__VA_ARGS__)
+#define shmem_cswap(...) shmem_atomic_compare_swap(__VA_ARGS__)
+#define shmem_finc(...) shmem_atomic_fetch_inc(__VA_ARGS__)
+#define shmem_inc(...) shmem_atomic_inc(__VA_ARGS__)
+#define shmem_fadd(...) shmem_atomic_fetch_add(__VA_ARGS__)
+#define shmem_add(...) shmem_atomic_add(__VA_ARGS__)
 
 /* These have a C routine of the same name, with fewer or more arguments. */
 #define shmem_signal_add(...) \

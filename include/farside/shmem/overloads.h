@@ -11,8 +11,10 @@
 extern "C++" {
 
 /* clang-format off */
+#define FARSIDE_OVERLOAD_AS(R, generic, typed, parameters, arguments) \
+    inline R shmem##generic parameters { return shmem##typed arguments; }
 #define FARSIDE_OVERLOAD(R, N, op, parameters, arguments) \
-    inline R shmem##op parameters { return shmem##N##op arguments; }
+    FARSIDE_OVERLOAD_AS(R, op, N##op, parameters, arguments)
 #define FARSIDE_OVERLOAD_CTX(R, N, op, parameters, arguments) \
     FARSIDE_OVERLOAD(R, N, op, parameters, arguments) \
     FARSIDE_OVERLOAD(R, _ctx##N, op, (shmem_ctx_t ctx, FARSIDE_SHMEM_LIST parameters), \
@@ -88,7 +90,7 @@ FARSIDE_SHMEM_UNSIGNED(FARSIDE_OVERLOAD_WAIT, ~)
 FARSIDE_OVERLOAD_WAIT(int, _int, ~)
 FARSIDE_OVERLOAD_WAIT(long long, _longlong, ~)
 FARSIDE_SHMEM_WAIT_DISTINCT(FARSIDE_OVERLOAD_TEST, ~)
-FARSIDE_SHMEM_AMO_DISTINCT(FARSIDE_OVERLOAD_WAIT_SETS, ~)
+FARSIDE_SHMEM_WAIT_DISTINCT(FARSIDE_OVERLOAD_WAIT_SETS, ~)
 
 /* Collectives */
 #define FARSIDE_OVERLOAD_ON_TEAM(T, N, op, parameters, arguments) \
@@ -123,17 +125,17 @@ FARSIDE_OVERLOAD(void, _ctx, _signal_set, (shmem_ctx_t ctx, uint64_t* sig_addr, 
 
 /* Deprecated */
 #define FARSIDE_OVERLOAD_OLD_AMO(T, N, A) \
-    FARSIDE_OVERLOAD(T, N, _cswap, (T* dest, T cond, T value, int pe), (dest, cond, value, pe)) \
-    FARSIDE_OVERLOAD(T, N, _finc, (T* dest, int pe), (dest, pe)) \
-    FARSIDE_OVERLOAD(void, N, _inc, (T* dest, int pe), (dest, pe)) \
-    FARSIDE_OVERLOAD(T, N, _fadd, (T* dest, T value, int pe), (dest, value, pe)) \
-    FARSIDE_OVERLOAD(void, N, _add, (T* dest, T value, int pe), (dest, value, pe))
+    FARSIDE_OVERLOAD_AS(T, _cswap, N##_atomic_compare_swap, (T* dest, T cond, T value, int pe), (dest, cond, value, pe)) \
+    FARSIDE_OVERLOAD_AS(T, _finc, N##_atomic_fetch_inc, (T* dest, int pe), (dest, pe)) \
+    FARSIDE_OVERLOAD_AS(void, _inc, N##_atomic_inc, (T* dest, int pe), (dest, pe)) \
+    FARSIDE_OVERLOAD_AS(T, _fadd, N##_atomic_fetch_add, (T* dest, T value, int pe), (dest, value, pe)) \
+    FARSIDE_OVERLOAD_AS(void, _add, N##_atomic_add, (T* dest, T value, int pe), (dest, value, pe))
 #define FARSIDE_OVERLOAD_OLD_EXTENDED_AMO(T, N, A) \
-    FARSIDE_OVERLOAD(T, N, _fetch, (const T* source, int pe), (source, pe)) \
-    FARSIDE_OVERLOAD(void, N, _set, (T* dest, T value, int pe), (dest, value, pe)) \
-    FARSIDE_OVERLOAD(T, N, _swap, (T* dest, T value, int pe), (dest, value, pe))
-FARSIDE_SHMEM_SIGNED(FARSIDE_OVERLOAD_OLD_AMO, ~)
-FARSIDE_SHMEM_OLD_EXTENDED_AMO(FARSIDE_OVERLOAD_OLD_EXTENDED_AMO, ~)
+    FARSIDE_OVERLOAD_AS(T, _fetch, N##_atomic_fetch, (const T* source, int pe), (source, pe)) \
+    FARSIDE_OVERLOAD_AS(void, _set, N##_atomic_set, (T* dest, T value, int pe), (dest, value, pe)) \
+    FARSIDE_OVERLOAD_AS(T, _swap, N##_atomic_swap, (T* dest, T value, int pe), (dest, value, pe))
+FARSIDE_SHMEM_AMO_DISTINCT(FARSIDE_OVERLOAD_OLD_AMO, ~)
+FARSIDE_SHMEM_EXTENDED_AMO_DISTINCT(FARSIDE_OVERLOAD_OLD_EXTENDED_AMO, ~)
 /* clang-format on */
 
 } /* extern "C++" */

@@ -145,7 +145,7 @@ FARSIDE_SHMEM_BITWISE_AMO(FARSIDE_API_UPDATE, _xor)
     FARSIDE_API_WAIT_SET(T, size_t, N##_test_any, ()) \
     FARSIDE_API_WAIT_SET(T, size_t, N##_test_some, (size_t* indices,))
 FARSIDE_SHMEM_WAIT(FARSIDE_API_WAIT, ~)
-FARSIDE_SHMEM_AMO(FARSIDE_API_WAIT_SETS, ~)
+FARSIDE_SHMEM_WAIT(FARSIDE_API_WAIT_SETS, ~)
 
 /* Locks */
 FARSIDE_API(void, _set_lock, (long* lock))

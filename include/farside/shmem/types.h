@@ -31,7 +31,7 @@ typedef double _Complex farside_shmem_complexd;
     FARSIDE_SHMEM_INT_32_64(X, A) FARSIDE_SHMEM_UINT_32_64(X, A) \
     X(size_t, _size, A) X(ptrdiff_t, _ptrdiff, A)
 
-/* Atomics, and waiting on arrays. */
+/* Atomics. */
 #define FARSIDE_SHMEM_AMO_DISTINCT(X, A) FARSIDE_SHMEM_SIGNED(X, A) FARSIDE_SHMEM_UNSIGNED(X, A)
 #define FARSIDE_SHMEM_AMO(X, A) FARSIDE_SHMEM_AMO_DISTINCT(X, A) FARSIDE_SHMEM_AMO_TYPEDEFS(X, A)
 
@@ -45,7 +45,7 @@ typedef double _Complex farside_shmem_complexd;
 #define FARSIDE_SHMEM_BITWISE_AMO(X, A) \
     FARSIDE_SHMEM_BITWISE_AMO_DISTINCT(X, A) FARSIDE_SHMEM_UINT_32_64(X, A)
 
-/* Waiting on one variable. */
+/* Wait and test. Arrays of shorts are an extension that programs for other libraries rely on. */
 #define FARSIDE_SHMEM_WAIT_DISTINCT(X, A) FARSIDE_SHMEM_SHORTS(X, A) FARSIDE_SHMEM_AMO_DISTINCT(X, A)
 #define FARSIDE_SHMEM_WAIT(X, A) FARSIDE_SHMEM_SHORTS(X, A) FARSIDE_SHMEM_AMO(X, A)
 

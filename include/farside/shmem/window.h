@@ -5,19 +5,22 @@
 
 #include "constants.h"
 
+/* PEs from this number on are reached through the library. Entries cost memory only once they are
+ * set. It is no power of two, so that the arrays fall into different cache sets. */
+#define FARSIDE_SHMEM_WINDOW_PES 130000U
+
+/* A PE's size is 0 if it does not exist, if it is not mapped here, or if the window is closed. So
+ * one comparison checks the PE and the address, and every load it needs can start at once. */
 struct farside_shmem_range {
     uintptr_t start;
-    size_t size;
-    char* const* views; /* by PE: where its copy is mapped here, or null */
+    size_t sizes[FARSIDE_SHMEM_WINDOW_PES];
+    uintptr_t shifts[FARSIDE_SHMEM_WINDOW_PES]; /* from our copy to each PE's */
 };
 
-/* All zero when closed, which sends every call to the library. It fills its cache lines, because
- * the linker may place it among the program's variables. */
-struct __attribute__((__aligned__(128))) farside_shmem_window {
+struct farside_shmem_window {
+    int barriers_suffice; /* a memory barrier is all that fence and quiet need */
     struct farside_shmem_range heap;
     struct farside_shmem_range globals;
-    unsigned pes;
-    int barriers_suffice; /* a memory barrier is all that fence and quiet need */
 };
 
 /* The start of every context but the default. `pes` is 0 once it is destroyed. */
@@ -30,7 +33,8 @@ struct farside_shmem_context {
 #ifdef __cplusplus
 extern "C" {
 #endif
-extern FARSIDE_SHMEM_EXPORT struct farside_shmem_window farside_shmem_window_v1;
+/* A constant pointer: compilers keep it in a register, and linkers leave the table where it is. */
+extern FARSIDE_SHMEM_EXPORT const struct farside_shmem_window* const farside_shmem_window_v1;
 #ifdef __cplusplus
 }
 #endif

@@ -2,35 +2,38 @@
 
 #include <cstring>
 
+#include "base/bytes.hpp"
+
 namespace farside::shm {
 namespace {
 
+// A `block_bytes` of 0 stands for any size.
 template <std::size_t block_bytes>
 void copy_blocks(std::byte* to, const std::byte* from, Strides strides) {
     const auto blocks = static_cast<std::ptrdiff_t>(strides.blocks);
 #pragma GCC unroll 4
     for (std::ptrdiff_t i = 0; i < blocks; ++i) {
-        std::memmove(to + (i * strides.to), from + (i * strides.from),
-                     block_bytes != 0 ? block_bytes : strides.block_bytes);
+        if constexpr (block_bytes == 0) {
+            copy_many(to + (i * strides.to), from + (i * strides.from), strides.block_bytes);
+        } else {
+            std::memmove(to + (i * strides.to), from + (i * strides.from), block_bytes);
+        }
     }
 }
 
 }  // namespace
 
-void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
-    // Given a size at run time, memmove writes a short range twice. The second store could undo
-    // what a peer did on seeing the first.
-    if (bytes == 8) {
-        std::memmove(to, from, 8);
-    } else if (bytes == 4) {
-        std::memmove(to, from, 4);
-    } else if (bytes == 2) {
-        std::memmove(to, from, 2);
-    } else if (bytes == 1) {
-        *to = *from;
-    } else if (bytes != 0) {
-        std::memmove(to, from, bytes);
+// For medium sizes the C library uses `rep movsb`. AMD's Zen 3 runs that 20 times slower when the
+// destination is 1 to 31 bytes further into its page than the source, as when one is from malloc.
+// Shorter pieces take the library's vector loop.
+void copy_many(std::byte* to, const std::byte* from, std::size_t bytes) {
+    constexpr std::size_t piece = 2048;
+    const auto gap = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+    if ((gap - 1) % 4096 < 31 && gap >= bytes && bytes <= MiB) {
+        for (; bytes > piece; bytes -= piece, to += piece, from += piece)
+            std::memmove(to, from, piece);
     }
+    std::memmove(to, from, bytes);
 }
 
 void copy_strided(std::byte* to, const std::byte* from, const Strides& strides) {

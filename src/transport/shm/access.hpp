@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 
 #include "transport/operations.hpp"
 
@@ -11,8 +12,24 @@
 // The orderings are for Arm. On x86 all but flush() cost nothing.
 namespace farside::shm {
 
+void copy_many(std::byte* to, const std::byte* from, std::size_t bytes);
+
 // A copy of 1, 2, 4 or 8 bytes is one load and one store, because programs wait on such flags.
-void copy(std::byte* to, const std::byte* from, std::size_t bytes);
+inline void copy(std::byte* to, const std::byte* from, std::size_t bytes) {
+    // Given a size at run time, memmove writes a short range twice. The second store could undo
+    // what a peer did on seeing the first.
+    if (bytes == 8) {
+        std::memmove(to, from, 8);
+    } else if (bytes == 4) {
+        std::memmove(to, from, 4);
+    } else if (bytes == 2) {
+        std::memmove(to, from, 2);
+    } else if (bytes == 1) {
+        *to = *from;
+    } else if (bytes != 0) {
+        copy_many(to, from, bytes);
+    }
+}
 
 void copy_strided(std::byte* to, const std::byte* from, const Strides& strides);
 
