@@ -1,0 +1,117 @@
+#include <nlohmann/json.hpp>
+
+#include "shell.hpp"
+
+namespace {
+
+using testing::HasSubstr;
+using testing::UnorderedElementsAre;
+
+const std::string build_scenarios =
+    R"(oshcc -O2 -D_GNU_SOURCE -pthread "$SOURCE/tests/jobs/scenarios.c" )";
+const Outcome silent_success{0, "", ""};
+
+TEST(Toolchain, HeadersAreCleanInEveryDialect) {
+    EXPECT_EQ(shell(R"(set -e
+        for name in p g put get test set size long_p uint N T fetch_add; do echo "#define $name ("; done >macros.h
+        printf '#include <mpp/shmem.h>\n#include <shmemx.h>\n#include <pshmem.h>\n' >all.c
+        printf '#include "macros.h"\nlong f(long* x) { return shmem_g(x, 0); }\n' | cat all.c - >generic.c
+        printf 'extern "C" {\n#include <shmem.h>\n}\n' | cat - generic.c >wrapped.cpp
+        strict='-O2 -Wall -Wextra -pedantic -Wshadow -Wconversion -Wcast-qual -Wundef -Werror -c'
+        for standard in c99 gnu99 c11; do oshcc -std=$standard $strict -Wstrict-prototypes all.c; done
+        oshcc -std=c11 $strict generic.c
+        oshcc -std=gnu89 -O2 -Wall -Werror -c all.c
+        for standard in c++11 c++20; do oshc++ -std=$standard $strict -Wold-style-cast wrapped.cpp; done)"),
+              silent_success);
+}
+
+TEST(Toolchain, EveryDeclaredRoutineIsExportedAndNothingElse) {
+    EXPECT_EQ(shell(R"(set -eo pipefail
+        echo '#include <pshmem.h>' | oshcc -std=c99 -E -P -xc - | grep -oP '\bp?shmem_\w+(?= *\()' >declared
+        printf '%s\n' start_pes _my_pe _num_pes shmalloc shmemalign shrealloc shfree farside_shmem_window_v1 >>declared
+        nm -D --defined-only -j "$BUILD/lib/libfarside-shmem.so" | sort | diff - <(sort declared))"),
+              silent_success);
+}
+
+TEST(Toolchain, GlobalsAreSharedHoweverTheProgramIsLinked) {
+    for (const char* flags : {"-no-pie -fno-pie", "-Wl,-z,norelro", "-Wl,-z,now"}) {
+        const Outcome outcome =
+            shell(build_scenarios + flags + " && SHMEM_DEBUG=1 oshrun -n 2 a.out hello");
+        EXPECT_EQ(outcome.out, "2 of 2\n") << flags << outcome;
+        EXPECT_THAT(outcome.err, HasSubstr("inline paths on")) << flags;
+    }
+}
+
+TEST(Toolchain, AProfilerSeesInlinedCalls) {
+    const std::string profiler = R"("$SOURCE/tests/jobs/profiler.c")";
+    const std::string library = "oshcc -O2 -shared -fPIC -o libprofiler.so " + profiler + " && ";
+    std::vector<std::string> builds{
+        build_scenarios + profiler,
+        library + build_scenarios + "-no-pie -fno-pie ./libprofiler.so"};
+    // A sanitizer's run time insists on being loaded first.
+    if (!sanitized)
+        builds.push_back(library + build_scenarios + "&& export LD_PRELOAD=$PWD/libprofiler.so");
+    for (const std::string& build : builds) {
+        const Outcome outcome = shell(build + " && oshrun -n 2 ./a.out hello finalize");
+        EXPECT_THAT(lines_of(outcome.out), UnorderedElementsAre("2 of 2", "1 call", "1 call"))
+            << build << outcome;
+    }
+}
+
+TEST(Toolchain, TheLibraryCanBeLoadedByDlopen) {
+    if (sanitized) GTEST_SKIP() << "a sanitized library needs a sanitized host";
+    EXPECT_EQ(shell(R"(cat >module.c <<'END'
+#include <shmem.h>
+int run(void) {
+    shmem_init();
+    long* word = shmem_calloc(1, sizeof *word);
+    shmem_long_atomic_inc(word, 0);
+    shmem_barrier_all();
+    long count = shmem_long_g(word, 0);
+    shmem_finalize();
+    return count != 3;
+}
+END
+        cat >host.c <<'END'
+#include <dlfcn.h>
+int main(void) { return ((int (*)(void))dlsym(dlopen("./module.so", RTLD_NOW), "run"))(); }
+END
+        oshcc -O2 -shared -fPIC module.c -o module.so && cc host.c -ldl && oshrun -n 3 ./a.out)"),
+              silent_success);
+}
+
+TEST(Toolchain, TheBuildFolderCanBeMovedAnywhere) {
+    EXPECT_EQ(shell(R"(set -e
+        place='odd, $name'
+        mkdir -p "$place/lib"
+        cp -a "$BUILD"/{bin,include} "$place"
+        cp -a "$BUILD"/lib/libfarside-shmem.so* "$place/lib"
+        cp "$SOURCE/examples/heat.c" 'my *.c'
+        "$place/bin/oshcc" -c 'my *.c' -o 'my heat.o'
+        "$place/bin/oshcc" 'my heat.o'
+        ldd a.out | grep -F "$place" >/dev/null
+        "$place/bin/oshrun" -n 2 ./a.out >/dev/null)"),
+              silent_success);
+}
+
+TEST(Toolchain, WrappersShowAndChangeTheirCommand) {
+    EXPECT_THAT(shell("FARSIDE_CC='ccache clang' oshcc --showme x.c").out,
+                testing::MatchesRegex("ccache clang -I.* x.c .*-lfarside-shmem.*"));
+    EXPECT_THAT(shell("oshc++ --showme -c x.cpp").out, testing::EndsWith(" -c x.cpp\n"));
+    EXPECT_EQ(shell("oshcc -v 2>/dev/null"), silent_success);
+}
+
+TEST(Toolchain, BenchReportsEveryTable) {
+    const Outcome outcome = shell("farside bench --json");
+    ASSERT_EQ(outcome.status, 0) << outcome;
+    const auto report = nlohmann::json::parse(outcome.out);
+    EXPECT_EQ(report.at("pes"), 2);
+    for (const char* table : {"latency", "rate", "bandwidth"}) {
+        ASSERT_FALSE(report.at(table).empty());
+        for (const auto& figure : report.at(table)) EXPECT_GT(figure.at("value"), 0) << figure;
+    }
+    EXPECT_THAT(shell("farside bench -n 3").out,
+                testing::ContainsRegex("on 3 PEs.*barrier +[0-9]"));
+}
+
+}  // namespace

@@ -1,0 +1,36 @@
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <vector>
+
+#include "base/error.hpp"
+#include "transport/shm/access.hpp"
+
+namespace farside {
+namespace {
+
+TEST(Copy, AgreesWithMemmoveAtEveryDistance) {
+    std::vector<std::byte> original(40000);
+    for (std::size_t i = 0; i < original.size(); ++i) original[i] = static_cast<std::byte>(i % 251);
+    constexpr std::ptrdiff_t from = 13000;
+    for (const std::size_t bytes : {0U, 1U, 2U, 3U, 4U, 8U, 2048U, 2049U, 4096U, 10000U}) {
+        for (const std::ptrdiff_t gap :
+             {-12280, -4088, -1, 0, 1, 31, 4097, 12288, 12289, 12319, 12320}) {
+            std::vector<std::byte> expected = original;
+            std::vector<std::byte> actual = original;
+            std::memmove(expected.data() + from + gap, expected.data() + from, bytes);
+            shm::copy(actual.data() + from + gap, actual.data() + from, bytes);
+            EXPECT_TRUE(actual == expected) << bytes << " bytes, moved by " << gap;
+        }
+    }
+}
+
+TEST(Strides, RefuseToOverflow) {
+    EXPECT_THROW(Strides::of_elements(2, 1, PTRDIFF_MAX, 1, 8), Error);
+    EXPECT_THROW(Strides::of_elements(SIZE_MAX, 1, 1, 1, 8), Error);
+    EXPECT_THROW(Strides::of_elements(1, SIZE_MAX, 1, 1, 8), Error);
+    EXPECT_EQ(Strides::of_elements(3, 2, -4, 5, 8).to, -32);
+}
+
+}  // namespace
+}  // namespace farside

@@ -1,0 +1,41 @@
+#include "job/pe_range.hpp"
+
+#include <gtest/gtest.h>
+
+#include <climits>
+#include <set>
+
+namespace farside::job {
+namespace {
+
+constexpr int pes = 7;
+
+void check_against_enumeration(PeRange range) {
+    std::set<int> members;
+    for (int rank = 0; rank < range.size; ++rank) members.insert(range.at(rank));
+    const bool valid = range.size > 0 && std::ssize(members) == range.size &&
+                       *members.begin() >= 0 && *members.rbegin() < pes;
+    ASSERT_EQ(range.fits_in(pes), valid);
+    for (int pe = 0; valid && pe < pes; ++pe) {
+        const std::optional<int> rank = range.rank_of(pe);
+        EXPECT_EQ(rank ? range.at(*rank) : -1, members.contains(pe) ? pe : -1);
+    }
+}
+
+TEST(PeRange, AgreesWithEnumerationForEverySmallTriplet) {
+    for (int first = -1; first <= pes; ++first) {
+        for (int stride = -pes; stride <= pes; ++stride) {
+            for (int size = -1; size <= pes + 1; ++size)
+                check_against_enumeration({first, stride, size});
+        }
+    }
+}
+
+TEST(PeRange, SurvivesExtremeStrides) {
+    EXPECT_FALSE((PeRange{0, INT_MIN, 3}.fits_in(pes)));
+    EXPECT_EQ((PeRange{6, -2, 4}.select({1, INT_MAX, 1})), (PeRange{4, 1, 1}));
+    EXPECT_EQ((PeRange{6, -2, 4}.select({3, -2, 2})), (PeRange{0, 4, 2}));
+}
+
+}  // namespace
+}  // namespace farside::job
