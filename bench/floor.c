@@ -16,45 +16,48 @@ static int me;
 static double now(void) {
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1e9 + t.tv_nsec;
+    return ((double)t.tv_sec * 1e9) + (double)t.tv_nsec;
 }
 
 static void need(int holds, const char* what) {
     if (!holds) perror(what), exit(1);
 }
 
-#define ROW(name, rounds, operations, body)                                             \
-    do {                                                                                \
-        double start = now();                                                           \
-        for (long r = 1; r <= (rounds); r++) {                                          \
-            body;                                                                       \
-            atomic_signal_fence(memory_order_seq_cst);                                  \
-        }                                                                               \
-        if (me == 0) printf(name " %.3f\n", (now() - start) / (rounds) / (operations)); \
+#define ROW(name, rounds, operations, body)                                                     \
+    do {                                                                                        \
+        double start = now();                                                                   \
+        for (long r = 1; r <= (rounds); r++) {                                                  \
+            body;                                                                               \
+            atomic_signal_fence(memory_order_seq_cst);                                          \
+        }                                                                                       \
+        if (me == 0) printf(name " %.3f\n", (now() - start) / (rounds) / (double)(operations)); \
     } while (0)
 
 static void split(void) {
-    cpu_set_t allowed, mine;
+    cpu_set_t allowed;
+    cpu_set_t mine;
     need(!sched_getaffinity(0, sizeof allowed, &allowed), "sched_getaffinity");
     me = fork() == 0;
     CPU_ZERO(&mine);
-    for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &allowed) && seen++ == me) CPU_SET(cpu, &mine);
+    for (size_t cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, &allowed) && seen++ == (size_t)me) CPU_SET(cpu, &mine);
     need(!sched_setaffinity(0, sizeof mine, &mine), "two cores");
 }
 
 static void memory(void) {
-    char* map = mmap(NULL, 3 * BULK, PROT_READ | PROT_WRITE,
+    char* map = mmap(NULL, 3L * BULK, PROT_READ | PROT_WRITE,
                      MAP_SHARED | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     need(map != MAP_FAILED, "mmap");
-    _Atomic long *flag = (_Atomic long*)map, *table = (_Atomic long*)(map + 4096);
-    char *from = map + BULK, *to = map + 2 * BULK;
+    _Atomic long* flag = (_Atomic long*)map;
+    _Atomic long* table = (_Atomic long*)(map + 4096);
+    char* from = map + BULK;
+    char* to = from + BULK;
     static long picks[BATCH];
     for (int i = 0; i < BATCH; i++) picks[i] = random() % TABLE;
     split();
     ROW("pingpong", 500000, 2, {
         if (me == 0) atomic_store_explicit(&flag[16], r, memory_order_release);
-        while (atomic_load_explicit(&flag[16 * me], memory_order_acquire) != r) {
+        while (atomic_load_explicit(&flag[16L * me], memory_order_acquire) != r) {
         }
         if (me == 1) atomic_store_explicit(&flag[0], r, memory_order_release);
     });

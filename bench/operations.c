@@ -23,17 +23,17 @@ static long wrong;
 static double now(void) {
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1e9 + t.tv_nsec;
+    return ((double)t.tv_sec * 1e9) + (double)t.tv_nsec;
 }
 
-static long stamp(int pe, long i) { return pe * 1000003L + i + 1; }
+static long stamp(int pe, long i) { return (pe * 1000003L) + i + 1; }
 static void expect(int holds) { wrong += !holds; }
 
 /* Resets every buffer, so that each sample starts from known contents. */
 static void reset(void) {
     *flag = 0;
     for (long i = 0; i < TABLE; i++) table[i] = global_table[i] = stamp(me, i);
-    for (size_t i = 0; i < BULK / sizeof(double); i++) bulk_in[i] = me + i % 97, bulk_out[i] = -1;
+    for (int i = 0; i < BULK / 8; i++) bulk_in[i] = me + (i % 97), bulk_out[i] = -1;
     shmem_barrier_all();
 }
 
@@ -106,7 +106,7 @@ static void strided(long n) {
 static void strided_check(long n) {
     (void)n;
     for (int i = 0; i < 1024 && me == 1; i++)
-        expect(bulk_out[16 * i] == i % 97 && bulk_out[16 * i + 1] == -1);
+        expect(bulk_out[16L * i] == i % 97 && bulk_out[(16L * i) + 1] == -1);
 }
 
 static void put_bytes(size_t bytes, long n) {
@@ -114,7 +114,8 @@ static void put_bytes(size_t bytes, long n) {
         shmem_putmem_nbi(bulk_out, bulk_in, bytes, 1), shmem_quiet();
 }
 static void arrived(size_t bytes) {
-    for (size_t i = 0; i < bytes / sizeof(double) && me == 1; i++) expect(bulk_out[i] == i % 97);
+    for (size_t i = 0; i < bytes / sizeof(double) && me == 1; i++)
+        expect(bulk_out[i] == (double)(i % 97));
 }
 static void put_4k(long n) { put_bytes(4096, n); }
 static void put_4k_check(long n) { (void)n, arrived(4096); }
@@ -127,11 +128,12 @@ static void barrier(long n) {
 
 static void sum(int count, long n) {
     for (long r = 0; r < n; r++)
-        shmem_double_sum_to_all(bulk_out, bulk_in, count, 0, 0, npes, work + r % 2 * (BULK / 8),
+        shmem_double_sum_to_all(bulk_out, bulk_in, count, 0, 0, npes, work + (r % 2 * (BULK / 8)),
                                 psync[r % 2]);
 }
 static void summed(int count) {
-    for (int i = 0; i < count; i++) expect(bulk_out[i] == npes * (npes - 1) / 2 + npes * (i % 97));
+    const int sum_of_pes = npes * (npes - 1) / 2;
+    for (int i = 0; i < count; i++) expect(bulk_out[i] == sum_of_pes + (npes * (i % 97)));
 }
 static void sum_1(long n) { sum(1, n); }
 static void sum_1_check(long n) { (void)n, summed(1); }
@@ -182,7 +184,7 @@ static double median_ns(const struct row* row) {
     double took[SAMPLES];
     for (int s = 0; s < SAMPLES; s++) took[s] = sample(row, n);
     qsort(took, SAMPLES, sizeof *took, ascending);
-    return took[SAMPLES / 2] / n / row->operations;
+    return took[SAMPLES / 2] / (double)n / row->operations;
 }
 
 static void report(const char* name, double ns) {
@@ -212,10 +214,11 @@ int main(int argc, char** argv) {
     flag = shmem_align(128, 128), agreed = shmem_align(128, 128), result = shmem_calloc(1, 128);
     table = shmem_align(4096, TABLE * sizeof *table);
     bulk_in = shmem_align(4096, BULK), bulk_out = shmem_align(4096, BULK),
-    work = shmem_align(4096, 2 * BULK);
+    work = shmem_align(4096, 2L * BULK);
     uint64_t state = 88172645463325252ULL;
     for (int i = 0; i < BATCH; i++)
-        state ^= state << 13, state ^= state >> 7, state ^= state << 17, picks[i] = state % TABLE;
+        state ^= state << 13, state ^= state >> 7, state ^= state << 17,
+            picks[i] = (long)(state % TABLE);
 
     for (size_t r = 0; r < sizeof rows / sizeof *rows; r++)
         if (wanted(rows[r].name, argc, argv)) report(rows[r].name, median_ns(&rows[r]));

@@ -22,7 +22,7 @@ struct Arguments {
 // between a few, so each thread remembers its last ones.
 struct RecentSets {
     std::array<std::pair<Arguments, job::Team*>, 4> entries;
-    std::size_t oldest;
+    std::size_t oldest = 0;
 };
 constinit thread_local RecentSets recent{};
 

@@ -18,8 +18,6 @@ using job::Verdict;
 constexpr Verdict failure{Verdict::Kind::failure, EXIT_FAILURE};
 constexpr unsigned seconds_to_leave = 10;
 
-std::atomic<pid_t> exiting_thread = 0;
-
 [[noreturn]] void flush_and_exit(int status) {
     // A thread that is blocked reading a stream holds its lock.
     std::signal(SIGALRM, SIG_DFL);
@@ -88,8 +86,6 @@ void global_exit(int status) {
     }
     announce_and_leave(*place);
 }
-
-bool is_exiting() { return exiting_thread != 0; }
 
 void flush_streams_when_stopped() {
     struct sigaction action{};

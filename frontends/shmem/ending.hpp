@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <atomic>
 #include <exception>
 
 // Ending the whole job early.
@@ -10,8 +13,9 @@ namespace farside::shmem {
 
 [[noreturn]] void global_exit(int status);
 
-// Whether this process is in the exit handlers that one of the above started.
-bool is_exiting();
+// The thread that one of the above has sent through the exit handlers, or 0.
+inline std::atomic<pid_t> exiting_thread = 0;
+inline bool is_exiting() { return exiting_thread.load(std::memory_order_relaxed) != 0; }
 
 // A PE that computes learns of the end only by the launcher's SIGTERM. Unless the program handles
 // that signal, this makes it flush its streams first.

@@ -6,9 +6,15 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "job/job.hpp"
+#include "shmem/ending.hpp"
 #include "shmem/handles.hpp"
 
 namespace farside::shmem {
+
+// After shmem_global_exit, destructors still free blocks and teams. Nobody would come to meet them.
+inline void sync_unless_exiting(job::Team& team) {
+    if (!is_exiting()) team.sync();
+}
 
 // Everything between the first shmem_init and the last shmem_finalize.
 struct Library {
@@ -22,7 +28,7 @@ struct Library {
     rma::Stream& default_stream() { return handles.context(SHMEM_CTX_DEFAULT).stream; }
     void barrier(job::Team& team) {
         default_stream().flush();
-        team.sync();
+        sync_unless_exiting(team);
     }
     void barrier_all() { barrier(job.world()); }
 };

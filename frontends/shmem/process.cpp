@@ -1,10 +1,12 @@
 #include "shmem/process.hpp"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio_ext.h>
 
 #include <atomic>
 #include <cstdio>
+#include <memory>
 #include <mutex>
 
 #include "shmem/active_sets.hpp"
@@ -39,16 +41,28 @@ void after_fork_in_child() {
     }
 }
 
-// Runs before main. Our fork handlers are then the innermost, so the program's own see settled
-// globals, and no thread of the program's can write to its globals while they move.
+const std::optional<job::Invitation>& invitation() {
+    static const auto* const instance = new std::optional(job::Invitation::claim());
+    return *instance;
+}
+
+// A library that dlopen loads is not yet among the program's own while its constructors run.
+bool loaded_with_the_program() {
+    const std::unique_ptr<void, int (*)(void*)> program(::dlopen(nullptr, RTLD_LAZY), ::dlclose);
+    return ::dlsym(program.get(), "farside_shmem_window_v1") != nullptr;
+}
+
+// Usually runs before main. Our fork handlers are then the innermost, so the program's own see
+// settled globals, and no thread of the program's can write to its globals while they move.
 [[gnu::constructor]] void prepare_process() {
     try {
         job::Globals& program_globals = globals();
         ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
-        if (!job::Bootstrap::launched()) return;
+        const std::optional<job::Invitation>& invited = invitation();
+        if (!invited) return;
         // Output goes to a pipe, which would hold it back, and lose it in a crash.
         if (::__fbufsize(stdout) == 0) std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
-        program_globals.share();
+        if (invited->pes() > 1 && loaded_with_the_program()) program_globals.share();
     } catch (const std::exception&) {  // NOLINT(*-empty-catch): shmem_init tries again, and reports
     }
 }
@@ -57,7 +71,7 @@ void after_fork_in_child() {
 
 const job::Bootstrap& bootstrap() {
     if (forked_child) refuse_uninitialised();
-    static const auto* const instance = joined = new job::Bootstrap;
+    static const auto* const instance = joined = new job::Bootstrap(invitation());
     return *instance;
 }
 

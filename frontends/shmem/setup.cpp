@@ -114,10 +114,12 @@ void finalize() {
     const std::unique_ptr<Library> finished(current_library.exchange(nullptr));
 }
 
-// The memory stays, for the exit handlers that are still to run.
-void finalize_at_exit(int status, void* /*argument*/) {
+bool finalize_implicitly = false;
+
+// A destructor, so that it comes after the program's exit handlers, which may still communicate.
+[[gnu::destructor]] void finalize_at_exit() {
     Library* const current = current_library;
-    if (status != 0 || current == nullptr || is_exiting()) return;
+    if (!finalize_implicitly || current == nullptr || is_exiting()) return;
     try {
         leave_job(*current);
     } catch (const std::exception& error) {
@@ -128,7 +130,7 @@ void finalize_at_exit(int status, void* /*argument*/) {
 void start_pes() {
     if (current_library != nullptr) return;
     init();
-    ::on_exit(finalize_at_exit, nullptr);
+    ::on_exit([](int status, void* /*argument*/) { finalize_implicitly = status == 0; }, nullptr);
 }
 
 int known(const std::atomic<int>& number) {

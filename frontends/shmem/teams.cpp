@@ -50,9 +50,9 @@ int split_strided(shmem_team_t parent_team, job::PeRange ranks, const shmem_team
     if ((mask & SHMEM_TEAM_NUM_CONTEXTS) != 0)
         wanted.num_contexts = required(config, "config").num_contexts;
 
-    std::optional<std::unique_ptr<job::Team>> members = parent->split(ranks);
-    if (!members) return failed;
-    if (*members) *new_team = library().handles.add_team(std::move(*members), wanted);
+    job::Team::Split split = parent->split(ranks);
+    if (!split.succeeded) return failed;
+    if (split.team) *new_team = library().handles.add_team(std::move(split.team), wanted);
     return 0;
 }
 
@@ -63,7 +63,8 @@ void destroy(shmem_team_t team) {
         throw Error("{} is predefined; destroy only teams that a split made",
                     team == SHMEM_TEAM_WORLD ? "SHMEM_TEAM_WORLD" : "SHMEM_TEAM_SHARED");
     }
-    members->sync();  // slower members may still be reading our part of the last collective
+    // Slower members may still be reading our part of the last collective.
+    sync_unless_exiting(*members);
     library().handles.destroy(*team);
 }
 

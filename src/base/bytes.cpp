@@ -23,9 +23,9 @@ std::string format_bytes(std::size_t bytes) {
 }
 
 std::optional<std::size_t> parse_bytes(std::string_view text) {
-    const char* const end = text.data() + text.size();
+    const char* const end = text.end();
     double amount = 0;
-    const auto [rest, error] = std::from_chars(text.data(), end, amount);
+    const auto [rest, error] = std::from_chars(text.begin(), end, amount);
     if (error != std::errc{} || std::signbit(amount)) return std::nullopt;
     if (rest != end) {
         const auto suffix = static_cast<char>(std::tolower(static_cast<unsigned char>(*rest)));

@@ -14,10 +14,11 @@ namespace farside::job {
 struct Card {
     MemoryPlan memory;
     std::uint64_t program;  // the executable's fingerprint
+    bool globals_shared;
     bool crowded;
 };
 
-// Only its PE writes a record, except for `exited`.
+// Its PE writes a record, except for the launcher's two fields.
 struct alignas(128) PeRecord {
     // Counts the PE's arrivals at start-up meetings. It goes on rising if the PE initialises again.
     std::atomic<std::uint64_t> meetings;
@@ -25,8 +26,13 @@ struct alignas(128) PeRecord {
     std::atomic<std::uint64_t> farewell;
     std::atomic<std::uint64_t> stall;  // see StallDetector
     std::atomic<bool> running_exit_handlers;
-    std::atomic<bool> exited;  // set by the launcher
     Card card;
+
+    // The process that the launcher started has ended.
+    std::atomic<bool> exited;
+    // The value of `meetings` when a process that had joined was last seen to end. Under a wrapper,
+    // that is another process.
+    std::atomic<std::uint64_t> vanished;
 
     bool initialised() const { return meetings.load() != 0; }
     bool finalized() const { return initialised() && farewell.load() == meetings.load(); }
@@ -34,11 +40,8 @@ struct alignas(128) PeRecord {
 
 // Why the whole job stops early.
 struct alignas(4) Verdict {
-    enum class Kind : std::uint16_t {
-        none,
-        failure,
-        requested
-    };  // NOLINT(*-enum-size): no padding
+    // NOLINTNEXTLINE(*-enum-size): compare-exchange would compare padding
+    enum class Kind : std::uint16_t { none, failure, requested };
     Kind kind;
     std::uint16_t status;
 };

@@ -1,47 +1,18 @@
 #include "job/bootstrap.hpp"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <sstream>
 
 #include "base/error.hpp"
 #include "os/message_socket.hpp"
 
 namespace farside::job {
-namespace {
 
-os::Fd take_inherited_socket() {
-    char* const description = std::getenv(launch::socket_variable);
-    if (description == nullptr || *description == '\0') return {};
-    int fd = -1;
-    char colon = 0;
-    ino_t inode = 0;
-    std::istringstream(description) >> fd >> colon >> inode;
-    const std::optional<os::FileId> id = os::file_id(fd);
-    if (!id || id->inode != inode) {
-        throw Error(
-            "{0}={1:?} names no open connection to oshrun; let wrappers pass descriptors on (in "
-            "Python, close_fds=False), or unset {0} to run alone",
-            launch::socket_variable, std::string_view(description));
-    }
-    // Programs that this PE starts are not PEs. Unlike unsetenv, this is safe among threads.
-    *description = '\0';
-    ::fcntl(fd, F_SETFD, FD_CLOEXEC);
-    return os::Fd(fd);
-}
-
-}  // namespace
-
-bool Bootstrap::launched() {
-    const char* const description = std::getenv(launch::socket_variable);
-    return description != nullptr && *description != '\0';
-}
-
-Bootstrap::Bootstrap() : socket_(take_inherited_socket()), socket_id_(os::file_id(socket_.get())) {
+Bootstrap::Bootstrap(const std::optional<Invitation>& invitation)
+    : socket_(invitation ? invitation->accept() : os::Fd()),
+      socket_id_(os::file_id(socket_.get())) {
     if (!socket_) {
         board_ = std::make_unique<Board>(Board::create(1, false).fd(), 1);
         return;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "job/board.hpp"
+#include "job/invitation.hpp"
 #include "job/launch_protocol.hpp"
 #include "os/fd.hpp"
 
@@ -17,9 +18,7 @@ namespace farside::job {
 class Bootstrap {
   public:
     // Joins the job of the oshrun that started us. Without one, this is a job of one PE.
-    Bootstrap();
-
-    static bool launched();
+    explicit Bootstrap(const std::optional<Invitation>& invitation);
 
     int pe() const { return pe_; }
     int pes() const { return board().pes(); }

@@ -46,7 +46,6 @@ Globals::Globals() : image_(os::ProgramImage::of_this_process()), offsets_{0} {
 }
 
 void Globals::share() {
-    if (file_) return;
     auto file = std::make_unique<os::MemoryFile>("farside-globals", file_bytes());
     const bool as_loaded = std::exchange(as_loaded_, false);
     for (std::size_t index = 0; index < image_.variables.size(); ++index) {

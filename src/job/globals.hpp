@@ -17,10 +17,10 @@ class Globals {
 
     const os::ProgramImage& image() const { return image_; }
 
-    // Another thread's write could be lost while they move, so call this before main if possible.
-    // Later calls do nothing.
+    // Call it once, when no other thread can write to them: that write could be lost.
     void share();
-    int fd() const { return file_ ? file_->fd() : -1; }
+    bool shared() const { return file_ != nullptr; }
+    int fd() const { return file_->fd(); }
     std::size_t file_bytes() const { return offsets_.back(); }
     // Where the pages of image().variables[index] start in the file.
     std::size_t file_offset(std::size_t index) const { return offsets_[index]; }

@@ -1,7 +1,11 @@
 #include "job/job.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+
+#include "os/threads.hpp"
 
 namespace farside::job {
 namespace {
@@ -37,9 +41,11 @@ SymmetricMemory Job::share_memory(const Bootstrap& bootstrap, Globals& globals,
                                   const Settings& settings) {
     MemoryPlan plan = MemoryPlan::for_this_process(pes(), settings.heap_size);
     os::MemoryFile heap_file("farside-heap", plan.total_bytes());
-    if (pes() > 1) globals.share();
-    roster_.mine().card = {plan, globals.image().fingerprint, crowded_};
-    bootstrap.publish(std::array{heap_file.fd(), globals.fd()});
+    // Unless that was done before main, a running thread could lose a write while the globals move.
+    if (pes() > 1 && !globals.shared() && os::other_threads_are_parked(std::array{::gettid()}))
+        globals.share();
+    roster_.mine().card = {plan, globals.image().fingerprint, globals.shared(), crowded_};
+    bootstrap.publish(std::array{heap_file.fd(), globals.shared() ? globals.fd() : heap_file.fd()});
     meet();
 
     // In the same order on every PE, so that all name the same limit.
@@ -49,15 +55,20 @@ SymmetricMemory Job::share_memory(const Bootstrap& bootstrap, Globals& globals,
     }
     SymmetricMemory memory(pe(), pes(), plan, std::move(heap_file), globals);
     bootstrap.fetch([&](int peer, std::span<const os::Fd> files) {
-        memory.attach(peer, files[0].get(), runs_same_program(peer) ? files[1].get() : -1);
+        const bool symmetric =
+            runs_same_program(peer) && roster_.board().record(peer).card.globals_shared;
+        memory.attach(peer, files[0].get(), symmetric ? files[1].get() : -1);
     });
     return memory;
 }
 
+void Job::wait_for_all(const std::function<bool(int)>& absent) {
+    for (int peer = 0; peer < pes(); ++peer) waiter_.wait([&] { return !absent(peer); }, absent);
+}
+
 void Job::meet() {
     const std::uint64_t meeting = ++roster_.mine().meetings;
-    const auto absent = [&](int peer) { return roster_.board().record(peer).meetings < meeting; };
-    for (int peer = 0; peer < pes(); ++peer) waiter_.wait([&] { return !absent(peer); }, absent);
+    wait_for_all([&](int peer) { return roster_.board().record(peer).meetings < meeting; });
 }
 
 // Every PE makes these first, so their blocks have the same index everywhere.
@@ -74,8 +85,7 @@ Team Job::team_of_all() {
 // Not the world's sync: a PE that finalizes too early must not be taken for one at a barrier.
 void Job::finish() {
     roster_.say_farewell();
-    const auto absent = [&](int peer) { return !roster_.said_farewell(peer); };
-    for (int peer = 0; peer < pes(); ++peer) waiter_.wait([&] { return !absent(peer); }, absent);
+    wait_for_all([&](int peer) { return !roster_.said_farewell(peer); });
 }
 
 bool Job::runs_same_program(int pe) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "base/settings.hpp"
 #include "job/bootstrap.hpp"
 #include "job/globals.hpp"
@@ -40,6 +42,7 @@ class Job {
   private:
     SymmetricMemory share_memory(const Bootstrap& bootstrap, Globals& globals,
                                  const Settings& settings);
+    void wait_for_all(const std::function<bool(int pe)>& absent);
     void meet();
     Team team_of_all();
 

@@ -4,11 +4,9 @@
 #include <cstdint>
 #include <span>
 
-// What a PE and oshrun say to each other. Each PE inherits a socket, named in FARSIDE_JOB as
-// "DESCRIPTOR:INODE", and gets one reply to each request but `job_is_ending`.
+// What a PE and oshrun say to each other, on the socket of its invitation. Each request but
+// `job_is_ending` gets one reply.
 namespace farside::job::launch {
-
-inline constexpr const char* socket_variable = "FARSIDE_JOB";
 
 // Covers the layout of the board too. These two messages keep their size in every version.
 inline constexpr std::uint32_t version = 1;

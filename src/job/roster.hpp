@@ -25,18 +25,24 @@ class Roster {
     // A PE that has left writes to symmetric memory no more.
     bool has_left(int pe) const {
         const PeRecord& record = board_.record(pe);
-        // A wrapper script may have gone on to its next program.
-        return said_farewell(pe) || record.exited.load() || record.meetings.load() > run_;
+        // The last two are for wrappers, which may outlive the program or go on to another.
+        return said_farewell(pe) || record.exited.load() || in_this_run(record.vanished.load()) ||
+               record.meetings.load() > run_;
     }
 
     // Completes "PE 3 ...".
     const char* how_it_left(int pe) const {
         if (said_farewell(pe)) return "has already finalized";
-        const bool came = board_.record(pe).meetings.load() + meetings_per_start > run_;
-        return came ? "has exited without finalizing" : "has exited without initialising";
+        const PeRecord& record = board_.record(pe);
+        if (!in_this_run(record.meetings.load())) return "has exited without initialising";
+        return record.exited.load()
+                   ? "has exited without finalizing"
+                   : "has ended without finalizing, under a wrapper that still runs";
     }
 
   private:
+    bool in_this_run(std::uint64_t meetings) const { return meetings + meetings_per_start > run_; }
+
     const Board& board_;
     int pe_;
     std::uint64_t run_;  // every PE's count of meetings once this start-up is over

@@ -91,9 +91,11 @@ void SymmetricMemory::refuse(const void* address, std::size_t bytes) const {
         address);
 }
 
-void SymmetricMemory::refuse_other_program(int pe) {
-    throw Error("PE {} runs another executable, so globals are not symmetric with it; use the heap",
-                pe);
+void SymmetricMemory::refuse_globals_of(int pe) {
+    throw Error(
+        "globals are not symmetric with PE {}, which runs another executable, or loaded the "
+        "library while other threads ran; use the heap",
+        pe);
 }
 
 }  // namespace farside::job

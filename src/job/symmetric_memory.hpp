@@ -33,7 +33,7 @@ class SymmetricMemory {
         std::byte* start = nullptr;
         std::atomic<std::size_t> size = 0;  // the heap's grows while other threads communicate
         bool writable = true;
-        std::vector<std::byte*> views;  // by PE; null for the globals of another executable
+        std::vector<std::byte*> views;  // by PE; null where it is not symmetric
     };
     static constexpr std::size_t heap_segment = 0;
     static constexpr std::size_t first_globals_segment = 1;
@@ -41,7 +41,7 @@ class SymmetricMemory {
     // `file` has room for `plan`: the heap, then the sync area.
     SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::MemoryFile file,
                     const Globals& globals);
-    // `globals_fd` is -1 if that PE runs another executable.
+    // `globals_fd` is -1 if its globals are not symmetric with ours.
     void attach(int pe, int heap_fd, int globals_fd);
 
     // Nothing unless the whole range is symmetric.
@@ -76,7 +76,7 @@ class SymmetricMemory {
     }
     RemoteAddress on(int pe, SymmetricAddress address) const {
         std::byte* mapped = pointer(address, pe);
-        if (mapped == nullptr) refuse_other_program(pe);
+        if (mapped == nullptr) refuse_globals_of(pe);
         return {mapped};
     }
 
@@ -95,7 +95,7 @@ class SymmetricMemory {
   private:
     std::byte* map(int fd, std::size_t bytes, std::size_t alignment);
     [[noreturn]] void refuse(const void* address, std::size_t bytes) const;
-    [[noreturn]] static void refuse_other_program(int pe);
+    [[noreturn]] static void refuse_globals_of(int pe);
 
     MemoryPlan plan_;
     os::MemoryFile file_;

@@ -40,7 +40,7 @@ bool SyncArea::offer(SyncBlock& mine, const Label& label) {
     auto* const entry =
         std::ranges::find_if(table.entries, [](const auto& used) { return used == 0; });
     if (entry == table.entries.end()) return false;
-    std::copy(label.begin(), label.end(), mine.label.begin());
+    for (std::size_t i = 0; i < label.size(); ++i) mine.label.at(i) = label.at(i);
     *entry = index_of(mine) + 1;
     table.high_water =
         std::max(table.high_water.load(), static_cast<Index>(entry - table.entries.begin() + 1));

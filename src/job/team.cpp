@@ -50,7 +50,7 @@ void Team::exchange(const void* payload, std::size_t bytes) {
     os::prefetch_for_write(&mine_->slots[turn_ ^ 1]);
 }
 
-std::optional<std::unique_ptr<Team>> Team::split(PeRange ranks) {
+Team::Split Team::split(PeRange ranks) {
     constexpr SyncArea::Index no_room = ~SyncArea::Index{0};
     SyncArea& area = resources_.sync_area;
     const bool member = ranks.rank_of(rank_).has_value();
@@ -60,16 +60,16 @@ std::optional<std::unique_ptr<Team>> Team::split(PeRange ranks) {
     exchange(index);
 
     for (int rank = 0; rank < size(); ++rank) {
-        if (value_of<SyncArea::Index>(rank) == no_room) return std::nullopt;
+        if (value_of<SyncArea::Index>(rank) == no_room) return {false, nullptr};
     }
-    if (!member) return nullptr;
+    if (!member) return {true, nullptr};
     std::vector<SyncBlock*> blocks;
     blocks.reserve(static_cast<std::size_t>(ranks.size));
     for (int i = 0; i < ranks.size; ++i) {
         blocks.push_back(&area.block(pes_.at(ranks.at(i)), value_of<SyncArea::Index>(ranks.at(i))));
     }
-    return std::make_unique<Team>(resources_, pes_.select(ranks), std::move(mine),
-                                  std::move(blocks));
+    return {true, std::make_unique<Team>(resources_, pes_.select(ranks), std::move(mine),
+                                         std::move(blocks))};
 }
 
 }  // namespace farside::job

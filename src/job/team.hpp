@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
-#include <optional>
 #include <type_traits>
 #include <vector>
 
@@ -66,9 +65,12 @@ class Team {
         return value;
     }
 
-    // Collective. Members that pass the same `ranks` and are among them form a team, and the others
-    // get null. If any member is out of room, all get nothing.
-    std::optional<std::unique_ptr<Team>> split(PeRange ranks);
+    struct Split {
+        bool succeeded = false;      // false on every member if any is out of room
+        std::unique_ptr<Team> team;  // null on those that are not in it
+    };
+    // Collective. Members that pass the same `ranks` and are among them form a team.
+    Split split(PeRange ranks);
 
   private:
     SyncBlock::Slot& slot(int rank) const {

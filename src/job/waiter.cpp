@@ -34,6 +34,7 @@ bool Waiter::poll_for_one_period(const std::function<bool()>& done, Clock::time_
 }
 
 void Waiter::let_others_run() const {
+    if (roster_.board().verdict()) throw Error("the job is ending");
     if (crowded_) std::this_thread::yield();
 }
 

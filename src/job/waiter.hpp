@@ -29,7 +29,8 @@ class Waiter {
         wait(done, [](int /*pe*/) { return false; });
     }
 
-    // For a test that found nothing: its caller is likely to be polling.
+    // For a test that found nothing: its caller is likely to be polling. Throws if the job is
+    // ending.
     void let_others_run() const;
 
   private:

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
@@ -68,6 +69,11 @@ void kill_when_pipe_closes(int read_end, pid_t victim) {
         ::fcntl(read_end, F_SETFL, O_ASYNC) != 0) {
         throw_errno("tie this process to its launcher");
     }
+}
+
+Fd watch_victim_of(int read_end) {
+    // Unlike a number that the victim could tell us, this one is right across PID namespaces.
+    return Fd(static_cast<int>(::syscall(SYS_pidfd_open, ::fcntl(read_end, F_GETOWN), 0)));
 }
 
 }  // namespace farside::os

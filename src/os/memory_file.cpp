@@ -65,7 +65,7 @@ void MemoryFile::copy_touched(Bytes view, std::size_t offset, std::byte* to) con
         return static_cast<std::size_t>(::lseek(file, static_cast<off_t>(offset + from), what));
     };
     std::size_t done = 0;
-    while (done < view.size()) {
+    while (file >= 0 && done < view.size()) {
         const std::size_t data = seek(done, SEEK_DATA);
         if (data == SIZE_MAX) {
             if (errno == ENXIO) return;  // only holes remain

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdint>
 
 #include "os/fd.hpp"
@@ -22,8 +21,7 @@ std::vector<bool> read_page_map(int page_map, const void* start, std::size_t pag
         return {};
     }
     std::vector<bool> touched(pages);
-    std::transform(entries.begin(), entries.end(), touched.begin(),
-                   [](std::uint64_t entry) { return (entry & present_or_swapped) != 0; });
+    for (std::size_t i = 0; i < pages; ++i) touched[i] = (entries[i] & present_or_swapped) != 0;
     return touched;
 }
 

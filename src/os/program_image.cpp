@@ -46,7 +46,7 @@ std::vector<LoadedObject> loaded_objects() {
 
 template <typename T>
 T* at_address(std::uintptr_t address) {
-    return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr): from the loader
+    return reinterpret_cast<T*>(address);
 }
 
 Bytes between(std::uintptr_t start, std::uintptr_t end) {

@@ -20,7 +20,9 @@ bool is_parked(const std::filesystem::path& task) {
     std::uint64_t skipped = 0;
     std::uint64_t timeout = 1;
     call >> number >> std::hex >> skipped >> skipped >> skipped >> timeout;
-    return call && number == SYS_futex && timeout == 0;
+    if (call) return number == SYS_futex && timeout == 0;
+    // A main thread that has called pthread_exit stays in the list.
+    return read_file(task / "status").value_or("").find("\nState:\tZ") != std::string::npos;
 }
 
 }  // namespace

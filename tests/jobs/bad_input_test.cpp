@@ -78,12 +78,13 @@ TEST(BadInput, GlobalsOfAnotherExecutableAreNotSymmetric) {
     const Outcome outcome =
         shell(R"(oshcc -O1 -D_GNU_SOURCE -pthread "$SOURCE/tests/jobs/scenarios.c" -o other
         oshrun -n 2 sh -c '[ $FARSIDE_PE = 0 ] && exec ./other mixed_programs; exec scenarios mixed_programs')");
-    expect_one_message(outcome, 1, "PE 0: shmem_long_p: PE 1 runs another executable");
+    expect_one_message(outcome, 1,
+                       "PE 0: shmem_long_p: globals .* PE 1, which runs another executable");
     EXPECT_EQ(outcome.out, "7 0 0\n7 0 0\n");
 }
 
 TEST(BadInput, AWrapperThatClosesDescriptorsIsNamed) {
-    expect_one_message(shell("FARSIDE_JOB=99:1 scenarios hello"), 1,
+    expect_one_message(shell("FARSIDE_JOB='99 1 2 0000000000' scenarios hello"), 1,
                        "shmem_init: FARSIDE_JOB=.* wrappers");
 }
 

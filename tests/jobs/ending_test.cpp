@@ -21,6 +21,18 @@ TEST(Ending, AKilledPeIsNamed) {
     expect_one_message(desertion("kill", "stubborn"), 137, "PE 1 .* was killed by signal 9");
 }
 
+TEST(Ending, AWrapperDoesNotHideADeadPe) {
+    expect_one_message(
+        shell("DEPARTURE=kill oshrun -n 2 bash -c 'scenarios desertion barrier & wait 2>/dev/null; "
+              "sleep 300'"),
+        1, "PE 0: shmem_barrier_all: waits for PE 1, which has ended .* under a wrapper");
+}
+
+TEST(Ending, ImplicitFinalizationFollowsTheExitHandlers) {
+    const Outcome outcome = shell("oshrun -n 2 scenarios handler_before_start_pes | sort");
+    EXPECT_EQ(outcome, (Outcome{0, "handler 0\nhandler 1\n", ""}));
+}
+
 TEST(Ending, AFailedPeGivesTheJobItsStatus) {
     expect_one_message(desertion("fail", "barrier"), 3,
                        "PE 1 .* exited with status 3 without finalizing");
@@ -46,6 +58,7 @@ TEST(Ending, AValueThatNobodyCanWriteIsNotWaitedFor) {
     expect_one_message(desertion("return", "value"), 1, in_vain + "exited");
     expect_one_message(desertion("finalize", "value"), 1, in_vain + "already finalized");
     expect_one_message(desertion("return", "thread"), 1, in_vain + "exited");
+    expect_one_message(desertion("return", "main-gone"), 1, in_vain + "exited");
 }
 
 TEST(Ending, AValueThatSomeoneMayStillWriteIs) {
@@ -60,10 +73,10 @@ TEST(Ending, AFailureAfterFinalizingLetsTheOthersFinish) {
 }
 
 TEST(Ending, GlobalExitFlushesEveryPe) {
-    const Outcome failure = shell("oshrun -n 3 scenarios global_exit 7");
+    const Outcome failure = shell("oshrun -n 4 scenarios global_exit 7");
     expect_one_message(failure, 7, "PE 0: shmem_global_exit.7.");
-    EXPECT_THAT(lines_of(failure.out),
-                IsSupersetOf({"buffered 0", "buffered 1", "buffered 2", "handler 0"}));
+    EXPECT_THAT(lines_of(failure.out), IsSupersetOf({"buffered 0", "buffered 1", "buffered 2",
+                                                     "handler 0", "handler 1", "handler 3"}));
 
     const Outcome success = shell("oshrun -n 3 scenarios global_exit 0");
     EXPECT_EQ(success.status, 0);

@@ -39,7 +39,7 @@ TEST(Launcher, ExplainsBadCommandLines) {
     }
     expect_one_message(shell("oshrun -n 2"), 2, "no program to run");
     expect_one_message(shell("oshrun --hostfile true"), 2, ".*--hostfile");
-    expect_one_message(shell("oshrun -x =1 true"), 1, "-x .* names no variable");
+    expect_one_message(shell("oshrun -x =1 true"), 2, "-x: .* names no variable");
     expect_one_message(shell("oshrun -n 4 ./absent"), 127,
                        R"(cannot run "./absent": No such file)");
     expect_one_message(shell("touch plain; oshrun -n 4 ./plain"), 126,
@@ -58,6 +58,18 @@ TEST(Launcher, KeepsLinesWhole) {
     std::ranges::sort(errors);
     EXPECT_TRUE(errors ==
                 (std::vector{long_line('0'), long_line('1'), long_line('2'), long_line('3')}));
+}
+
+TEST(Launcher, KeepsAPesOutputAndErrorsInOrder) {
+    EXPECT_EQ(
+        shell("oshrun -n 1 sh -c 'printf a; printf b >&2; echo c; echo d >&2; echo e' 2>&1").out,
+        "abc\nd\ne\n");
+}
+
+TEST(Launcher, DoesNotWaitForAPeThatTheTerminalStopped) {
+    const Outcome outcome = shell(R"(script -qec 'oshrun -n 1 cat /dev/tty' /dev/null)");
+    EXPECT_EQ(outcome.status, 1);
+    EXPECT_THAT(outcome.out, HasSubstr("tried to use the terminal itself"));
 }
 
 TEST(Launcher, GivesStandardInputToPeZero) {
@@ -159,7 +171,7 @@ TEST(Processes, MayForkBeforeInit) {
 TEST(Processes, ChildrenAreNotPes) {
     const Outcome outcome = shell("oshrun -n 2 scenarios children 'scenarios hello'");
     expect_one_message(outcome, 0, "shmem_long_p: called in a process that a PE forked");
-    EXPECT_EQ(outcome.out, "1 of 1\n");
+    EXPECT_EQ(outcome.out, "1 of 1\n1 of 1\n1 of 1\n");
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <pshmem.h>
 #include <stdio.h>
 
-static int calls;
+int calls;
 
 void shmem_long_atomic_inc(long* dest, int pe) {
     calls++;

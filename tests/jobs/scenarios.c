@@ -28,7 +28,7 @@ static void* wait_for_word(void* unused) {
 }
 
 /* Every PE makes the same mistake. */
-static int misuse(void) {
+static int misuse(void) { /* NOLINT(*-cognitive-complexity): a flat list */
     long on_stack = 0;
     shmem_ctx_t ctx = SHMEM_CTX_INVALID;
     shmem_team_t team = SHMEM_TEAM_INVALID;
@@ -82,6 +82,8 @@ static int desertion(void) {
         return strcmp(how, "fail") == 0 ? 3 : 0;
     }
     pthread_t thread;
+    if (is("main-gone") && pthread_create(&thread, NULL, wait_for_word, NULL) == 0)
+        pthread_exit(NULL);
     if (is("barrier")) shmem_barrier_all();
     if (is("active-set")) shmem_barrier(0, 0, shmem_n_pes(), sync_words);
     if (is("lock")) shmem_set_lock(&lock);
@@ -113,22 +115,36 @@ static int late_writer(void) {
     return puts("arrived") < 0;
 }
 
+static void* last_block;
+
 static void say_goodbye(void) {
+    shmem_free(last_block);
     shmem_finalize();
     printf("handler %d\n", me);
 }
 
-/* PE 0 ends the job while PE 1 waits and PE 2 computes. All have unflushed output. */
+/* PE 0 ends the job while PE 1 waits, PE 2 computes and PE 3 polls. All have unflushed output. */
 static int global_exit(void) {
     static char buffer[BUFSIZ];
     setvbuf(stdout, buffer, _IOFBF, sizeof buffer);
     start();
+    last_block = shmem_malloc(8);
     atexit(say_goodbye);
     printf("buffered %d\n", me);
     shmem_barrier_all();
     if (me == 0) shmem_global_exit((int)strtol(argument, NULL, 10));
     if (me == 1) wait_for_word(NULL);
+    while (me == 3 && !shmem_long_test(&word, SHMEM_CMP_EQ, 1)) usleep(100);
     for (;;) pause();
+}
+
+static int handler_before_start_pes(void) {
+    atexit(say_goodbye);
+    start_pes(0);
+    me = shmem_my_pe();
+    last_block = shmem_malloc(8);
+    if (me == 1) usleep(300000);
+    return 0;
 }
 
 static int hello(void) {
@@ -224,6 +240,7 @@ static int fork_before_init(void) {
 
 /* A child may not communicate, and a program that a PE starts is a job of its own. */
 static int children(void) {
+    if (system(argument) != 0) return 2;
     start();
     atexit(shmem_finalize);
     int statuses[2] = {-1, -1};
@@ -275,7 +292,8 @@ int main(int argc, char** argv) {
                      SCENARIO(fork_before_init),
                      SCENARIO(children),
                      SCENARIO(mixed_programs),
-                     SCENARIO(stay)};
+                     SCENARIO(stay),
+                     SCENARIO(handler_before_start_pes)};
     argument = argc > 2 ? argv[2] : "";
     for (size_t i = 0; argc > 1 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) == 0) return scenarios[i].run();

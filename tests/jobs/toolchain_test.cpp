@@ -58,7 +58,7 @@ TEST(Toolchain, AProfilerSeesInlinedCalls) {
     }
 }
 
-TEST(Toolchain, TheLibraryCanBeLoadedByDlopen) {
+TEST(Toolchain, TheLibraryCanBeLoadedByDlopenAmongThreads) {
     if (sanitized) GTEST_SKIP() << "a sanitized library needs a sanitized host";
     EXPECT_EQ(shell(R"(cat >module.c <<'END'
 #include <shmem.h>
@@ -74,9 +74,25 @@ int run(void) {
 END
         cat >host.c <<'END'
 #include <dlfcn.h>
-int main(void) { return ((int (*)(void))dlsym(dlopen("./module.so", RTLD_NOW), "run"))(); }
+#include <pthread.h>
+static _Atomic long counts[1 << 20] = {1}, counting = 1;
+static void* count(void* own) {
+    for (; counting; ++*(long*)own) ++counts[1];
+    return 0;
+}
+int main(void) {
+    long own = 0;
+    pthread_t thread;
+    pthread_create(&thread, 0, count, &own);
+    while (!counts[1]) {}
+    int failed = ((int (*)(void))dlsym(dlopen("./module.so", RTLD_NOW | RTLD_GLOBAL), "run"))();
+    counting = 0;
+    pthread_join(thread, 0);
+    return failed || counts[1] != own;
+}
 END
-        oshcc -O2 -shared -fPIC module.c -o module.so && cc host.c -ldl && oshrun -n 3 ./a.out)"),
+        oshcc -O2 -shared -fPIC module.c -o module.so && cc host.c -pthread -ldl &&
+            oshrun -n 3 --bind-to none ./a.out)"),
               silent_success);
 }
 

@@ -141,7 +141,7 @@ TEST(Reductions, ExclusiveScan) {
 
 TEST(Reductions, FloatingPointIsSummedInRankOrderOnEveryPe) {
     const auto term = [](int pe, std::size_t i) {
-        return (pe % 2 == 0 ? 1e15 : -3.3) / static_cast<double>(stamp(pe, i) % 997 + 1);
+        return (pe % 2 == 0 ? 1e15 : -3.3) / static_cast<double>((stamp(pe, i) % 997) + 1);
     };
     for (const std::size_t count : counts) {
         const Symmetric<double> values(count);

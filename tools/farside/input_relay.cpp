@@ -36,7 +36,7 @@ void InputRelay::start() {
     });
 }
 
-void InputRelay::run() {
+void InputRelay::run() const {
     const auto wait_unless_stopped = [&](int fd, short events, int timeout_ms) {
         std::array<pollfd, 2> polled{{{fd, events, 0}, {stop_.read_end.get(), POLLIN, 0}}};
         ::poll(polled.data(), polled.size(), timeout_ms);

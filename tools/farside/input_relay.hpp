@@ -20,7 +20,7 @@ class InputRelay {
     void start();
 
   private:
-    void run();
+    void run() const;
 
     os::Fd nothing_;
     os::Pipe typed_;

@@ -1,7 +1,6 @@
 #include "farside/launch.hpp"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "farside/input_relay.hpp"
 #include "farside/output_relay.hpp"
 #include "farside/supervisor.hpp"
+#include "job/invitation.hpp"
 #include "os/topology.hpp"
 
 namespace farside::launcher {
@@ -23,7 +23,6 @@ void export_variables(const std::vector<std::string>& variables) {
     for (const std::string& variable : variables) {
         const std::size_t equals = variable.find('=');
         const std::string name = variable.substr(0, equals);
-        if (name.empty()) throw Error("-x {:?} names no variable; use -x NAME=value", variable);
         if (equals != std::string::npos) {
             ::setenv(name.c_str(), variable.substr(equals + 1).c_str(), 1);
         } else if (std::getenv(name.c_str()) == nullptr) {
@@ -40,7 +39,7 @@ void open_missing_standard_streams() {
 
 // Returns the old limit, which is the one that PEs get.
 rlimit allow_descriptors_for(int pes) {
-    constexpr rlim_t for_each_pe = 8;
+    constexpr rlim_t for_each_pe = 10;
     rlimit old{};
     ::getrlimit(RLIMIT_NOFILE, &old);
     const rlim_t needed = (for_each_pe * static_cast<rlim_t>(pes)) + 16;
@@ -55,10 +54,9 @@ rlimit allow_descriptors_for(int pes) {
 }
 
 // In the child.
-void introduce(int pe, int socket) {
+void introduce(int pe, int pes, int socket) {
     ::fcntl(socket, F_SETFD, 0);
-    const ino_t inode = os::file_id(socket).value_or(os::FileId{}).inode;
-    ::setenv(job::launch::socket_variable, fmt::format("{}:{}", socket, inode).c_str(), 1);
+    ::setenv(job::Invitation::variable, job::Invitation::write(socket, pes).c_str(), 1);
     ::setenv("FARSIDE_PE", std::to_string(pe).c_str(), 1);
     sigset_t none{};
     ::sigemptyset(&none);
@@ -83,14 +81,15 @@ int launch(const LaunchOptions& options) {
     for (int pe = 0; pe < pes; ++pe) {
         const os::Fd socket = rendezvous.connect(pe);
         const os::Fd out = output.open_pipe(STDOUT_FILENO, pe == 0);
-        const os::Fd errors = output.open_pipe(STDERR_FILENO, pe == 0);
+        // Where both go to one place, a single pipe keeps them in order.
+        const os::Fd errors = output.joined() ? os::Fd() : output.open_pipe(STDERR_FILENO, pe == 0);
         processes.emplace_back(options.command, [&] {
             ::dup2(input.fd_for(pe), STDIN_FILENO);
             ::dup2(out.get(), STDOUT_FILENO);
-            ::dup2(errors.get(), STDERR_FILENO);
+            ::dup2(errors ? errors.get() : out.get(), STDERR_FILENO);
             if (options.bind) topology.bind(shares[static_cast<std::size_t>(pe)]);
             ::setrlimit(RLIMIT_NOFILE, &descriptor_limit);
-            introduce(pe, socket.get());
+            introduce(pe, pes, socket.get());
         });
     }
     os::Fd messages = output.open_pipe(STDERR_FILENO, false);
@@ -102,7 +101,7 @@ int launch(const LaunchOptions& options) {
     // The reader of our output may be slow, so we can be interrupted from here on. What the PEs
     // left running, such as the `gzip` behind a popen, gets a moment to finish.
     signals.release();
-    output.finish(std::chrono::seconds(1));
+    output.finish(std::chrono::milliseconds(rendezvous.board().verdict() ? 100 : 1000));
     if (output.error() != 0 && output.error() != EPIPE) {
         log("some of the job's output was lost: {}", std::strerror(output.error()));
         if (status == 0) status = EXIT_FAILURE;

@@ -70,7 +70,11 @@ int run(const std::string& name, Arguments arguments) {
         ->check(pe_count(1));
     app.add_option("-x", options.variables, "Set an environment variable for the PEs")
         ->type_name("NAME[=value]")
-        ->allow_extra_args(false);
+        ->allow_extra_args(false)
+        ->check([](const std::string& text) {
+            const bool named = !text.empty() && text[0] != '=';
+            return named ? "" : fmt::format("{:?} names no variable", text);
+        });
     app.add_option("--bind-to", binding,
                    "Give each PE its share of the cores, or leave them unbound")
         ->check(CLI::IsMember({"core", "none"}));

@@ -20,6 +20,9 @@ class OutputRelay {
     OutputRelay& operator=(const OutputRelay&) = delete;
     ~OutputRelay() { finish({}); }
 
+    // Whether our output and our errors go to the same place.
+    bool joined() const { return sinks_.size() == 1; }
+
     // Returns the write end of a new pipe that leads to STDOUT_FILENO or STDERR_FILENO.
     os::Fd open_pipe(int destination, bool may_prompt);
     // After the last open_pipe and the last fork.
@@ -48,7 +51,7 @@ class OutputRelay {
     bool relay_once(int timeout_ms);
     void read_from(Source& source);
 
-    std::deque<Sink> sinks_;  // one, if output and errors go to the same place
+    std::deque<Sink> sinks_;
     std::vector<Source> sources_;
     std::vector<char> buffer_;
     bool text_held_ = false;

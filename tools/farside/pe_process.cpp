@@ -9,6 +9,7 @@
 #include <array>
 #include <climits>
 #include <csignal>
+#include <cstring>
 
 #include "base/error.hpp"
 
@@ -60,8 +61,10 @@ void PeProcess::become(const std::vector<std::string>& command,
         // As with mpirun, a bare name may also be a file here.
         if (errno == ENOENT && command[0].find('/') == std::string::npos)
             ::execv(arguments[0], arguments.data());
-        if (errno == ENOENT) status = not_found;
-        throw_errno("run {:?}", command[0]);
+        const int cause = errno;
+        os::write_all(report, fmt::format("cannot run {:?}: {}", command[0], std::strerror(cause))
+                                  .substr(0, PIPE_BUF));
+        if (cause == ENOENT) status = not_found;
     } catch (const std::exception& error) {
         os::write_all(report, std::string_view(error.what()).substr(0, PIPE_BUF));
     }
@@ -75,8 +78,8 @@ PeProcess::~PeProcess() {
 
 std::optional<int> PeProcess::reap() {
     int status = 0;
-    if (!running_ || ::waitpid(pid_, &status, WNOHANG) != pid_) return std::nullopt;
-    running_ = false;
+    if (!running_ || ::waitpid(pid_, &status, WNOHANG | WUNTRACED) != pid_) return std::nullopt;
+    running_ = WIFSTOPPED(status);
     return status;
 }
 

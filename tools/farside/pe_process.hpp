@@ -31,7 +31,7 @@ class PeProcess {
 
     pid_t pid() const { return pid_; }
     bool running() const { return running_; }
-    // The wait status, if the process has ended since the last call.
+    // The wait status, if the process has ended or stopped since the last call.
     std::optional<int> reap();
 
     void signal(int number) const;

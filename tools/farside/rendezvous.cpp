@@ -28,16 +28,19 @@ void Rendezvous::serve(int pe) {
         return;
     }
     std::vector<int> files;
-    os::Pipe lifeline;
     if (request.version == launch::version) {  // otherwise the reply's version tells the PE
         switch (request.verb) {
-            case launch::Verb::join:
-                lifeline = os::make_pipe();
-                files = {board_file_.fd(), lifeline.read_end.get()};
+            case launch::Verb::join: {
+                os::Pipe lifeline = os::make_pipe();
                 lifelines_.push_back(std::move(lifeline.write_end));
+                from.lifeline = std::move(lifeline.read_end);
+                from.watch = {};
+                files = {board_file_.fd(), from.lifeline.get()};
                 break;
+            }
             case launch::Verb::publish:
                 from.files = std::move(*received);
+                if (!from.watch) from.watch = os::watch_victim_of(from.lifeline.get());
                 break;
             case launch::Verb::fetch:
                 files = files_of(request.first, request.count);
@@ -48,6 +51,11 @@ void Rendezvous::serve(int pe) {
     }
     launch::Reply reply{.pe = pe, .pes = board_.pes()};
     os::send_message(from.socket.get(), launch::bytes_of(reply), files);
+}
+
+void Rendezvous::note_ended(int pe) {
+    links_[static_cast<std::size_t>(pe)].watch = {};
+    board_.record(pe).vanished = board_.record(pe).meetings.load();
 }
 
 std::vector<int> Rendezvous::files_of(int first, int count) const {

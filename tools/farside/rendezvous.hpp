@@ -24,6 +24,10 @@ class Rendezvous {
     // Answers one request. The socket must be readable.
     void serve(int pe);
 
+    // Readable once the process that joined as this PE has ended, or -1. Then call note_ended().
+    int watch(int pe) const { return link(pe).watch.get(); }
+    void note_ended(int pe);
+
     // Kills every process that has joined.
     void cut_lifelines() { lifelines_.clear(); }
 
@@ -31,6 +35,8 @@ class Rendezvous {
     struct Link {
         os::Fd socket;
         std::vector<os::Fd> files;
+        os::Fd lifeline;  // the end that the joined process has too
+        os::Fd watch;
     };
     const Link& link(int pe) const { return links_[static_cast<std::size_t>(pe)]; }
     std::vector<int> files_of(int first, int count) const;

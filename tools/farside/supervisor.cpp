@@ -45,15 +45,19 @@ int Supervisor::run() {
 
 void Supervisor::wait_for_events() {
     std::vector<pollfd> polled;
-    polled.reserve(processes_.size() + 1);
-    for (int pe = 0; pe < board().pes(); ++pe)
+    polled.reserve((2 * processes_.size()) + 1);
+    for (int pe = 0; pe < board().pes(); ++pe) {
+        polled.push_back({rendezvous_.watch(pe), POLLIN, 0});
         polled.push_back({rendezvous_.socket(pe), POLLIN, 0});
+    }
     polled.push_back({signals_.fd(), POLLIN, 0});
     constexpr int tick_ms = 20;
     ::poll(polled.data(), polled.size(), ending_since_ || interruption_ != 0 ? tick_ms : -1);
 
+    auto event = polled.begin();
     for (int pe = 0; pe < board().pes(); ++pe) {
-        if (polled[static_cast<std::size_t>(pe)].revents != 0) rendezvous_.serve(pe);
+        if ((event++)->revents != 0) rendezvous_.note_ended(pe);
+        if ((event++)->revents != 0) rendezvous_.serve(pe);
     }
     while (const std::optional<int> number = signals_.next()) on_signal(*number);
 }
@@ -61,7 +65,7 @@ void Supervisor::wait_for_events() {
 void Supervisor::on_signal(int number) {
     if (number == SIGCHLD) {
         for (int pe = 0; pe < board().pes(); ++pe) {
-            if (const std::optional<int> status = process(pe).reap()) on_exit(pe, *status);
+            if (const std::optional<int> status = process(pe).reap()) on_change(pe, *status);
         }
         return;
     }
@@ -75,9 +79,17 @@ void Supervisor::on_signal(int number) {
     }
 }
 
-void Supervisor::on_exit(int pe, int wait_status) {
+void Supervisor::on_change(int pe, int wait_status) {
     job::PeRecord& record = board().record(pe);
     const std::string who = fmt::format("PE {} (process {})", pe, process(pe).pid());
+    if (WIFSTOPPED(wait_status)) {
+        // PEs are not in the terminal's foreground, so nothing would ever wake this one.
+        if (WSTOPSIG(wait_status) == SIGTTIN || WSTOPSIG(wait_status) == SIGTTOU) {
+            give_verdict(EXIT_FAILURE,
+                         who + " tried to use the terminal itself; use standard input on PE 0");
+        }
+        return;
+    }
     if (WIFSIGNALED(wait_status)) {
         const int number = WTERMSIG(wait_status);
         give_verdict(status_for_signal(number),

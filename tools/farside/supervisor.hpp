@@ -29,7 +29,7 @@ class Supervisor {
 
     void wait_for_events();
     void on_signal(int number);
-    void on_exit(int pe, int wait_status);
+    void on_change(int pe, int wait_status);
     void give_verdict(int status, const std::string& cause);
     void press_on();
     void signal_all(int number) const;

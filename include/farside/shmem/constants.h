@@ -2,6 +2,7 @@
 #ifndef FARSIDE_SHMEM_CONSTANTS_H
 #define FARSIDE_SHMEM_CONSTANTS_H
 
+/* NOLINTBEGIN(modernize-*): this is C */
 #include <stddef.h>
 #include <stdint.h>
 
@@ -94,5 +95,6 @@ typedef struct {
 #define FARSIDE_SHMEM_EXPORT
 #define FARSIDE_SHMEM_NORETURN
 #endif
+/* NOLINTEND(modernize-*) */
 
 #endif

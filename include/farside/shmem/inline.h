@@ -7,6 +7,7 @@
 #include "types.h"
 #include "window.h"
 
+/* NOLINTBEGIN(modernize-*, readability-else-after-return, readability-simplify-boolean-expr): C */
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wshadow"
 #pragma GCC diagnostic ignored "-Wcast-align"
@@ -175,5 +176,6 @@ FARSIDE_DEFINE_BARRIER(_quiet, __ATOMIC_SEQ_CST)
 }
 #endif
 #pragma GCC diagnostic pop
+/* NOLINTEND(modernize-*, readability-else-after-return, readability-simplify-boolean-expr) */
 
 #endif

@@ -7,6 +7,7 @@
 #ifndef FARSIDE_SHMEM_TYPES_H
 #define FARSIDE_SHMEM_TYPES_H
 
+/* NOLINTBEGIN(modernize-*): this is C */
 #ifdef __GNUC__
 __extension__ typedef float _Complex farside_shmem_complexf;
 __extension__ typedef double _Complex farside_shmem_complexd;
@@ -84,5 +85,6 @@ typedef double _Complex farside_shmem_complexd;
 
 /* Removes the parentheses around a list. */
 #define FARSIDE_SHMEM_LIST(...) __VA_ARGS__
+/* NOLINTEND(modernize-*) */
 
 #endif

@@ -5,6 +5,7 @@
 
 #include "constants.h"
 
+/* NOLINTBEGIN(modernize-*): this is C */
 /* PEs from this number on are reached through the library. Entries cost memory only once they are
  * set. It is no power of two, so that the arrays fall into different cache sets. */
 #define FARSIDE_SHMEM_WINDOW_PES 130000U
@@ -38,5 +39,6 @@ extern FARSIDE_SHMEM_EXPORT const struct farside_shmem_window* const farside_shm
 #ifdef __cplusplus
 }
 #endif
+/* NOLINTEND(modernize-*) */
 
 #endif
