@@ -88,9 +88,10 @@ TEST(Ending, GlobalExitFlushesEveryPe) {
 Outcome orphans_after(const std::string& signal, const std::string& command) {
     return shell(": >pids; oshrun -n 2 " + command + R"( >>pids &
         until [ $(wc -l <pids) = 2 ]; do sleep 0.02; done
+        exec 2>/dev/null  # the shell reports a killed job whenever it notices
         kill -)" +
                  signal + R"( $!
-        wait $! 2>/dev/null; status=$?
+        wait $!; status=$?
         for pid in $(<pids); do
             while grep -qs '^State:.[^Z]' /proc/$pid/status; do sleep 0.02; done
         done
