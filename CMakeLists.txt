@@ -21,8 +21,10 @@ if(FARSIDE_WARNINGS_AS_ERRORS)
 endif()
 if(FARSIDE_SANITIZE)
   set(FARSIDE_SANITIZER_FLAGS -fsanitize=${FARSIDE_SANITIZE} -fno-sanitize-recover=all)
-  if(FARSIDE_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    add_compile_options(-Wno-tsan)  # it ignores fences, which here order other processes' view
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # ThreadSanitizer ignores fences, which here order other processes' view. And with any
+    # sanitizer, GCC wrongly finds uninitialised values in its own <regex>.
+    add_compile_options(-Wno-tsan -Wno-maybe-uninitialized)
   endif()
   add_compile_options(${FARSIDE_SANITIZER_FLAGS} -fno-omit-frame-pointer)
   add_link_options(${FARSIDE_SANITIZER_FLAGS})
