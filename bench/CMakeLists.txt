@@ -2,3 +2,4 @@
 add_library(bench-sources OBJECT EXCLUDE_FROM_ALL floor.c operations.c)
 target_compile_definitions(bench-sources PRIVATE _GNU_SOURCE)
 target_link_libraries(bench-sources PRIVATE farside-shmem)
+set_target_properties(bench-sources PROPERTIES UNITY_BUILD OFF)

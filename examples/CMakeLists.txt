@@ -1,3 +1,7 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 add_executable(heat heat.c)
 target_link_libraries(heat PRIVATE farside-shmem m)
-set_target_properties(heat PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(cache_pages cache_pages.cpp)
+target_link_libraries(cache_pages PRIVATE farside-cxx)

@@ -1,19 +1,30 @@
 add_library(farside-engine STATIC
-  base/bytes.cpp base/log.cpp base/settings.cpp
-  os/fd.cpp os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp os/page_map.cpp
-  os/program_image.cpp os/threads.cpp
-  transport/operations.cpp transport/shm/access.cpp
-  memory/range_allocator.cpp
-  job/board.cpp job/bootstrap.cpp job/collectives.cpp job/globals.cpp job/heap.cpp
-  job/invitation.cpp job/job.cpp job/lock.cpp job/memory_plan.cpp job/named_teams.cpp
-  job/reduce_kernels.cpp job/reductions.cpp job/stall_detector.cpp job/symmetric_memory.cpp
-  job/sync_area.cpp job/team.cpp job/waiter.cpp)
-target_include_directories(farside-engine PUBLIC .)
+  base/bytes.cpp base/codec.cpp base/log.cpp base/settings.cpp
+
+  os/device_map.cpp os/fd.cpp os/identity.cpp os/ip.cpp os/limits.cpp os/mapping.cpp
+  os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
+  os/shared_library.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
+
+  transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/discovery.cpp
+  transport/ofi/endpoint.cpp transport/ofi/fabric_rail.cpp transport/ofi/libfabric.cpp
+  transport/shm/access.cpp transport/shm/local_rail.cpp
+
+  memory/distances.cpp memory/key.cpp memory/range_allocator.cpp memory/region.cpp
+  memory/registration_cache.cpp
+
+  rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp rma/messages.cpp rma/pairing.cpp
+  rma/peer.cpp rma/progress_thread.cpp rma/protocols.cpp rma/remote_region.cpp rma/route.cpp
+  rma/stream.cpp rma/target.cpp
+
+  job/board.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp job/globals.cpp
+  job/heap.cpp job/heap_keys.cpp job/invitation.cpp job/job.cpp job/lock.cpp job/memory_plan.cpp
+  job/named_teams.cpp job/network.cpp job/network_sync.cpp job/oshrun_bootstrap.cpp job/pmi1.cpp
+  job/pmix.cpp job/reduce_kernels.cpp job/reductions.cpp job/stall_detector.cpp
+  job/symmetric_memory.cpp job/sync_area.cpp job/team.cpp job/waiter.cpp)
+target_include_directories(farside-engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(farside-engine SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR} ${pmix_INCLUDE_DIRS})
 target_compile_definitions(farside-engine PUBLIC FARSIDE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(farside-engine PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(farside-engine
+  PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} PRIVATE PkgConfig::hwloc)
 # Vectorised in every build type, and never fused, so that all processors give the same bits.
 set_source_files_properties(job/reduce_kernels.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
-
-# Apart, so that PEs do not load hwloc.
-add_library(farside-topology STATIC os/topology.cpp)
-target_link_libraries(farside-topology PUBLIC farside-engine PRIVATE PkgConfig::hwloc)

@@ -3,7 +3,7 @@ add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_
 
 # The test programs are not part of the default build, so the first test builds them.
 add_custom_target(test-programs)
-add_dependencies(test-programs farside farside-bench heat bench-sources)
+add_dependencies(test-programs farside farside-bench heat cache_pages bench-sources)
 add_test(NAME build COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target test-programs)
 set_tests_properties(build PROPERTIES FIXTURES_SETUP built TIMEOUT 1500)
 
@@ -16,8 +16,10 @@ function(add_test_program name)
 endfunction()
 
 function(add_check name)
-  add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED built ENVIRONMENT RC_PARAMS=seed=1)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "WITH")
+  add_test(NAME ${name} COMMAND ${arg_UNPARSED_ARGUMENTS})
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED built SKIP_RETURN_CODE 77)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT RC_PARAMS=seed=1 ${arg_WITH})
 endfunction()
 
 function(add_job name pes)
@@ -26,10 +28,41 @@ endfunction()
 
 # The engine's parts, in one process.
 add_test_program(unit-tests
-  unit/base_test.cpp unit/copy_test.cpp unit/line_merger_test.cpp unit/pe_range_test.cpp
-  unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp
+  unit/base_test.cpp unit/codec_test.cpp unit/copy_test.cpp unit/line_merger_test.cpp
+  unit/pairing_test.cpp unit/pe_range_test.cpp unit/range_allocator_test.cpp
+  unit/reduce_kernels_test.cpp unit/unmap_watch_test.cpp
   LINK farside-launcher GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 add_check(unit unit-tests)
+
+# The rails. Those with sockets are pinned to loopback.
+set(on_tcp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp)
+set(on_udp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=udp)
+set(on_strict FARSIDE_TRANSPORT=ofi FARSIDE_LIBFABRIC=$<TARGET_FILE:strict>)
+
+# It also stands in for NVIDIA's driver, under that library's name.
+add_library(strict SHARED EXCLUDE_FROM_ALL strict/endpoint.cpp strict/fabric.cpp strict/memory.cpp)
+target_include_directories(strict PRIVATE ${PROJECT_SOURCE_DIR}/src INTERFACE .)
+target_include_directories(strict SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
+set_target_properties(strict PROPERTIES CXX_VISIBILITY_PRESET default OUTPUT_NAME cuda SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/strict UNITY_BUILD OFF)
+
+# The C++ API: one contract, on every kind of rail.
+add_library(contract OBJECT EXCLUDE_FROM_ALL
+  api/main.cpp api/other_process.cpp api/peers_test.cpp api/refusals_test.cpp api/transfers_test.cpp)
+target_link_libraries(contract PUBLIC farside-cxx farside-engine GTest::gmock)
+add_test_program(api-tests LINK contract)
+add_test_program(strict-tests api/strict_test.cpp LINK contract strict)
+add_check(api.shm api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=cross_memory)
+add_check(api.shm-software api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=software)
+add_check(api.auto api-tests WITH FARSIDE_RAILS=lo EXPECT_LARGE=cross_memory)
+add_check(api.tcp api-tests WITH ${on_tcp})
+add_check(api.udp api-tests WITH ${on_udp})
+foreach(rules efa cxi)
+  add_check(api.${rules} strict-tests WITH ${on_strict} STRICT_RULES=${rules})
+endforeach()
+foreach(rules efa-direct prefix)
+  add_check(api.${rules} strict-tests WITH ${on_strict} STRICT_RULES=${rules} EXPECT_DESCRIPTORS=1)
+endforeach()
 
 # OpenSHMEM, on every PE of a job.
 add_test_program(shmem-tests
@@ -56,15 +89,56 @@ endforeach()
 add_job(sync-in-rounds 11 -x FARSIDE_WAIT=spin ./shmem-tests --gtest_filter=Collectives.*:Reductions.*:Teams.Reused*)
 add_job(sync-in-rounds 66 -x FARSIDE_WAIT=spin ./shmem-tests --gtest_filter=Collectives.Nobody*)
 
+# The same over the network: between all PEs, and then between hosts of two PEs each.
+set(script ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
+set(unthreaded ./shmem-tests --gtest_filter=-Threads.*)
+set(threaded ./shmem-tests threaded --gtest_filter=Threads.*:ActiveSets.*:Setup.*)
+add_job(tcp.shmem 3 ${unthreaded} WITH ${on_tcp} EXPECT_SHARING=1)
+add_job(tcp.threads 2 ${threaded} WITH ${on_tcp} EXPECT_SHARING=1)
+add_job(tcp.typed 2 ./typed-inline WITH ${on_tcp})
+add_job(udp.example 3 $<TARGET_FILE:heat> WITH ${on_udp})
+# Pinning touches every page.
+add_job(efa-direct.shmem 3 ${unthreaded}:Heap.CostsOnlyWhatIsTouched
+  WITH ${on_strict} STRICT_RULES=efa-direct EXPECT_SHARING=1)
+add_job(cxi.typed 2 ./typed-calls WITH ${on_strict} STRICT_RULES=cxi)
+add_check(two-hosts.shmem ${script}/isolated ${script}/two-hosts ${script}/across aabb ${unthreaded}
+  WITH EXPECT_SHARING=2)
+
 # Whole jobs and the commands, as a user sees them.
 add_test_program(scenarios jobs/scenarios.c LINK farside-shmem Threads::Threads DEFINE _GNU_SOURCE)
+add_test_program(network-scenarios jobs/network_scenarios.c LINK farside-shmem)
 add_library(profiler OBJECT EXCLUDE_FROM_ALL jobs/profiler.c)
 target_link_libraries(profiler PRIVATE farside-shmem)
 add_dependencies(test-programs profiler)
 add_test_program(job-tests
-  jobs/bad_input_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp jobs/shell.cpp
-  jobs/toolchain_test.cpp
+  jobs/bad_input_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp jobs/network_test.cpp
+  jobs/shell.cpp jobs/toolchain_test.cpp
   LINK farside-engine GTest::gmock_main nlohmann_json::nlohmann_json)
 foreach(suite BadInput Ending Launcher Processes Toolchain)
   add_check(jobs.${suite} job-tests --gtest_filter=${suite}.*)
 endforeach()
+foreach(suite Commands Hosts Launchers Network)
+  add_check(jobs.${suite} ${script}/isolated ./job-tests --gtest_filter=${suite}.*)
+endforeach()
+
+# The tests above compile this one themselves, with each MPI. It is here for the lint.
+find_path(MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)
+if(MPICH_INCLUDE_DIR)
+  add_library(hybrid OBJECT EXCLUDE_FROM_ALL jobs/hybrid.c)
+  target_include_directories(hybrid SYSTEM PRIVATE ${MPICH_INCLUDE_DIR})
+  target_link_libraries(hybrid PRIVATE farside-shmem)
+  add_dependencies(test-programs hybrid)
+endif()
+
+# Only Clang links these: see the fuzz preset. Other builds check that they compile.
+if(FARSIDE_SANITIZE MATCHES fuzzer)
+  foreach(decoder key address message)
+    add_test_program(fuzz-${decoder} fuzz/decoders.cpp LINK farside-engine DEFINE FUZZ=${decoder})
+    target_link_options(fuzz-${decoder} PRIVATE -fsanitize=fuzzer)
+  endforeach()
+else()
+  add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL fuzz/decoders.cpp)
+  target_compile_definitions(fuzz-sources PRIVATE FUZZ=key)
+  target_link_libraries(fuzz-sources PRIVATE farside-engine)
+  add_dependencies(test-programs fuzz-sources)
+endif()

@@ -2,10 +2,10 @@ add_library(farside-launcher STATIC
   farside/input_relay.cpp farside/launch.cpp farside/line_merger.cpp farside/output_relay.cpp
   farside/pe_process.cpp farside/rendezvous.cpp farside/signals.cpp farside/supervisor.cpp)
 target_include_directories(farside-launcher PUBLIC .)
-target_link_libraries(farside-launcher PUBLIC farside-engine PRIVATE farside-topology)
+target_link_libraries(farside-launcher PUBLIC farside-engine)
 
-add_executable(farside farside/main.cpp)
-target_link_libraries(farside PRIVATE farside-launcher CLI11::CLI11)
+add_executable(farside farside/info.cpp farside/key.cpp farside/main.cpp)
+target_link_libraries(farside PRIVATE farside-launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 file(CREATE_LINK farside ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/oshrun SYMBOLIC)
 

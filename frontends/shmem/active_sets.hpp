@@ -11,7 +11,8 @@ namespace farside::shmem {
 // Collective the first time. Throws unless the set is valid and includes this PE.
 job::Team& active_set(int start, int log_stride, int size, const long* sync);
 
-// Collective, at each initialisation: PEs must agree on whether any of them has such threads.
+// Collective, at each nested initialisation: PEs must agree on whether any of them has such
+// threads.
 void agree_on_active_sets(Library& library, bool concurrent);
 
 // Drops the sets whose pSync was in a block that every PE has finished with.

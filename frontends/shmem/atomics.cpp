@@ -11,26 +11,42 @@
 namespace farside::shmem {
 namespace {
 
+using job::Blocking;
+
 template <AtomicOp op, typename Word>
-[[gnu::noinline]] Word on_word(shmem_ctx_t ctx, const void* address, int pe, Word operand,
-                               Word expected) {
+[[gnu::noinline]] void on_word(shmem_ctx_t ctx, const void* address, int pe, Word operand,
+                               Word expected, void* old, Blocking blocking) {
     const Target target(ctx, pe);
     const auto access = op == AtomicOp::load ? job::Access::read : job::Access::write;
-    return target.stream().atomic(op, target.at(address, sizeof(Word), access), operand, expected);
+    target.channel().atomic(op, target.at(address, sizeof(Word), access), operand, expected, old,
+                            blocking);
 }
 
 // Whatever its type, a variable is a word of 32 or 64 bits.
 template <AtomicOp op, typename T>
-T atomic(shmem_ctx_t ctx, const T* address, int pe, std::type_identity_t<T> operand = 0,
-         std::type_identity_t<T> expected = 0) {
+void start(void* old, Blocking blocking, shmem_ctx_t ctx, const T* address, int pe,
+           std::type_identity_t<T> operand = 0, std::type_identity_t<T> expected = 0) {
     using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-    return std::bit_cast<T>(
-        on_word<op>(ctx, address, pe, std::bit_cast<Word>(operand), std::bit_cast<Word>(expected)));
+    on_word<op>(ctx, address, pe, std::bit_cast<Word>(operand), std::bit_cast<Word>(expected), old,
+                blocking);
+}
+
+template <AtomicOp op, typename T, typename... Operands>
+T atomic(shmem_ctx_t ctx, const T* address, int pe, Operands... operands) {
+    T old{};
+    start<op>(&old, Blocking::yes, ctx, address, pe, static_cast<T>(operands)...);
+    return old;
+}
+
+// For those that fetch nothing, or not yet.
+template <AtomicOp op, typename T, typename... Operands>
+void post(void* old, shmem_ctx_t ctx, const T* address, int pe, Operands... operands) {
+    start<op>(old, Blocking::no, ctx, address, pe, static_cast<T>(operands)...);
 }
 
 job::Lock lock_at(long* lock) {
     Library& current = library();
-    return {current.job, current.default_stream(), lock};
+    return {current.job, current.default_channel(), lock};
 }
 
 bool test_lock(long* lock) {
@@ -45,55 +61,54 @@ bool test_lock(long* lock) {
 using namespace farside::shmem;
 using enum farside::AtomicOp;
 
-#define FETCHING(T, name, parameters, call)                                   \
-    CTX_ROUTINE(T, name, parameters, call)                                    \
+#define FETCHING(T, name, parameters, op, ...)                                \
+    CTX_ROUTINE(T, name, parameters, atomic<op>(ctx, __VA_ARGS__))            \
     CTX_ROUTINE(void, name##_nbi, (T * fetch, FARSIDE_SHMEM_LIST parameters), \
-                void(required(fetch, "fetch") = call))
+                post<op>(&required(fetch, "fetch"), ctx, __VA_ARGS__))
 
 #define UPDATE(T, N, name, op)                                       \
     CTX_ROUTINE(void, N##_atomic##name, (T * dest, T value, int pe), \
-                void(atomic<op>(ctx, dest, pe, value)))              \
-    FETCHING(T, N##_atomic_fetch##name, (T * dest, T value, int pe), \
-             atomic<op>(ctx, dest, pe, value))
+                post<op>(nullptr, ctx, dest, pe, value))             \
+    FETCHING(T, N##_atomic_fetch##name, (T * dest, T value, int pe), op, dest, pe, value)
 
-#define STANDARD(T, N, A)                                                                      \
-    UPDATE(T, N, _add, add)                                                                    \
-    CTX_ROUTINE(void, N##_atomic_inc, (T * dest, int pe), void(atomic<add>(ctx, dest, pe, 1))) \
-    FETCHING(T, N##_atomic_fetch_inc, (T * dest, int pe), atomic<add>(ctx, dest, pe, 1))       \
-    FETCHING(T, N##_atomic_compare_swap, (T * dest, T cond, T value, int pe),                  \
-             atomic<compare_swap>(ctx, dest, pe, value, cond))
+#define STANDARD(T, N, A)                                                                         \
+    UPDATE(T, N, _add, add)                                                                       \
+    CTX_ROUTINE(void, N##_atomic_inc, (T * dest, int pe), post<add>(nullptr, ctx, dest, pe, 1))   \
+    FETCHING(T, N##_atomic_fetch_inc, (T * dest, int pe), add, dest, pe, 1)                       \
+    FETCHING(T, N##_atomic_compare_swap, (T * dest, T cond, T value, int pe), compare_swap, dest, \
+             pe, value, cond)
 
-#define EXTENDED(T, N, A)                                                                   \
-    CTX_ROUTINE(void, N##_atomic_set, (T * dest, T value, int pe),                          \
-                void(atomic<store>(ctx, dest, pe, value)))                                  \
-    FETCHING(T, N##_atomic_fetch, (const T* source, int pe), atomic<load>(ctx, source, pe)) \
-    FETCHING(T, N##_atomic_swap, (T * dest, T value, int pe), atomic<swap>(ctx, dest, pe, value))
+#define EXTENDED(T, N, A)                                                      \
+    CTX_ROUTINE(void, N##_atomic_set, (T * dest, T value, int pe),             \
+                post<store>(nullptr, ctx, dest, pe, value))                    \
+    FETCHING(T, N##_atomic_fetch, (const T* source, int pe), load, source, pe) \
+    FETCHING(T, N##_atomic_swap, (T * dest, T value, int pe), swap, dest, pe, value)
 
-#define BITWISE(T, N, A)        \
+#define LOGICAL(T, N, A)        \
     UPDATE(T, N, _and, bit_and) \
     UPDATE(T, N, _or, bit_or)   \
     UPDATE(T, N, _xor, bit_xor)
 
-#define OLD_STANDARD(T, N, A)                                                                     \
-    ROUTINE(T, N##_cswap, (T * dest, T cond, T value, int pe),                                    \
-            atomic<compare_swap>(SHMEM_CTX_DEFAULT, dest, pe, value, cond))                       \
-    ROUTINE(T, N##_finc, (T * dest, int pe), atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, 1))         \
-    ROUTINE(void, N##_inc, (T * dest, int pe), void(atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, 1))) \
-    ROUTINE(T, N##_fadd, (T * dest, T value, int pe),                                             \
-            atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, value))                                      \
-    ROUTINE(void, N##_add, (T * dest, T value, int pe),                                           \
-            void(atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, value)))
+#define OLD_STANDARD(T, N, A)                                                                      \
+    ROUTINE(T, N##_cswap, (T * dest, T cond, T value, int pe),                                     \
+            atomic<compare_swap>(SHMEM_CTX_DEFAULT, dest, pe, value, cond))                        \
+    ROUTINE(T, N##_finc, (T * dest, int pe), atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, 1))          \
+    ROUTINE(void, N##_inc, (T * dest, int pe), post<add>(nullptr, SHMEM_CTX_DEFAULT, dest, pe, 1)) \
+    ROUTINE(T, N##_fadd, (T * dest, T value, int pe),                                              \
+            atomic<add>(SHMEM_CTX_DEFAULT, dest, pe, value))                                       \
+    ROUTINE(void, N##_add, (T * dest, T value, int pe),                                            \
+            post<add>(nullptr, SHMEM_CTX_DEFAULT, dest, pe, value))
 
 #define OLD_EXTENDED(T, N, A)                                                                     \
     ROUTINE(T, N##_fetch, (const T* source, int pe), atomic<load>(SHMEM_CTX_DEFAULT, source, pe)) \
     ROUTINE(void, N##_set, (T * dest, T value, int pe),                                           \
-            void(atomic<store>(SHMEM_CTX_DEFAULT, dest, pe, value)))                              \
+            post<store>(nullptr, SHMEM_CTX_DEFAULT, dest, pe, value))                             \
     ROUTINE(T, N##_swap, (T * dest, T value, int pe),                                             \
             atomic<swap>(SHMEM_CTX_DEFAULT, dest, pe, value))
 
 FARSIDE_SHMEM_AMO(STANDARD, ~)
 FARSIDE_SHMEM_EXTENDED_AMO(EXTENDED, ~)
-FARSIDE_SHMEM_BITWISE_AMO(BITWISE, ~)
+FARSIDE_SHMEM_BITWISE_AMO(LOGICAL, ~)
 FARSIDE_SHMEM_SIGNED(OLD_STANDARD, ~)
 FARSIDE_SHMEM_OLD_EXTENDED_AMO(OLD_EXTENDED, ~)
 

@@ -6,8 +6,6 @@
 namespace farside::shmem {
 namespace {
 
-constexpr int failed = -1;
-
 // Null for SHMEM_CTX_INVALID, which these routines accept.
 Context* context_of(shmem_ctx_t ctx) {
     Handles& handles = library().handles;
@@ -41,18 +39,18 @@ int get_team(shmem_ctx_t ctx, shmem_team_t* team) {
 void session(shmem_ctx_t ctx) { context_of(ctx); }
 
 void fence(shmem_ctx_t ctx) {
-    if (Context* context = context_of(ctx)) context->stream.fence();
+    if (Context* context = context_of(ctx)) context->channel.fence();
 }
 
 void quiet(shmem_ctx_t ctx) {
-    if (Context* context = context_of(ctx)) context->stream.flush();
+    if (Context* context = context_of(ctx)) context->channel.flush();
 }
 
 void pe_quiet(shmem_ctx_t ctx, const int* pes, std::size_t count) {
     Context* context = context_of(ctx);
     if (context == nullptr || count == 0) return;
     for (const int pe : std::span(&required(pes, "target_pes"), count)) context->world_pe(pe);
-    context->stream.flush();
+    context->channel.flush();
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ constexpr unsigned seconds_to_leave = 10;
     std::signal(SIGALRM, SIG_DFL);
     ::alarm(seconds_to_leave);
     std::fflush(nullptr);
+    if (const job::Bootstrap* place = bootstrap_if_joined()) place->on_exit(status);
     ::_exit(status);
 }
 
@@ -50,7 +51,7 @@ constexpr unsigned seconds_to_leave = 10;
 
 const job::Bootstrap* try_to_join() noexcept {
     try {
-        return &bootstrap();
+        return joining_is_collective() ? bootstrap_if_joined() : &bootstrap();
     } catch (const std::exception&) {
         return nullptr;
     }
@@ -59,7 +60,7 @@ const job::Bootstrap* try_to_join() noexcept {
 void on_termination(int signal) {
     const job::Bootstrap* place = bootstrap_if_joined();
     // Not safe in a handler, but the process is lost anyway, and SIGKILL follows if this blocks.
-    if (place != nullptr && place->board().verdict())
+    if (place != nullptr && (place->board().verdict() || !place->launcher_reads_board()))
         std::fflush(nullptr);  // NOLINT(*-signal-handler)
     std::signal(signal, SIG_DFL);
     std::raise(signal);

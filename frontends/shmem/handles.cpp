@@ -8,12 +8,12 @@
 namespace farside::shmem {
 namespace {
 
-Context context_on(shmem_team_t team, job::PeRange pes) {
-    return {{static_cast<unsigned>(pes.size), pes.first, pes.stride}, {}, team};
+Context context_on(const job::Job& job, shmem_team_t team, job::PeRange pes) {
+    return {{static_cast<unsigned>(pes.size), pes.first, pes.stride}, job.new_channel(), team};
 }
 
 void retire(Context& context) {
-    context.stream.flush();
+    context.channel.flush();
     HandlePool<Context>::instance().give_back(context);
 }
 
@@ -30,7 +30,9 @@ void Context::refuse_pe(int pe) const {
 }
 
 Handles::Handles(job::Job& job)
-    : default_context_(context_on(SHMEM_TEAM_WORLD, job.world().pes())), teams_{&world_, &shared_} {
+    : job_(job),
+      default_context_(context_on(job, SHMEM_TEAM_WORLD, job.world().pes())),
+      teams_{&world_, &shared_} {
     world_.members = &job.world();
     shared_.members = &job.machine();
 }
@@ -42,7 +44,7 @@ Handles::~Handles() {
 shmem_ctx_t Handles::add_context(shmem_team_t team_handle) {
     farside_shmem_team& owner = team(team_handle);
     Context& context = HandlePool<Context>::instance().take();
-    context = context_on(team_handle, owner.members->pes());
+    context = context_on(job_, team_handle, owner.members->pes());
     const std::scoped_lock lock(mutex_);
     owner.contexts.insert(&context);
     return &context;
@@ -72,9 +74,9 @@ void Handles::destroy(farside_shmem_team& team) {
 
 void Handles::flush_all() {
     const std::scoped_lock lock(mutex_);
-    default_context_.stream.flush();
+    default_context_.channel.flush();
     for (farside_shmem_team* team : teams_) {
-        for (Context* context : team->contexts) context->stream.flush();
+        for (Context* context : team->contexts) context->channel.flush();
     }
 }
 

@@ -7,12 +7,11 @@
 #include <unordered_set>
 
 #include "job/job.hpp"
-#include "rma/stream.hpp"
 
 namespace farside::shmem {
 
 struct Context : farside_shmem_context {
-    rma::Stream stream;
+    job::Channel channel;
     shmem_team_t team = nullptr;
 
     // Throws if `pe` is not in the context's team.
@@ -66,6 +65,7 @@ class Handles {
     [[noreturn]] static void refuse(shmem_ctx_t handle);
     [[noreturn]] static void refuse(shmem_team_t handle);
 
+    const job::Job& job_;
     Context default_context_;
     farside_shmem_team world_;
     farside_shmem_team shared_;

@@ -77,6 +77,12 @@ void* pointer(shmem_team_t team, const void* address, int pe) {
     return current.job.memory().pointer(*found, pes.at(pe));
 }
 
+bool accessible(const void* address, int pe) {
+    const job::Job& job = library().job;
+    const std::optional<job::SymmetricAddress> found = job.memory().find(address, 1);
+    return found && pe >= 0 && pe < job.pes() && job.memory().reaches(pe, *found);
+}
+
 }  // namespace
 }  // namespace farside::shmem
 
@@ -92,8 +98,7 @@ ROUTINE(void, _free, (void* ptr), release(ptr))
 
 ROUTINE(void*, _ptr, (const void* dest, int pe), pointer(SHMEM_TEAM_WORLD, dest, pe))
 ROUTINE(void*, _team_ptr, (shmem_team_t team, const void* dest, int pe), pointer(team, dest, pe))
-ROUTINE(int, _addr_accessible, (const void* addr, int pe),
-        pointer(SHMEM_TEAM_WORLD, addr, pe) != nullptr)
+ROUTINE(int, _addr_accessible, (const void* addr, int pe), accessible(addr, pe))
 
 UNPREFIXED_ROUTINE(void*, shmalloc, (size_t size), allocate("shmalloc", size))
 UNPREFIXED_ROUTINE(void*, shmemalign, (size_t alignment, size_t size),

@@ -18,16 +18,19 @@ inline void sync_unless_exiting(job::Team& team) {
 
 // Everything between the first shmem_init and the last shmem_finalize.
 struct Library {
-    Library(const job::Bootstrap& bootstrap, job::Globals& globals, const Settings& settings)
-        : job(bootstrap, globals, settings), handles(job) {}
+    Library(job::Bootstrap& bootstrap, job::Globals& globals, const Settings& settings,
+            bool concurrent)
+        : job(bootstrap, globals, settings, concurrent),
+          handles(job),
+          concurrent_collectives(job.any_pe_is_concurrent()) {}
 
     job::Job job;
     Handles handles;
-    bool concurrent_collectives = false;  // on any PE
+    bool concurrent_collectives;  // on any PE
 
-    rma::Stream& default_stream() { return handles.context(SHMEM_CTX_DEFAULT).stream; }
+    job::Channel& default_channel() { return handles.context(SHMEM_CTX_DEFAULT).channel; }
     void barrier(job::Team& team) {
-        default_stream().flush();
+        default_channel().flush();
         sync_unless_exiting(team);
     }
     void barrier_all() { barrier(job.world()); }
@@ -50,11 +53,11 @@ class Target {
   public:
     Target(shmem_ctx_t ctx, int pe) : Target(library(), ctx, pe) {}
 
-    rma::Stream& stream() const { return context_.stream; }
+    job::Channel& channel() const { return context_.channel; }
 
     // Takes the arguments of SymmetricMemory::locate.
     template <typename... Range>
-    RemoteAddress at(Range... range) const {
+    job::Place at(Range... range) const {
         return memory_.on(pe_, memory_.locate(range...));
     }
 
@@ -68,6 +71,9 @@ class Target {
     Context& context_;
     int pe_;
 };
+
+// What the routines that can report a failure return.
+inline constexpr int failed = -1;
 
 // Many routines return their results through pointers.
 template <typename T>

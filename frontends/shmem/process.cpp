@@ -19,6 +19,9 @@ namespace {
 std::atomic<const job::Bootstrap*> joined = nullptr;
 bool forked_child = false;
 std::mutex fork_mutex;
+// A forked child can neither use nor destroy it. Leak checkers should know that we have not lost
+// it.
+const Library* volatile parents_library = nullptr;
 
 void before_fork() {
     fork_mutex.lock();
@@ -38,6 +41,7 @@ void after_fork_in_child() {
     forget_all_active_sets();
     if (Library* library = current_library.exchange(nullptr)) {
         library->job.memory().after_fork_in_child();
+        parents_library = library;
     }
 }
 
@@ -59,20 +63,32 @@ bool loaded_with_the_program() {
         job::Globals& program_globals = globals();
         ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
         const std::optional<job::Invitation>& invited = invitation();
-        if (!invited) return;
+        if (!invited && !joining_is_collective()) return;
         // Output goes to a pipe, which would hold it back, and lose it in a crash.
         if (::__fbufsize(stdout) == 0) std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
-        if (invited->pes() > 1 && loaded_with_the_program()) program_globals.share();
+        if ((!invited || invited->pes() > 1) && loaded_with_the_program()) program_globals.share();
     } catch (const std::exception&) {  // NOLINT(*-empty-catch): shmem_init tries again, and reports
     }
 }
 
+std::unique_ptr<job::Bootstrap> join() {
+    if (!joining_is_collective()) return job::join_oshrun(invitation());
+    job::Invitation::claim_without_oshrun();
+    return job::join_cluster(job::ProcessManager::connect());
+}
+
 }  // namespace
 
-const job::Bootstrap& bootstrap() {
+job::Bootstrap& bootstrap() {
     if (forked_child) refuse_uninitialised();
-    static const auto* const instance = joined = new job::Bootstrap(invitation());
+    static auto* const instance = join().release();
+    joined = instance;
     return *instance;
+}
+
+bool joining_is_collective() {
+    static const bool collective = !job::Invitation::inherited() && job::ProcessManager::offered();
+    return collective;
 }
 
 const job::Bootstrap* bootstrap_if_joined() { return joined; }

@@ -8,9 +8,11 @@
 namespace farside::shmem {
 
 // Joins the job at the first call.
-const job::Bootstrap& bootstrap();
+job::Bootstrap& bootstrap();
 // Null before then, and in a forked child.
 const job::Bootstrap* bootstrap_if_joined();
+// Whether joining needs the other PEs, because a cluster's launcher started us.
+bool joining_is_collective();
 
 job::Globals& globals();
 

@@ -29,11 +29,16 @@ int initialisations = 0;
 std::atomic<int> known_pe = -1;
 std::atomic<int> known_pes = -1;
 
+int exit_status = 0;
+bool started_by_start_pes = false;
+
 void warn_of_other_launchers() {
+    if (job::Invitation::inherited()) return;
     for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
         const char* size = std::getenv(name);
         if (size == nullptr || std::string_view(size) == "1") continue;
-        log("warning: {}={:?}, but Farside's oshrun did not start this process, so it is a job of "
+        log("warning: {}={:?}, but the launcher offers neither PMIx nor PMI_FD, so this is a job "
+            "of "
             "one PE",
             name, std::string_view(size));
         return;
@@ -60,11 +65,13 @@ void report_start(const Settings& settings, const job::Job& job) {
     if (settings.print_info) std::fputs(Settings::describe(environ).c_str(), stdout);
 }
 
-void start() {
-    const job::Bootstrap& place = bootstrap();
+void start(bool concurrent) {
+    job::Bootstrap& place = bootstrap();
+    if (known_pe < 0)
+        ::on_exit([](int status, void* /*argument*/) { exit_status = status; }, nullptr);
     const Settings settings = Settings::read(environ);
     if (place.pes() > 1) flush_streams_when_stopped();
-    auto library = std::make_unique<Library>(place, globals(), settings);
+    auto library = std::make_unique<Library>(place, globals(), settings, concurrent);
     known_pe = place.pe();
     known_pes = place.pes();
     open_window(library->job);
@@ -79,8 +86,11 @@ int init(int level) {
     }
     if (is_forked_child()) refuse_uninitialised();
     const std::scoped_lock lock(setup_mutex);
-    if (initialisations == 0) start();
-    agree_on_active_sets(library(), level == SHMEM_THREAD_MULTIPLE);
+    if (initialisations == 0) {
+        start(level == SHMEM_THREAD_MULTIPLE);
+    } else {
+        agree_on_active_sets(library(), level == SHMEM_THREAD_MULTIPLE);
+    }
     thread_level = initialisations++ == 0 ? level : std::max(thread_level.load(), level);
     return thread_level;
 }
@@ -93,9 +103,9 @@ int init_thread(int requested, int* provided) {
     return 0;
 }
 
-void leave_job(Library& library) {
+void leave_job(Library& library, job::Departure how) {
     library.handles.flush_all();
-    library.job.finish();
+    library.job.finish(how);
 }
 
 void finalize() {
@@ -108,29 +118,35 @@ void finalize() {
         current.barrier_all();
         return;
     }
-    leave_job(current);
+    leave_job(current, job::Departure::finalized);
     close_window();
     forget_all_active_sets();
     const std::unique_ptr<Library> finished(current_library.exchange(nullptr));
 }
 
-bool finalize_implicitly = false;
-
 // A destructor, so that it comes after the program's exit handlers, which may still communicate.
+// Mapped memory outlives its PE, but over the network the PE must stay until the others are done.
 [[gnu::destructor]] void finalize_at_exit() {
     Library* const current = current_library;
-    if (!finalize_implicitly || current == nullptr || is_exiting()) return;
     try {
-        leave_job(*current);
+        if (current != nullptr && exit_status == 0 && !is_exiting() &&
+            (started_by_start_pes || current->job.networked())) {
+            leave_job(*current,
+                      started_by_start_pes ? job::Departure::finalized : job::Departure::exited);
+        }
     } catch (const std::exception& error) {
-        fail("the implicit finalization of start_pes", error);
+        fail(started_by_start_pes ? "the implicit finalization of start_pes" : "exit", error);
     }
+    const job::Bootstrap* const place = bootstrap_if_joined();
+    if (place == nullptr || place->launcher_reads_board()) return;
+    std::fflush(stdout);  // the launcher may kill us
+    place->on_exit(exit_status);
 }
 
 void start_pes() {
     if (current_library != nullptr) return;
     init();
-    ::on_exit([](int status, void* /*argument*/) { finalize_implicitly = status == 0; }, nullptr);
+    started_by_start_pes = true;
 }
 
 int known(const std::atomic<int>& number) {

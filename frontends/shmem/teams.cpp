@@ -8,8 +8,6 @@
 namespace farside::shmem {
 namespace {
 
-constexpr int failed = -1;
-
 // Null for SHMEM_TEAM_INVALID, which these routines accept.
 job::Team* members_of(shmem_team_t team) {
     Handles& handles = library().handles;

@@ -158,7 +158,7 @@ using namespace farside::shmem;
     ROUTINE(int, N##_test, (T * ivar, int cmp, T cmp_value),        \
             WaitSet<T>(Mode::test, ivar, 1, nullptr, cmp, &cmp_value, 0).all())
 
-#define ON_SET(T, Result, name, mode, outputs, query)                                           \
+#define ON_ARRAY(T, Result, name, mode, outputs, query)                                         \
     ROUTINE(                                                                                    \
         Result, name,                                                                           \
         (T * ivars, size_t nelems, FARSIDE_SHMEM_LIST outputs const int* status, int cmp,       \
@@ -170,20 +170,20 @@ using namespace farside::shmem;
          const T* cmp_values),                                                                  \
         static_cast<Result>(WaitSet<T>(mode, ivars, nelems, status, cmp, cmp_values, 1).query))
 
-#define ON_SETS(T, N, A)                                                                   \
-    ON_SET(T, void, N##_wait_until_all, Mode::wait, (), all())                             \
-    ON_SET(T, size_t, N##_wait_until_any, Mode::wait, (), any())                           \
-    ON_SET(T, size_t, N##_wait_until_some, Mode::wait, (size_t* indices, ), some(indices)) \
-    ON_SET(T, int, N##_test_all, Mode::test, (), all())                                    \
-    ON_SET(T, size_t, N##_test_any, Mode::test, (), any())                                 \
-    ON_SET(T, size_t, N##_test_some, Mode::test, (size_t* indices, ), some(indices))
+#define ON_ARRAYS(T, N, A)                                                                   \
+    ON_ARRAY(T, void, N##_wait_until_all, Mode::wait, (), all())                             \
+    ON_ARRAY(T, size_t, N##_wait_until_any, Mode::wait, (), any())                           \
+    ON_ARRAY(T, size_t, N##_wait_until_some, Mode::wait, (size_t* indices, ), some(indices)) \
+    ON_ARRAY(T, int, N##_test_all, Mode::test, (), all())                                    \
+    ON_ARRAY(T, size_t, N##_test_any, Mode::test, (), any())                                 \
+    ON_ARRAY(T, size_t, N##_test_some, Mode::test, (size_t* indices, ), some(indices))
 
 #define OLD_WAIT(T, N, A)                            \
     ROUTINE(void, N##_wait, (T * ivar, T cmp_value), \
             void(wait_until(ivar, SHMEM_CMP_NE, cmp_value)))
 
 FARSIDE_SHMEM_WAIT(ON_ONE, ~)
-FARSIDE_SHMEM_WAIT(ON_SETS, ~)
+FARSIDE_SHMEM_WAIT(ON_ARRAYS, ~)
 FARSIDE_SHMEM_OLD_INTEGERS(OLD_WAIT, ~)
 OLD_WAIT(long, , ~)
 ROUTINE(void, _wait_until, (long* ivar, int cmp, long cmp_value),

@@ -16,6 +16,7 @@ using job::SymmetricMemory;
 
 farside_shmem_window window;
 std::size_t pes_shown = 0;
+std::size_t heap_bytes_shown = 0;
 
 bool profiler_present() {
     static const char in_this_library = 0;
@@ -48,20 +49,21 @@ void open_window(const job::Job& job) {
     // Executables with several writable segments are rare. The library serves the rest.
     const auto& globals = job.memory().segments()[SymmetricMemory::first_globals_segment];
     if (globals.writable) show(window.globals, globals);
-    window.barriers_suffice = 1;
+    window.barriers_suffice = job.networked() ? 0 : 1;
 }
 
 // Other threads may be reading. Only the sizes change, and an old one merely sends them to us.
 void update_window_heap(const job::Job& job) {
     const auto& heap = job.memory().segments()[SymmetricMemory::heap_segment];
-    if (window.heap.sizes[0] != heap.size.load()) show(window.heap, heap);
+    if (std::exchange(heap_bytes_shown, heap.size.load()) != heap.size.load())
+        show(window.heap, heap);
 }
 
 void close_window() {
     window.barriers_suffice = 0;
     std::fill_n(window.heap.sizes, pes_shown, 0);
     std::fill_n(window.globals.sizes, pes_shown, 0);
-    pes_shown = 0;
+    pes_shown = heap_bytes_shown = 0;
 }
 
 bool window_is_open() { return pes_shown != 0; }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <numeric>
 #include <string_view>
 
@@ -41,8 +43,36 @@ bool set_wait(Settings& settings, std::string_view value) {
     return settings.wait != WaitStyle::automatic || is_automatic(value);
 }
 
-bool check_transport(Settings& /*settings*/, std::string_view value) {
-    return is_automatic(value) || value == "shm";
+bool set_transport(Settings& settings, std::string_view value) {
+    if (value == "shm") settings.transport = Transport::shm;
+    if (value == "ofi") settings.transport = Transport::ofi;
+    return settings.transport != Transport::automatic || is_automatic(value);
+}
+
+bool set_rails(Settings& settings, std::string_view value) {
+    if (is_automatic(value)) return true;
+    for (std::size_t start = 0; start <= value.size();) {
+        const std::size_t end = std::min(value.find(',', start), value.size());
+        if (end == start) return false;
+        settings.rails.emplace_back(value.substr(start, end - start));
+        start = end + 1;
+    }
+    return true;
+}
+
+template <std::string Settings::* text>
+bool set_text(Settings& settings, std::string_view value) {
+    if (!value.empty()) settings.*text = value;
+    return true;
+}
+
+bool set_timeout(Settings& settings, std::string_view value) {
+    if (value.empty()) return true;
+    double seconds = 0;
+    const bool whole = std::from_chars(value.begin(), value.end(), seconds).ptr == value.end();
+    if (!whole || std::isnan(seconds) || seconds < 0.1 || seconds > 1e6) return false;
+    settings.timeout = std::chrono::milliseconds(std::lround(seconds * 1000));
+    return true;
 }
 
 constexpr auto variables = std::to_array<Variable>({
@@ -55,7 +85,20 @@ constexpr auto variables = std::to_array<Variable>({
     {"SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE",
      "a number of bytes with an optional k, m, g or t, such as 1.5g",
      "The limit of each PE's heap. By default, the machine's memory.", set_heap_size},
-    {"FARSIDE_TRANSPORT", "", "auto or shm", "How PEs reach each other.", check_transport},
+    {"FARSIDE_TRANSPORT", "", "auto, shm or ofi",
+     "How processes reach each other. By default, shared memory within a host and libfabric "
+     "between hosts.",
+     set_transport},
+    {"FARSIDE_RAILS", "", "names or patterns with commas between, such as eth0,eth1",
+     "The NICs that may be used. `farside info` lists them.", set_rails},
+    {"FI_PROVIDER", "", "a provider's name, such as tcp",
+     "Limits libfabric's providers. By default, Farside prefers RDMA.",
+     set_text<&Settings::provider>},
+    {"FARSIDE_LIBFABRIC", "", "a file", "The libfabric to load. By default, libfabric.so.1.",
+     set_text<&Settings::libfabric>},
+    {"FARSIDE_TIMEOUT", "", "seconds, from 0.1 to 1000000",
+     "How long a peer may take to accept a connection or to give up a key. By default, 10.",
+     set_timeout},
     {"FARSIDE_WAIT", "", "auto, spin or yield",
      "Whether a wait spins before it gives up the core. By default, if each PE has a core.",
      set_wait},
@@ -132,6 +175,17 @@ Settings Settings::read(const char* const* environment) {
         }
     }
     return settings;
+}
+
+std::vector<std::pair<std::string, std::string>> Settings::given(const char* const* environment) {
+    const std::vector<Assignment> assignments = split(environment);
+    std::vector<std::pair<std::string, std::string>> set;
+    for (const Variable& variable : variables) {
+        if (const Assignment* found = find(assignments, variable)) {
+            set.emplace_back(found->name, found->value);
+        }
+    }
+    return set;
 }
 
 std::string Settings::describe(const char* const* environment) {

@@ -1,14 +1,17 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace farside {
 
 enum class WaitStyle : std::uint8_t { automatic, spin, yield };
+enum class Transport : std::uint8_t { automatic, shm, ofi };
 
 // Everything that users can set in the environment. One table in settings.cpp defines it.
 struct Settings {
@@ -17,12 +20,20 @@ struct Settings {
     bool debug = false;
     std::optional<std::size_t> heap_size;
     WaitStyle wait = WaitStyle::automatic;
+    Transport transport = Transport::automatic;
+    std::vector<std::string> rails;  // patterns; with none, Farside chooses
+    std::string provider;
+    std::string libfabric = "libfabric.so.1";
+    std::chrono::milliseconds timeout = std::chrono::seconds(10);
 
     // One line for each FARSIDE_* variable that is not a setting.
     std::vector<std::string> warnings;
 
     // Reads "NAME=value" entries, up to a null pointer. Throws on an invalid value.
     static Settings read(const char* const* environment);
+
+    // The variables that are set, with their values.
+    static std::vector<std::pair<std::string, std::string>> given(const char* const* environment);
 
     // The table, as text for people.
     static std::string describe(const char* const* environment);

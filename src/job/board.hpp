@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/settings.hpp"
 #include "job/memory_plan.hpp"
 #include "os/mapping.hpp"
 #include "os/memory_file.hpp"
@@ -16,7 +17,18 @@ struct Card {
     std::uint64_t program;  // the executable's fingerprint
     bool globals_shared;
     bool crowded;
+    bool concurrent;
+    Transport transport;
 };
+
+// A PE that others reach over the network stays to serve them, even on its way out.
+// NOLINTNEXTLINE(*-enum-size): they read it as a word
+enum class Departure : std::uint32_t { none, finalized, exited };
+
+// Completes "PE 3 ...".
+inline const char* describe(Departure how) {
+    return how == Departure::finalized ? "has already finalized" : "has exited without finalizing";
+}
 
 // Its PE writes a record, except for the launcher's two fields.
 struct alignas(128) PeRecord {
@@ -26,7 +38,9 @@ struct alignas(128) PeRecord {
     std::atomic<std::uint64_t> farewell;
     std::atomic<std::uint64_t> stall;  // see StallDetector
     std::atomic<bool> running_exit_handlers;
+    std::atomic<Departure> departure;
     Card card;
+    std::size_t note_bytes;
 
     // The process that the launcher started has ended.
     std::atomic<bool> exited;
@@ -46,10 +60,11 @@ struct alignas(4) Verdict {
     std::uint16_t status;
 };
 
-// A few pages that the launcher and all of this machine's PEs share: who is here, and who has left.
+// A few pages that all of a host's PEs share, with oshrun: who is here, and who has left.
 class Board {
   public:
     static os::MemoryFile create(int pes, bool crowded);
+    static std::size_t size_for(int pes);
     Board(int fd, int pes);
 
     int pes() const { return pes_; }
@@ -66,7 +81,6 @@ class Board {
         std::atomic<Verdict> verdict;
         bool crowded;
     };
-    static std::size_t size_for(int pes);
     Header& header() const { return *reinterpret_cast<Header*>(mapping_.data()); }
 
     int pes_;

@@ -1,50 +1,68 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "base/codec.hpp"
 #include "job/board.hpp"
 #include "job/invitation.hpp"
-#include "job/launch_protocol.hpp"
+#include "job/process_manager.hpp"
 #include "os/fd.hpp"
 
 namespace farside::job {
 
 // This process's place in its job. It outlasts finalization, because a program may initialise
-// again.
+// again. What one PE offers, the others may take after their next meeting on the board.
 class Bootstrap {
   public:
-    // Joins the job of the oshrun that started us. Without one, this is a job of one PE.
-    explicit Bootstrap(const std::optional<Invitation>& invitation);
+    Bootstrap() = default;
+    Bootstrap(const Bootstrap&) = delete;
+    Bootstrap& operator=(const Bootstrap&) = delete;
+    virtual ~Bootstrap() = default;
 
     int pe() const { return pe_; }
     int pes() const { return board().pes(); }
+    // Only the records of our neighbours are live.
     const Board& board() const { return *board_; }
+    // The PEs on this host, in order, with this one.
+    const std::vector<int>& neighbours() const { return neighbours_; }
+    bool is_neighbour(int pe) const { return std::ranges::binary_search(neighbours_, pe); }
 
-    // Offers launch::files_per_pe files to the other PEs. An empty list withdraws them.
-    void publish(std::span<const int> files) const;
-    // Visits the files of every other PE. All must have published.
-    void fetch(const std::function<void(int pe, std::span<const os::Fd> files)>& visit) const;
+    // Offers launch::files_per_pe files to the neighbours. An empty list withdraws them.
+    virtual void publish(std::span<const int> files) = 0;
+    using VisitFiles = std::function<void(int pe, std::span<const os::Fd> files)>;
+    // Collective. Visits the files of every other neighbour.
+    virtual void fetch(const VisitFiles& visit) = 0;
 
-    // Has the launcher act on the board's verdict now, and not only when this process has exited.
-    void announce_verdict() const noexcept;
+    // Collective. Every PE's card, from its own board.
+    virtual std::vector<Card> cards() = 0;
 
-  private:
-    struct Answer {
-        launch::Reply reply;
-        std::vector<os::Fd> files;
-    };
-    Answer ask(launch::Request request, std::span<const int> files, std::size_t files_due) const;
-    bool connected() const;
+    // Offers some bytes to all PEs.
+    virtual void post_note(ByteView note) = 0;
+    // Collective.
+    virtual std::vector<Blob> notes() = 0;
 
-    os::Fd socket_;
-    std::optional<os::FileId> socket_id_;
-    os::Fd lifeline_;
+    // Has the launcher act on the board's verdict now, if it can without killing us.
+    virtual void announce_verdict() const noexcept = 0;
+    // Whether the launcher puts a verdict on every board before it ends the job.
+    virtual bool launcher_reads_board() const = 0;
+    // This process's last word.
+    virtual void on_exit(int status) const noexcept = 0;
+
+  protected:
     int pe_ = 0;
     std::unique_ptr<Board> board_;
+    std::vector<int> neighbours_;
 };
+
+// Joins the job of the oshrun that started us. Without an invitation, this is a job of one PE.
+std::unique_ptr<Bootstrap> join_oshrun(const std::optional<Invitation>& invitation);
+
+// Collective. Joins a job that a cluster's launcher started.
+std::unique_ptr<Bootstrap> join_cluster(std::unique_ptr<ProcessManager> manager);
 
 }  // namespace farside::job

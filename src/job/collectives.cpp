@@ -14,17 +14,19 @@ void broadcast(Team& team, void* dest, const void* source, std::size_t bytes, in
     if (root < 0 || root >= team.size()) {
         throw Error("root PE {} is out of range; use 0 to {}", root, team.size() - 1);
     }
-    auto* const to = team.view(team.rank(), team.memory().locate(dest, bytes, Access::write));
+    team.memory().locate(dest, bytes, Access::write);
+    auto* const to = static_cast<std::byte*>(dest);
     const SymmetricAddress from = team.memory().locate(source, bytes, Access::read);
     const bool is_root = team.rank() == root;
     const bool receives = !is_root || (write_root && dest != source);
     if (bytes <= Team::max_payload) {
-        team.exchange(source, is_root ? bytes : 0);
+        team.exchange(source, is_root ? bytes : 0, root);
         if (receives) shm::copy(to, team.payload_of(root), bytes);
         return;
     }
-    team.exchange(from);
-    if (receives) shm::copy(to, team.view(root, team.value_of<SymmetricAddress>(root)), bytes);
+    team.exchange(&from, sizeof from, root);
+    const Place theirs = team.on(root, team.value_of<SymmetricAddress>(root));
+    if (receives) team.channel().get(to, theirs, bytes, Blocking::no);
     team.sync();
 }
 
@@ -45,13 +47,16 @@ void collect(Team& team, void* dest, const void* source, std::size_t bytes) {
 
     std::size_t total = 0;
     for (int rank = 0; rank < team.size(); ++rank) total += team.value_of<Part>(rank).bytes;
-    auto* to = team.view(team.rank(), team.memory().locate(dest, total, Access::write));
+    team.memory().locate(dest, total, Access::write);
+    auto* to = static_cast<std::byte*>(dest);
     bool all_small = true;
     for (int rank = 0; rank < team.size(); ++rank) {
         const auto part = team.value_of<Part>(rank);
-        const std::byte* from = part.bytes <= small ? team.payload_of(rank) + sizeof part
-                                                    : team.view(rank, part.source);
-        if (from != to) shm::copy(to, from, part.bytes);
+        if (part.bytes <= small) {
+            shm::copy(to, team.payload_of(rank) + sizeof part, part.bytes);
+        } else if (const Place from = team.on(rank, part.source); from.mapped != to) {
+            team.channel().get(to, from, part.bytes, Blocking::no);
+        }
         to += part.bytes;
         all_small = all_small && part.bytes <= small;
     }
@@ -65,7 +70,7 @@ void alltoall(Team& team, void* dest, const void* source, std::size_t count,
                     source_stride);
     }
     const std::size_t total = total_bytes(count, static_cast<std::size_t>(team.size()));
-    Strides strides = Strides::of_elements(total, 1, dest_stride, source_stride, element_size);
+    Strides strides = strides_of_elements(total, 1, dest_stride, source_stride, element_size);
     const SymmetricMemory& memory = team.memory();
     const SymmetricAddress to = memory.locate(dest, total, element_size, strides.to, Access::write);
     const SymmetricAddress from =
@@ -80,8 +85,9 @@ void alltoall(Team& team, void* dest, const void* source, std::size_t count,
     for (int i = 0; i < team.size() && count != 0; ++i) {
         const int rank = (team.rank() + i) % team.size();
         const auto theirs = team.value_of<SymmetricAddress>(rank);
-        shm::copy_strided(team.view(team.rank(), to + block(rank, strides.to)),
-                          team.view(rank, theirs + block(team.rank(), strides.from)), strides);
+        team.channel().get(team.on(team.rank(), to + block(rank, strides.to)).mapped,
+                           team.on(rank, theirs + block(team.rank(), strides.from)), strides,
+                           Blocking::no);
     }
     team.sync();
 }

@@ -6,6 +6,7 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
+#include "job/heap_keys.hpp"
 
 namespace farside::job {
 namespace {
@@ -17,31 +18,40 @@ constexpr std::size_t return_from = 32 * MiB;
 
 }  // namespace
 
-void* Heap::allocate(std::size_t bytes, std::size_t alignment) {
+void* Heap::take(std::size_t bytes, std::size_t alignment) {
     if (alignment > memory_.plan().heap_alignment()) return nullptr;
     const std::optional<std::size_t> offset = ranges_.allocate(bytes, alignment);
-    if (!offset) return nullptr;
-    memory_.extend_heap_to(*offset + bytes);
-    return &memory_.heap()[*offset];
+    return offset ? &memory_.heap()[*offset] : nullptr;
+}
+
+// Lets other PEs reach it.
+void* Heap::expose(void* block, std::size_t bytes) {
+    if (block == nullptr) return nullptr;
+    memory_.extend_heap_to(offset_of(block) + bytes);
+    if (keys_ != nullptr) keys_->cover(offset_of(block), bytes, bytes >= return_from);
+    return block;
+}
+
+void* Heap::allocate(std::size_t bytes, std::size_t alignment) {
+    return expose(take(bytes, alignment), bytes);
 }
 
 void* Heap::allocate_zeroed(std::size_t bytes) {
-    void* block = allocate(bytes);
+    void* block = take(bytes, 1);
     if (block == nullptr) return nullptr;
     if (bytes < sparse_from) {
         std::memset(block, 0, bytes);
     } else {
-        memory_.heap_file().discard(block_at(block), offset_of(block));
+        discard(block_at(block), true);
     }
-    return block;
+    return expose(block, bytes);
 }
 
 void* Heap::reallocate(void* block, std::size_t bytes) {
     const os::Bytes old = block_at(block);
     if (ranges_.resize(offset_of(block), bytes)) {
-        memory_.extend_heap_to(offset_of(block) + bytes);
         if (bytes < old.size()) return_to_system(old.subspan(bytes));
-        return block;
+        return expose(block, bytes);
     }
     const bool sparse = old.size() >= sparse_from;
     auto* moved = static_cast<std::byte*>(sparse ? allocate_zeroed(bytes) : allocate(bytes));
@@ -87,8 +97,19 @@ std::size_t Heap::offset_of(const void* address) const {
            reinterpret_cast<std::uintptr_t>(memory_.heap().data());
 }
 
+void Heap::discard(os::Bytes range, bool must_be_zero) const {
+    const auto discard_part = [&](os::Bytes part, bool pinned) {
+        if (!pinned) memory_.heap_file().discard(part, offset_of(part.data()));
+        if (pinned && must_be_zero) std::memset(part.data(), 0, part.size());
+    };
+    return keys_ == nullptr ? discard_part(range, false)
+                            : keys_->for_each_part(range, discard_part);
+}
+
 void Heap::return_to_system(os::Bytes range) const {
-    if (range.size() >= return_from) memory_.heap_file().discard(range, offset_of(range.data()));
+    if (range.size() < return_from) return;
+    if (keys_ != nullptr) keys_->uncover(offset_of(range.data()), range.size());
+    discard(range, false);
 }
 
 }  // namespace farside::job

@@ -8,11 +8,15 @@
 
 namespace farside::job {
 
+class HeapKeys;
+
 // This PE's side of the symmetric heap. It is symmetric because every PE makes the same calls, with
 // the same limit; the caller provides the barriers. So one PE gets null only if all do.
 class Heap {
   public:
-    explicit Heap(SymmetricMemory& memory) : memory_(memory), ranges_(memory.heap().size()) {}
+    // `keys` is null unless there is a network.
+    Heap(SymmetricMemory& memory, HeapKeys* keys)
+        : memory_(memory), keys_(keys), ranges_(memory.heap().size()) {}
 
     // `bytes` is not 0, and `alignment` is a power of two.
     void* allocate(std::size_t bytes, std::size_t alignment = 1);
@@ -29,9 +33,13 @@ class Heap {
 
   private:
     std::size_t offset_of(const void* address) const;
+    void* take(std::size_t bytes, std::size_t alignment);
+    void* expose(void* block, std::size_t bytes);
+    void discard(os::Bytes range, bool must_be_zero) const;
     void return_to_system(os::Bytes range) const;
 
     SymmetricMemory& memory_;
+    HeapKeys* keys_;
     RangeAllocator ranges_;
 };
 

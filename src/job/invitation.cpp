@@ -39,6 +39,15 @@ std::optional<Invitation> Invitation::claim() {
     return invitation;
 }
 
+bool Invitation::inherited() {
+    const char* const text = std::getenv(variable);
+    return text != nullptr && *text != '\0';
+}
+
+void Invitation::claim_without_oshrun() {
+    ::setenv(variable, fmt::format("-1 0 0 {}", owner_field(::getpid())).c_str(), 1);
+}
+
 os::Fd Invitation::accept() const {
     const std::optional<os::FileId> id = os::file_id(socket_);
     if (!id || id->inode != inode_) {

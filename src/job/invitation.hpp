@@ -23,6 +23,11 @@ class Invitation {
     // Claims this process's invitation, if it has one. Call it as early as possible.
     static std::optional<Invitation> claim();
 
+    // Whether a process further up has a job of its own, or oshrun started us.
+    static bool inherited();
+    // For a PE of another launcher: makes the programs that it starts run alone too.
+    static void claim_without_oshrun();
+
     int pes() const { return pes_; }
 
     // Takes the socket. Throws if a wrapper has closed it.

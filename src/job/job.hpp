@@ -1,12 +1,16 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include "base/settings.hpp"
 #include "job/bootstrap.hpp"
+#include "job/channel.hpp"
 #include "job/globals.hpp"
 #include "job/heap.hpp"
 #include "job/named_teams.hpp"
+#include "job/network.hpp"
 #include "job/roster.hpp"
 #include "job/symmetric_memory.hpp"
 #include "job/sync_area.hpp"
@@ -18,43 +22,52 @@ namespace farside::job {
 // A fixed set of PEs with symmetric memory, from one initialisation to its finalization.
 class Job {
   public:
-    // Collective.
-    Job(const Bootstrap& bootstrap, Globals& globals, const Settings& settings);
+    // Collective. `concurrent` says that this PE's threads may run collectives at the same time.
+    Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings, bool concurrent);
     Job(const Job&) = delete;
     Job& operator=(const Job&) = delete;
     ~Job() = default;
 
     // Collective. Afterwards no other PE uses our memory, and the job may be destroyed.
-    void finish();
+    void finish(Departure how);
 
     int pe() const { return roster_.pe(); }
     int pes() const { return roster_.pes(); }
     bool runs_same_program(int pe) const;
+    bool any_pe_is_concurrent() const;
+    // Whether some PE is not mapped here.
+    bool networked() const { return network_ != nullptr; }
 
     const SymmetricMemory& memory() const { return memory_; }
     Heap& heap() { return heap_; }
     Waiter& waiter() { return waiter_; }
+    Channel new_channel() const { return Channel(network_.get()); }
     Team& world() { return world_; }
-    // The PEs whose memory is mapped here.
+    // PEs whose memory is mapped here: all of them, if their numbers are evenly spaced.
     Team& machine() { return machine_; }
     NamedTeams& named_teams() { return named_teams_; }
 
   private:
-    SymmetricMemory share_memory(const Bootstrap& bootstrap, Globals& globals,
-                                 const Settings& settings);
-    void wait_for_all(const std::function<bool(int pe)>& absent);
+    SymmetricMemory share_memory(Globals& globals, const Settings& settings, bool concurrent);
+    std::vector<int> choose_mapped_pes() const;
+    void wait_for_neighbours(const std::function<bool(int pe)>& absent);
     void meet();
-    Team team_of_all();
+    Team predefined_team(PeRange pes);
 
+    Bootstrap& bootstrap_;
     Roster roster_;
     bool crowded_;
     Waiter waiter_;
+    std::vector<Card> cards_;
+    std::vector<int> mapped_pes_;
     SymmetricMemory memory_;
+    std::unique_ptr<Network> network_;
     Heap heap_;
     SyncArea sync_area_;
     TeamResources team_resources_;
     Team world_;
     Team machine_;
+    Team leavers_;  // the world again, so that finalizing too early is not taken for a barrier
     NamedTeams named_teams_;
 };
 

@@ -14,9 +14,9 @@ constexpr std::uint32_t successor = granted - 1;
 
 }  // namespace
 
-Lock::Lock(Job& job, rma::Stream& stream, void* word)
+Lock::Lock(Job& job, Channel& channel, void* word)
     : job_(job),
-      stream_(stream),
+      channel_(channel),
       word_(word),
       address_(job.memory().locate(word, sizeof(std::uint64_t), Access::write)),
       my_ticket_(static_cast<std::uint32_t>(job.pe()) + 1) {}
@@ -45,7 +45,7 @@ void Lock::release() {
     if ((on_node(job_.pe(), AtomicOp::load) & in_use) == 0) {
         throw Error("this PE does not hold the lock at {}; only its holder may clear it", word_);
     }
-    stream_.flush();
+    channel_.flush();
     if (on_tail(AtomicOp::compare_swap, 0, my_ticket_) != my_ticket_) {
         std::uint32_t next = 0;
         job_.waiter().wait(
@@ -58,12 +58,12 @@ void Lock::release() {
 std::uint32_t Lock::on_tail(AtomicOp op, std::uint32_t operand, std::uint32_t expected) {
     const std::size_t home =
         address_.offset / sizeof(std::uint64_t) % static_cast<std::size_t>(job_.pes());
-    return stream_.atomic(op, job_.memory().on(static_cast<int>(home), address_), operand,
-                          expected);
+    return channel_.atomic(op, job_.memory().on(static_cast<int>(home), address_), operand,
+                           expected);
 }
 
 std::uint32_t Lock::on_node(int pe, AtomicOp op, std::uint32_t operand) {
-    return stream_.atomic(op, job_.memory().on(pe, address_ + sizeof(std::uint32_t)), operand);
+    return channel_.atomic(op, job_.memory().on(pe, address_ + sizeof(std::uint32_t)), operand);
 }
 
 bool Lock::enter_node() {

@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "job/job.hpp"
-#include "rma/stream.hpp"
 
 namespace farside::job {
 
@@ -11,12 +10,12 @@ namespace farside::job {
 // PEs form a queue (Mellor-Crummey and Scott), and each waits on its own memory.
 class Lock {
   public:
-    Lock(Job& job, rma::Stream& stream, void* word);
+    Lock(Job& job, Channel& channel, void* word);
 
     // If `threaded`, this waits its turn behind other threads of this PE.
     void acquire(bool threaded);
     bool try_acquire();
-    // Completes the stream's operations first.
+    // Completes the channel's operations first.
     void release();
 
   private:
@@ -27,7 +26,7 @@ class Lock {
     [[noreturn]] void refuse_garbage() const;
 
     Job& job_;
-    rma::Stream& stream_;
+    Channel& channel_;
     const void* word_;
     SymmetricAddress address_;
     std::uint32_t my_ticket_;

@@ -33,13 +33,17 @@ std::unique_ptr<Team> NamedTeams::gather(SymmetricAddress name, PeRange pes) con
                                 word(pes.stride)};
     resources_.waiter.wait([&] { return area.offer(offered, label); });
 
-    std::vector<SyncBlock*> blocks(static_cast<std::size_t>(pes.size));
+    Channel channel(resources_.network);
+    std::vector<SyncArea::Index> blocks;
     for (int rank = 0; rank < pes.size; ++rank) {
-        SyncBlock*& theirs = blocks[static_cast<std::size_t>(rank)];
-        // No member gets past the sync below without us, so any that has left is missed.
+        std::optional<SyncArea::Index> theirs;
+        // No member gets past the sync below without us, so one that has left is missed.
         resources_.waiter.wait(
-            [&] { return (theirs = area.find_offer(pes.at(rank), label)) != nullptr; },
-            [&](int pe) { return pes.rank_of(pe).has_value(); });
+            [&] { return (theirs = area.find_offer(channel, pes.at(rank), label)).has_value(); },
+            [&](int pe) {
+                return pes.rank_of(pe) && (pe == pes.at(rank) || resources_.memory.is_mapped(pe));
+            });
+        blocks.push_back(theirs.value_or(0));
     }
     auto team = std::make_unique<Team>(resources_, pes, std::move(mine), std::move(blocks));
     team->sync();

@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <span>
 
 namespace farside::job {
 
@@ -12,6 +13,15 @@ struct PeRange {
     int first = 0;
     int stride = 1;
     int size = 0;
+
+    // Cuts sorted numbers into evenly spaced runs, from the start, and returns the one with `pe`.
+    static PeRange run_around(int pe, std::span<const int> pes) {
+        for (;;) {
+            PeRange run{pes[0], pes.size() > 1 ? pes[1] - pes[0] : 1, 0};
+            for (; !pes.empty() && pes[0] == run.at(run.size); pes = pes.subspan(1)) ++run.size;
+            if (run.rank_of(pe)) return run;
+        }
+    }
 
     int at(int rank) const { return first + (rank * stride); }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "transport/shm/access.hpp"
@@ -10,9 +11,44 @@
 namespace farside::job {
 namespace {
 
-// Small enough to stay in the first-level cache while every member's part passes through it.
-constexpr std::size_t tile_bytes = 4 * KiB;
-struct alignas(64) Tile : std::array<std::byte, tile_bytes> {};
+// The pieces in which a member works through its slice, with room for some of them.
+class Tiles {
+  public:
+    explicit Tiles(Team& team)  // NOLINT(*-member-init): they are written before they are read
+        : team_(team), far_(team.is_mapped() ? 0 : count * far_bytes / sizeof(Line)) {}
+
+    static constexpr std::size_t alignment = 64;
+    std::size_t bytes() const { return far_.empty() ? near_bytes : far_bytes; }
+
+    // There are two.
+    std::byte* scratch(std::size_t index) {
+        return reinterpret_cast<std::byte*>(far_.empty() ? near_.data() : far_.data()) +
+               (index * bytes());
+    }
+    // Stays valid while the next member's is read.
+    const std::byte* read(int rank, SymmetricAddress address, std::size_t length) {
+        const Place place = team_.on(rank, address);
+        if (place.mapped != nullptr) return place.mapped;
+        std::byte* const copy = scratch(2 + (static_cast<std::size_t>(rank) % 2));
+        team_.channel().get(copy, place, length, Blocking::yes);
+        return copy;
+    }
+    void write(int rank, SymmetricAddress address, const std::byte* from, std::size_t length) {
+        team_.channel().put(team_.on(rank, address), from, length, Blocking::yes);
+    }
+
+  private:
+    // Small enough to stay in the first-level cache while every member's part passes through it,
+    // or else large enough to be worth a round trip.
+    static constexpr std::size_t near_bytes = 4 * KiB;
+    static constexpr std::size_t far_bytes = 256 * KiB;
+    static constexpr std::size_t count = 4;
+    struct alignas(alignment) Line : std::array<std::byte, alignment> {};
+
+    Team& team_;
+    std::array<Line, 2 * near_bytes / alignment> near_;
+    std::vector<Line> far_;
+};
 
 struct Operands {
     std::size_t bytes;
@@ -50,9 +86,9 @@ void fold_small(Team& team, void* dest, const void* source, int members, std::si
 // Each member takes one slice of the arrays, reads it from everyone and writes it to everyone. No
 // other PE touches that slice, which is what makes working in place safe.
 template <typename Work>
-void for_each_tile_of_my_slice(Team& team, std::size_t bytes, Work work) {
+void for_each_tile_of_my_slice(Team& team, std::size_t bytes, std::size_t tile_bytes, Work work) {
     const auto members = static_cast<std::size_t>(team.size());
-    const std::size_t slice = align_up((bytes + members - 1) / members, alignof(Tile));
+    const std::size_t slice = align_up((bytes + members - 1) / members, Tiles::alignment);
     const std::size_t start = slice * static_cast<std::size_t>(team.rank());
     const std::size_t end = std::min(bytes, start + slice);
     team.sync();
@@ -70,16 +106,18 @@ void reduce(Team& team, void* dest, const void* source, std::size_t count, Reduc
         return;
     }
 
-    Tile tile;
-    for_each_tile_of_my_slice(team, operands.bytes, [&](std::size_t at, std::size_t bytes) {
-        fold(
-            tile.data(), team.size(),
-            [&](int rank) { return team.view(rank, operands.source + at); },
-            bytes / kernel.element_size, kernel);
-        for (int rank = 0; rank < team.size(); ++rank) {
-            shm::copy(team.view(rank, operands.dest + at), tile.data(), bytes);
-        }
-    });
+    Tiles tiles(team);
+    std::byte* const result = tiles.scratch(0);
+    for_each_tile_of_my_slice(
+        team, operands.bytes, tiles.bytes(), [&](std::size_t at, std::size_t bytes) {
+            const auto input = [&](int rank) {
+                return tiles.read(rank, operands.source + at, bytes);
+            };
+            fold(result, team.size(), input, bytes / kernel.element_size, kernel);
+            for (int rank = 0; rank < team.size(); ++rank) {
+                tiles.write(rank, operands.dest + at, result, bytes);
+            }
+        });
 }
 
 void scan(Team& team, void* dest, const void* source, std::size_t count, ReduceKernel kernel,
@@ -91,21 +129,22 @@ void scan(Team& team, void* dest, const void* source, std::size_t count, ReduceK
         return;
     }
 
-    std::array<Tile, 2> tiles;  // NOLINT(*-member-init): written before they are read
-    for_each_tile_of_my_slice(team, operands.bytes, [&](std::size_t at, std::size_t bytes) {
-        std::byte* before = tiles[0].data();
-        std::byte* after = tiles[1].data();
-        std::memset(before, 0, bytes);
-        for (int rank = 0; rank < team.size(); ++rank, std::swap(before, after)) {
-            const std::byte* input = team.view(rank, operands.source + at);
-            if (rank == 0) {
-                shm::copy(after, input, bytes);
-            } else {
-                kernel.combine(after, before, input, bytes / kernel.element_size);
+    Tiles tiles(team);
+    for_each_tile_of_my_slice(
+        team, operands.bytes, tiles.bytes(), [&](std::size_t at, std::size_t bytes) {
+            std::byte* before = tiles.scratch(0);
+            std::byte* after = tiles.scratch(1);
+            std::memset(before, 0, bytes);
+            for (int rank = 0; rank < team.size(); ++rank, std::swap(before, after)) {
+                const std::byte* input = tiles.read(rank, operands.source + at, bytes);
+                if (rank == 0) {
+                    shm::copy(after, input, bytes);
+                } else {
+                    kernel.combine(after, before, input, bytes / kernel.element_size);
+                }
+                tiles.write(rank, operands.dest + at, inclusive ? after : before, bytes);
             }
-            shm::copy(team.view(rank, operands.dest + at), inclusive ? after : before, bytes);
-        }
-    });
+        });
 }
 
 }  // namespace farside::job

@@ -19,24 +19,32 @@ class Roster {
     int pes() const { return board_.pes(); }
     PeRecord& mine() const { return board_.record(pe_); }
 
-    void say_farewell() const { mine().farewell.store(run_); }
+    void say_farewell(Departure how) const {
+        mine().departure.store(how);
+        mine().farewell.store(run_);
+    }
     bool said_farewell(int pe) const { return board_.record(pe).farewell.load() >= run_; }
 
+    // Whether we would know of its departure, as we do for the PEs on this host.
+    bool follows(int pe) const { return board_.record(pe).initialised(); }
+
     // A PE that has left writes to symmetric memory no more.
-    bool has_left(int pe) const {
+    bool has_left(int pe) const { return said_farewell(pe) || is_gone(pe); }
+    // One that is gone does not even answer.
+    bool is_gone(int pe) const {
         const PeRecord& record = board_.record(pe);
         // The last two are for wrappers, which may outlive the program or go on to another.
-        return said_farewell(pe) || record.exited.load() || in_this_run(record.vanished.load()) ||
+        return record.exited.load() || in_this_run(record.vanished.load()) ||
                record.meetings.load() > run_;
     }
 
     // Completes "PE 3 ...".
     const char* how_it_left(int pe) const {
-        if (said_farewell(pe)) return "has already finalized";
         const PeRecord& record = board_.record(pe);
+        if (said_farewell(pe)) return describe(record.departure.load());
         if (!in_this_run(record.meetings.load())) return "has exited without initialising";
         return record.exited.load()
-                   ? "has exited without finalizing"
+                   ? describe(Departure::exited)
                    : "has ended without finalizing, under a wrapper that still runs";
     }
 

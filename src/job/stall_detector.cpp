@@ -33,7 +33,7 @@ void StallDetector::restart_count() {
     stall.store((stall.load() | count_mask) + 1);
 }
 
-std::optional<int> StallDetector::inspect() {
+std::optional<int> StallDetector::inspect(bool sending) {
     const std::scoped_lock lock(mutex_);
     const auto now = std::chrono::steady_clock::now();
     if (now - last_inspection_ < period || roster_.has_left(roster_.pe())) return std::nullopt;
@@ -47,7 +47,7 @@ std::optional<int> StallDetector::inspect() {
     const auto leaver = std::ranges::find(seen, departed);
     if (leaver == seen.end()) return std::nullopt;
 
-    if (os::other_threads_are_parked(waiting_threads_)) {
+    if (!sending && os::other_threads_are_parked(waiting_threads_)) {
         roster_.mine().stall.fetch_add(1);
     } else {
         restart_count();

@@ -17,7 +17,8 @@ namespace farside::job {
 //
 // Each PE publishes how many inspections in a row found all its threads waiting, beside a serial
 // number that changes whenever a long wait ends. If every count rises and no serial changes, each
-// PE has looked at its condition again after the last write that anyone made.
+// PE has looked at its condition again after the last write that anyone made. PEs on other hosts
+// have no counts here, so a job that has any is never taken to be stuck.
 class StallDetector {
   public:
     static constexpr std::chrono::milliseconds period{25};
@@ -37,7 +38,8 @@ class StallDetector {
     };
 
     // For waiting threads to call once a period. If the job is stuck, returns a PE that has left.
-    std::optional<int> inspect();
+    // `sending` says that operations of this PE's are still on their way.
+    std::optional<int> inspect(bool sending);
 
   private:
     void restart_count();

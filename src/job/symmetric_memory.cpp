@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
-
 #include "base/bytes.hpp"
 #include "base/error.hpp"
+#include "transport/operations.hpp"
 
 namespace farside::job {
 
@@ -14,7 +13,8 @@ SymmetricMemory::SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::Me
     : plan_(plan),
       file_(std::move(file)),
       globals_(globals),
-      segments_(1 + globals.image().variables.size() + globals.image().constants.size()) {
+      segments_(1 + globals.image().variables.size() + globals.image().constants.size()),
+      remote_globals_(static_cast<std::size_t>(pes)) {
     auto next = segments_.begin();
     const auto add = [&](os::Bytes range, bool writable) {
         Segment& segment = *next++;
@@ -49,18 +49,29 @@ void SymmetricMemory::attach(int pe, int heap_fd, int globals_fd) {
         const std::ptrdiff_t lead = variables[index].exact.data() - variables[index].pages.data();
         (segment++)->views[peer] = file + globals_.file_offset(index) + lead;
     }
-    // Constants are the same everywhere, so ours stand in for the peer's.
-    for (; segment != segments_.end(); ++segment) segment->views[peer] = segment->start;
+    share_constants_with(peer);
+}
+
+void SymmetricMemory::attach_remote(int pe, bool same_program) {
+    if (!same_program) return;
+    remote_globals_[static_cast<std::size_t>(pe)] = true;
+    share_constants_with(static_cast<std::size_t>(pe));
+}
+
+// Constants are the same everywhere, so ours stand in for the peer's.
+void SymmetricMemory::share_constants_with(std::size_t pe) {
+    for (Segment& segment : segments_) {
+        if (!segment.writable) segment.views[pe] = segment.start;
+    }
 }
 
 SymmetricAddress SymmetricMemory::locate(const void* first, std::size_t blocks,
                                          std::size_t block_bytes, std::ptrdiff_t stride,
                                          Access access) const {
     if (blocks == 0 || block_bytes == 0) return {};
-    const std::size_t reach = total_bytes(blocks - 1, static_cast<std::size_t>(std::abs(stride)));
-    const std::size_t below = stride < 0 ? reach : 0;
-    return locate(static_cast<const std::byte*>(first) - below, reach + block_bytes, access) +
-           below;
+    const Reach reach = reach_of(blocks, block_bytes, stride);
+    return locate(static_cast<const std::byte*>(first) - reach.below, reach.bytes, access) +
+           reach.below;
 }
 
 void SymmetricMemory::extend_heap_to(std::size_t bytes) {

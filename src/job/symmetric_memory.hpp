@@ -9,7 +9,6 @@
 
 #include "job/globals.hpp"
 #include "job/memory_plan.hpp"
-#include "memory/remote_address.hpp"
 #include "os/mapping.hpp"
 #include "os/memory_file.hpp"
 
@@ -24,6 +23,13 @@ struct SymmetricAddress {
     auto operator<=>(const SymmetricAddress&) const = default;
 };
 
+// An object on one PE, already checked.
+struct Place {
+    std::byte* mapped;  // null if the network must reach it
+    int pe;
+    SymmetricAddress address;
+};
+
 enum class Access : std::uint8_t { read, write };
 
 // Every PE's heap and globals, as this process sees them.
@@ -33,7 +39,7 @@ class SymmetricMemory {
         std::byte* start = nullptr;
         std::atomic<std::size_t> size = 0;  // the heap's grows while other threads communicate
         bool writable = true;
-        std::vector<std::byte*> views;  // by PE; null where it is not symmetric
+        std::vector<std::byte*> views;  // by PE; null where it is not mapped
     };
     static constexpr std::size_t heap_segment = 0;
     static constexpr std::size_t first_globals_segment = 1;
@@ -43,6 +49,8 @@ class SymmetricMemory {
                     const Globals& globals);
     // `globals_fd` is -1 if its globals are not symmetric with ours.
     void attach(int pe, int heap_fd, int globals_fd);
+    // For a PE that only the network reaches.
+    void attach_remote(int pe, bool same_program);
 
     // Nothing unless the whole range is symmetric.
     std::optional<SymmetricAddress> find(const void* address, std::size_t bytes) const {
@@ -74,15 +82,20 @@ class SymmetricMemory {
         std::byte* view = segments_[address.segment].views[static_cast<std::size_t>(pe)];
         return view == nullptr ? nullptr : view + address.offset;
     }
-    RemoteAddress on(int pe, SymmetricAddress address) const {
+    bool is_mapped(int pe) const { return pointer({heap_segment, 0}, pe) != nullptr; }
+    bool reaches(int pe, SymmetricAddress address) const {
+        return pointer(address, pe) != nullptr || address.segment == heap_segment ||
+               remote_globals_[static_cast<std::size_t>(pe)];
+    }
+    Place on(int pe, SymmetricAddress address) const {
         std::byte* mapped = pointer(address, pe);
-        if (mapped == nullptr) refuse_globals_of(pe);
-        return {mapped};
+        if (mapped == nullptr && !reaches(pe, address)) refuse_globals_of(pe);
+        return {mapped, pe, address};
     }
 
     const MemoryPlan& plan() const { return plan_; }
     std::span<const Segment> segments() const { return segments_; }
-    std::byte* sync_area(int pe) const { return pointer({heap_segment, plan_.heap_bytes}, pe); }
+    SymmetricAddress sync_area() const { return {heap_segment, plan_.heap_bytes}; }
 
     // This PE's heap, to its limit, and the file behind it.
     os::Bytes heap() const { return mappings_.front().range().first(plan_.heap_bytes); }
@@ -94,6 +107,7 @@ class SymmetricMemory {
 
   private:
     std::byte* map(int fd, std::size_t bytes, std::size_t alignment);
+    void share_constants_with(std::size_t pe);
     [[noreturn]] void refuse(const void* address, std::size_t bytes) const;
     [[noreturn]] static void refuse_globals_of(int pe);
 
@@ -102,6 +116,7 @@ class SymmetricMemory {
     const Globals& globals_;
     std::vector<os::Mapping> mappings_;  // our own file's comes first
     std::vector<Segment> segments_;      // the heap, the variables, the constants
+    std::vector<bool> remote_globals_;   // by PE
 };
 
 }  // namespace farside::job

@@ -7,7 +7,7 @@ namespace farside::job {
 SyncArea::SyncArea(const SymmetricMemory& memory, int pe)
     : memory_(memory),
       pe_(pe),
-      capacity_((memory.plan().sync_bytes - sizeof(Offers)) / sizeof(SyncBlock)) {}
+      capacity_((memory.plan().sync_bytes - sizeof(Header)) / sizeof(SyncBlock)) {}
 
 SyncArea::OwnedBlock SyncArea::allocate() {
     const std::scoped_lock lock(mutex_);
@@ -18,6 +18,7 @@ SyncArea::OwnedBlock SyncArea::allocate() {
     SyncBlock& mine = block(pe_, released_.back());
     released_.pop_back();
     mine.first_step = std::max(mine.slots[0].step.load(), mine.slots[1].step.load());
+    for (std::atomic<std::uint32_t>& count : mine.arrivals) count = 0;
     return {&mine, {this}};
 }
 
@@ -31,43 +32,46 @@ SyncArea::Index SyncArea::index_of(const SyncBlock& mine) const {
 }
 
 SyncBlock& SyncArea::block(int pe, Index index) const {
-    return reinterpret_cast<SyncBlock*>(memory_.sync_area(pe) + sizeof(Offers))[index];
+    return reinterpret_cast<SyncBlock*>(&header(pe) + 1)[index];
 }
 
 bool SyncArea::offer(SyncBlock& mine, const Label& label) {
     const std::scoped_lock lock(mutex_);
-    Offers& table = offers(pe_);
+    Header& table = header(pe_);
     auto* const entry =
-        std::ranges::find_if(table.entries, [](const auto& used) { return used == 0; });
-    if (entry == table.entries.end()) return false;
+        std::ranges::find_if(table.offers, [](const auto& used) { return used == 0; });
+    if (entry == table.offers.end()) return false;
     for (std::size_t i = 0; i < label.size(); ++i) mine.label.at(i) = label.at(i);
     *entry = index_of(mine) + 1;
-    table.high_water =
-        std::max(table.high_water.load(), static_cast<Index>(entry - table.entries.begin() + 1));
+    table.most_offers =
+        std::max(table.most_offers.load(), static_cast<Index>(entry - table.offers.begin() + 1));
     return true;
 }
 
 void SyncArea::withdraw(const SyncBlock& mine) {
-    for (std::atomic<Index>& entry : offers(pe_).entries) {
+    for (std::atomic<Index>& entry : header(pe_).offers) {
         if (entry != index_of(mine) + 1) continue;
         entry = 0;
         return;
     }
 }
 
-SyncBlock* SyncArea::find_offer(int pe, const Label& label) const {
-    const Offers& table = offers(pe);
-    for (const std::atomic<Index>& entry : std::span(table.entries).first(table.high_water)) {
-        const Index offered = entry;
+std::optional<SyncArea::Index> SyncArea::find_offer(Channel& channel, int pe,
+                                                    const Label& label) const {
+    const auto theirs = [&]<typename Word>(const std::atomic<Word>& mine) {
+        return channel.atomic(AtomicOp::load, on(pe, mine), Word{});
+    };
+    const Header& table = header(pe_);
+    for (const auto& entry : std::span(table.offers).first(theirs(table.most_offers))) {
+        const Index offered = theirs(entry);
         if (offered == 0) continue;
-        SyncBlock& theirs = block(pe, offered - 1);
         const auto matches = [&] {
-            return std::equal(label.begin(), label.end(), theirs.label.begin());
+            return std::ranges::equal(label, block(pe_, offered - 1).label, {}, {}, theirs);
         };
         // Another team's offer can be withdrawn, and its block relabelled, while we read it.
-        if (matches() && entry == offered && matches()) return &theirs;
+        if (matches() && theirs(entry) == offered && matches()) return offered - 1;
     }
-    return nullptr;
+    return std::nullopt;
 }
 
 }  // namespace farside::job

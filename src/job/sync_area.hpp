@@ -6,13 +6,16 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
+#include "job/board.hpp"
+#include "job/channel.hpp"
 #include "job/symmetric_memory.hpp"
 
 namespace farside::job {
 
-// One member's part of a team's shared state. Only its owner writes it.
+// One member's part of a team's shared state. Only its owner writes it, apart from `arrivals`.
 struct SyncBlock {
     // A small value travels in the same cache line as the word that announces it.
     struct alignas(128) Slot {
@@ -25,6 +28,8 @@ struct SyncBlock {
     std::atomic<std::uint64_t> first_step;
     // Which team this is, for members that have no parent team to tell them.
     std::array<std::atomic<std::uint64_t>, 4> label;
+    // For each round of a NetworkSync.
+    std::array<std::atomic<std::uint32_t>, 22> arrivals;
 };
 
 // The library's own shared memory on each PE. Unlike the heap it is not symmetric, since teams are
@@ -46,20 +51,38 @@ class SyncArea {
     OwnedBlock allocate();
     std::size_t capacity() const { return capacity_; }
     Index index_of(const SyncBlock& mine) const;
+    // That PE is mapped here.
     SyncBlock& block(int pe, Index index) const;
+    // What lies in any PE's area where `mine` lies in ours.
+    template <typename Field>
+    Place on(int pe, const Field& mine) const {
+        const auto* const start = reinterpret_cast<const std::byte*>(&header(pe_));
+        const auto offset =
+            static_cast<std::size_t>(reinterpret_cast<const std::byte*>(&mine) - start);
+        return memory_.on(pe, memory_.sync_area() + offset);
+    }
+
+    // For PEs on other hosts to read.
+    void announce(Departure how) const { header(pe_).departure = how; }
+    static SymmetricAddress departure_address(const SymmetricMemory& memory) {
+        return memory.sync_area() + offsetof(Header, departure);
+    }
 
     // Lets other PEs find one of our blocks by its label, until it is withdrawn. False if too many
     // threads are doing so at once.
     bool offer(SyncBlock& mine, const Label& label);
     void withdraw(const SyncBlock& mine);
-    SyncBlock* find_offer(int pe, const Label& label) const;
+    std::optional<Index> find_offer(Channel& channel, int pe, const Label& label) const;
 
   private:
-    struct alignas(SyncBlock) Offers {
-        std::atomic<Index> high_water;
-        std::array<std::atomic<Index>, 1023> entries;  // an index plus 1, or 0
+    struct alignas(SyncBlock) Header {
+        std::atomic<Departure> departure;
+        std::atomic<Index> most_offers;
+        std::array<std::atomic<Index>, 1022> offers;  // an index plus 1, or 0
     };
-    Offers& offers(int pe) const { return *reinterpret_cast<Offers*>(memory_.sync_area(pe)); }
+    Header& header(int pe) const {
+        return *reinterpret_cast<Header*>(memory_.pointer(memory_.sync_area(), pe));
+    }
     void release(SyncBlock* block);
 
     const SymmetricMemory& memory_;

@@ -8,19 +8,27 @@
 namespace farside::job {
 
 Team::Team(const TeamResources& resources, PeRange pes, SyncArea::OwnedBlock mine,
-           std::vector<SyncBlock*> blocks)
+           std::vector<SyncArea::Index> blocks)
     : resources_(resources),
       pes_(pes),
       rank_(pes.rank_of(resources.pe).value_or(-1)),
       mine_(std::move(mine)),
-      blocks_(std::move(blocks)) {
+      channel_(resources.network) {
+    for (int rank = 0; rank < size(); ++rank) {
+        if (!memory().is_mapped(pes.at(rank))) {
+            across_ = std::make_unique<NetworkSync>(*resources.network, resources.sync_area, pes,
+                                                    rank_, std::move(blocks));
+            return;
+        }
+        blocks_.push_back(&resources.sync_area.block(pes.at(rank), blocks[blocks_.size()]));
+    }
     for (const SyncBlock* block : blocks_) step_ = std::max(step_, block->first_step.load());
     for (int heard = 1; heard < size(); heard *= resources_.radix) ++rounds_;
 }
 
 // A dissemination barrier: after each round a member has heard, at first or second hand, from radix
 // times as many members. A small team needs one round.
-void Team::exchange(const void* payload, std::size_t bytes) {
+void Team::exchange_mapped(const void* payload, std::size_t bytes) {
     const auto* const from = static_cast<const std::byte*>(payload);
     turn_ ^= 1;
     SyncBlock::Slot& mine = mine_->slots[turn_];
@@ -50,6 +58,15 @@ void Team::exchange(const void* payload, std::size_t bytes) {
     os::prefetch_for_write(&mine_->slots[turn_ ^ 1]);
 }
 
+void Team::exchange_across(const void* payload, std::size_t bytes, std::optional<int> only) {
+    turn_ ^= 1;
+    shm::copy(mine_->slots[turn_].payload.data(), static_cast<const std::byte*>(payload), bytes);
+    shm::copy(my_payload_.data(), static_cast<const std::byte*>(payload), bytes);
+    channel_.flush();
+    across_->sync();
+    if (bytes != 0 || only) across_->fetch_payloads(turn_, only);
+}
+
 Team::Split Team::split(PeRange ranks) {
     constexpr SyncArea::Index no_room = ~SyncArea::Index{0};
     SyncArea& area = resources_.sync_area;
@@ -63,10 +80,10 @@ Team::Split Team::split(PeRange ranks) {
         if (value_of<SyncArea::Index>(rank) == no_room) return {false, nullptr};
     }
     if (!member) return {true, nullptr};
-    std::vector<SyncBlock*> blocks;
+    std::vector<SyncArea::Index> blocks;
     blocks.reserve(static_cast<std::size_t>(ranks.size));
     for (int i = 0; i < ranks.size; ++i) {
-        blocks.push_back(&area.block(pes_.at(ranks.at(i)), value_of<SyncArea::Index>(ranks.at(i))));
+        blocks.push_back(value_of<SyncArea::Index>(ranks.at(i)));
     }
     return {true, std::make_unique<Team>(resources_, pes_.select(ranks), std::move(mine),
                                          std::move(blocks))};

@@ -5,9 +5,12 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <type_traits>
 #include <vector>
 
+#include "job/channel.hpp"
+#include "job/network_sync.hpp"
 #include "job/pe_range.hpp"
 #include "job/symmetric_memory.hpp"
 #include "job/sync_area.hpp"
@@ -21,7 +24,8 @@ struct TeamResources {
     const SymmetricMemory& memory;
     SyncArea& sync_area;
     Waiter& waiter;
-    // How many members a PE hears from in each round of a sync. The same on every PE.
+    Network* network;
+    // How many members a PE hears from in each round of a sync. The same on all of a host's PEs.
     int radix;
 };
 
@@ -32,25 +36,34 @@ class Team {
 
     // `blocks` has each member's block, by rank, and ours is `mine`.
     Team(const TeamResources& resources, PeRange pes, SyncArea::OwnedBlock mine,
-         std::vector<SyncBlock*> blocks);
+         std::vector<SyncArea::Index> blocks);
 
     PeRange pes() const { return pes_; }
     int size() const { return pes_.size; }
     int rank() const { return rank_; }
     const SymmetricMemory& memory() const { return resources_.memory; }
     // That member's copy of an object.
-    std::byte* view(int rank, SymmetricAddress address) const {
-        return memory().on(pes_.at(rank), address).mapped;
+    Place on(int rank, SymmetricAddress address) const {
+        return memory().on(pes_.at(rank), address);
     }
+    // For the collectives' own operations, which a sync completes.
+    Channel& channel() { return channel_; }
+    // Whether every member is mapped here.
+    bool is_mapped() const { return !across_; }
 
     // Returns once every member has called it. What each did before is then visible.
     void sync() { exchange(nullptr, 0); }
+    // See NetworkSync.
+    void part() { across_->part(); }
 
-    // A sync that carries up to max_payload bytes from each member to all. They can be read until
-    // this PE's next sync.
-    void exchange(const void* payload, std::size_t bytes);
+    // A sync that carries up to max_payload bytes from each member to all, or `only` from one. They
+    // can be read until this PE's next sync. Without `only`, all give some bytes or none does.
+    void exchange(const void* payload, std::size_t bytes, std::optional<int> only = std::nullopt) {
+        return across_ ? exchange_across(payload, bytes, only) : exchange_mapped(payload, bytes);
+    }
     const std::byte* payload_of(int rank) const {
-        return rank == rank_ ? my_payload_.data() : slot(rank).payload.data();
+        if (rank == rank_) return my_payload_.data();
+        return across_ ? across_->payload_of(rank) : slot(rank).payload.data();
     }
 
     template <typename Value>
@@ -73,6 +86,8 @@ class Team {
     Split split(PeRange ranks);
 
   private:
+    void exchange_mapped(const void* payload, std::size_t bytes);
+    void exchange_across(const void* payload, std::size_t bytes, std::optional<int> only);
     SyncBlock::Slot& slot(int rank) const {
         return blocks_[static_cast<std::size_t>(rank)]->slots[turn_];
     }
@@ -81,6 +96,8 @@ class Team {
     PeRange pes_;
     int rank_;
     SyncArea::OwnedBlock mine_;
+    Channel channel_;
+    std::unique_ptr<NetworkSync> across_;  // or, if all are mapped:
     std::vector<SyncBlock*> blocks_;
     std::uint64_t rounds_ = 0;
     std::uint64_t step_ = 0;

@@ -1,63 +1,79 @@
 #include "job/waiter.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <optional>
 #include <thread>
 
 #include "base/error.hpp"
+#include "job/network.hpp"
+#include "rma/engine.hpp"
 
 namespace farside::job {
-namespace {
 
-using Clock = std::chrono::steady_clock;
-using namespace std::chrono_literals;
-
-}  // namespace
-
-// A nap is a small part of the time already waited, so it adds little to any wait. A PE with a core
-// of its own has less reason to sleep.
-bool Waiter::poll_for_one_period(const std::function<bool()>& done, Clock::time_point began) const {
+// A nap is a small part of the time for which nothing has happened, so it adds little to any wait.
+// A PE with a core of its own has less reason to sleep.
+bool Waiter::poll_for_one_period(const std::function<bool()>& done,
+                                 Clock::time_point& quiet_since) const {
     constexpr Clock::duration longest_nap = 4ms;
     Clock::time_point now = Clock::now();
     for (const auto end = now + StallDetector::period; now < end; now = Clock::now()) {
-        const Clock::duration waited = now - began;
-        if (waited < (crowded_ ? 1ms : 20ms)) {
+        const Clock::duration waited = now - quiet_since;
+        const bool attentive = waited < (crowded_ ? 1ms : 20ms);
+        if (network_ != nullptr && network_->engine().poll(attentive)) {
+            quiet_since = now;
+        } else if (attentive) {
             std::this_thread::yield();
-            if (spin(done)) return true;
         } else {
             std::this_thread::sleep_for(std::min(waited / (crowded_ ? 16 : 256), longest_nap));
-            if (done()) return true;
         }
+        if (attentive ? spin(done) : done()) return true;
     }
     return false;
 }
 
 void Waiter::let_others_run() const {
     if (roster_.board().verdict()) throw Error("the job is ending");
-    if (crowded_) std::this_thread::yield();
+    const bool progressed = network_ != nullptr && network_->engine().poll();
+    if (crowded_ && !progressed) std::this_thread::yield();
+}
+
+void Waiter::allow_for_verdict() const {
+    for (const auto deadline = Clock::now() + 300ms; Clock::now() < deadline;) {
+        let_others_run();
+        std::this_thread::sleep_for(1ms);
+    }
+}
+
+// Empty if nobody is.
+std::string Waiter::find_missing(const std::function<bool(int)>& needs) const {
+    for (int pe = 0; pe < roster_.pes(); ++pe) {
+        const char* how = nullptr;
+        if (roster_.has_left(pe) && needs(pe)) {
+            how = roster_.how_it_left(pe);
+        } else if (network_ != nullptr && !roster_.follows(pe) && needs(pe)) {
+            how = network_->departure_of(pe);
+        }
+        if (how != nullptr) return fmt::format("PE {}, which {}", pe, how);
+    }
+    return "";
 }
 
 void Waiter::wait_patiently(const std::function<bool()>& done,
                             const std::function<bool(int)>& needs) {
-    const Clock::time_point began = Clock::now();
-    if (poll_for_one_period(done, began)) return;
+    Clock::time_point quiet_since = Clock::now();
+    if (poll_for_one_period(done, quiet_since)) return;
 
     const StallDetector::Waiting waiting(stalls_);
     for (;;) {
         // Look first and act a period later: a PE may do its part just before it leaves.
         const bool ending = roster_.board().verdict().has_value();
-        std::optional<int> missing;
-        for (int pe = 0; pe < roster_.pes() && !missing; ++pe) {
-            if (roster_.has_left(pe) && needs(pe)) missing = pe;
-        }
-        if (poll_for_one_period(done, began)) return;
+        const std::string missing = find_missing(needs);
+        if (poll_for_one_period(done, quiet_since)) return;
 
         if (ending) throw Error("the job is ending");
-        if (missing) {
-            throw Error("waits for PE {}, which {}", *missing, roster_.how_it_left(*missing));
-        }
-        if (const std::optional<int> leaver = stalls_.inspect()) {
+        if (!missing.empty()) throw Error("waits for {}", missing);
+        const bool sending = network_ != nullptr && network_->engine().busy();
+        if (const std::optional<int> leaver = stalls_.inspect(sending)) {
             throw Error("waits in vain: PE {} {}, and every PE that remains is waiting", *leaver,
                         roster_.how_it_left(*leaver));
         }

@@ -1,20 +1,29 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
+#include <string>
 
+#include "base/clock.hpp"
 #include "job/roster.hpp"
 #include "job/stall_detector.hpp"
 #include "os/processor.hpp"
 
 namespace farside::job {
 
+class Network;
+
 // Every wait in the job goes through here, so that none can outlast the PE that it waits for.
 // A put is a plain store and wakes nobody. So a wait spins, then yields, then naps.
 class Waiter {
   public:
     Waiter(const Roster& roster, bool crowded)
-        : roster_(roster), stalls_(roster), crowded_(crowded) {}
+        : roster_(roster), stalls_(roster), crowded_(crowded), spins_(crowded ? 0 : 256) {}
+
+    // From now on, waiting drives the network.
+    void attach(Network& network) {
+        network_ = &network;
+        spins_ = 0;
+    }
 
     // Returns once done() has. `needs(pe)` says that it never will without that PE. Throws if such
     // a PE has left, if the job is stuck, or if the job is ending.
@@ -33,22 +42,29 @@ class Waiter {
     // ending.
     void let_others_run() const;
 
+    bool is_gone(int pe) const { return roster_.is_gone(pe); }
+    // For a failure that may only be the echo of another: throws if the job ends in a moment.
+    void allow_for_verdict() const;
+
   private:
     template <typename Done>
     bool spin(Done& done) const {
-        for (int left = crowded_ ? 0 : 256; !done(); --left) {
+        for (int left = spins_; !done(); --left) {
             if (left == 0) return false;
             os::relax();
         }
         return true;
     }
     bool poll_for_one_period(const std::function<bool()>& done,
-                             std::chrono::steady_clock::time_point began) const;
+                             Clock::time_point& quiet_since) const;
+    std::string find_missing(const std::function<bool(int)>& needs) const;
     void wait_patiently(const std::function<bool()>& done, const std::function<bool(int)>& needs);
 
     const Roster& roster_;
     StallDetector stalls_;
     bool crowded_;
+    int spins_;
+    Network* network_ = nullptr;
 };
 
 }  // namespace farside::job

@@ -71,9 +71,13 @@ void kill_when_pipe_closes(int read_end, pid_t victim) {
     }
 }
 
+Fd watch_process(pid_t process) {
+    return Fd(static_cast<int>(::syscall(SYS_pidfd_open, process, 0)));
+}
+
 Fd watch_victim_of(int read_end) {
     // Unlike a number that the victim could tell us, this one is right across PID namespaces.
-    return Fd(static_cast<int>(::syscall(SYS_pidfd_open, ::fcntl(read_end, F_GETOWN), 0)));
+    return watch_process(::fcntl(read_end, F_GETOWN));
 }
 
 }  // namespace farside::os

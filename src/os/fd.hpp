@@ -56,7 +56,9 @@ std::optional<std::string> read_file(const std::string& path);
 // Makes the kernel kill `victim` (a process, or a negated process group) once the write end of this
 // pipe is closed. That holds however its owner dies.
 void kill_when_pipe_closes(int read_end, pid_t victim);
-// A descriptor that becomes readable when that victim ends. Empty if the kernel cannot make one.
+// A descriptor that becomes readable when a process ends. Empty if the kernel cannot make one.
+Fd watch_process(pid_t process);
+// The same for that victim.
 Fd watch_victim_of(int read_end);
 
 }  // namespace farside::os

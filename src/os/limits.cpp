@@ -59,4 +59,6 @@ std::size_t address_space_limit() { return soft_limit(RLIMIT_AS); }
 
 std::size_t file_size_limit() { return soft_limit(RLIMIT_FSIZE); }
 
+std::size_t pinned_memory_limit() { return soft_limit(RLIMIT_MEMLOCK); }
+
 }  // namespace farside::os

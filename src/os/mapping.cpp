@@ -27,6 +27,10 @@ void unmap(Bytes range) {
 
 std::size_t page_size() { return static_cast<std::size_t>(::getpagesize()); }
 
+Bytes pages_around(Bytes range) {
+    return between(align_down(start_of(range), page_size()), align_up(end_of(range), page_size()));
+}
+
 Mapping::~Mapping() { unmap(range_); }
 
 Mapping Mapping::try_reserve(std::size_t size, std::size_t alignment) {
@@ -44,11 +48,19 @@ Mapping Mapping::try_allocate(std::size_t size) { return Mapping(map_anonymous(s
 Mapping Mapping::of_file(int fd, std::size_t offset, std::size_t size, std::size_t alignment) {
     Mapping mapping = try_reserve(size, alignment);
     if (!mapping) {
-        throw Error("cannot reserve {} of address space; raise `ulimit -v` or vm.max_map_count",
+        throw Error(Fault::no_resources,
+                    "cannot reserve {} of address space; raise `ulimit -v` or vm.max_map_count",
                     format_bytes(size));
     }
     map_file_onto(mapping.range(), fd, offset);
     return mapping;
+}
+
+Mapping Mapping::try_view(int fd, std::size_t size, bool writable) {
+    // Touching a page beyond the file's end would be fatal.
+    if (::lseek(fd, 0, SEEK_END) < static_cast<off_t>(size)) return {};
+    void* start = ::mmap(nullptr, size, writable ? read_write : PROT_READ, MAP_SHARED, fd, 0);
+    return start == MAP_FAILED ? Mapping() : Mapping({static_cast<std::byte*>(start), size});
 }
 
 bool Mapping::move_onto(std::byte* address) noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <utility>
 
@@ -9,6 +10,18 @@ namespace farside::os {
 using Bytes = std::span<std::byte>;
 
 std::size_t page_size();
+
+inline std::uintptr_t start_of(Bytes range) {
+    return reinterpret_cast<std::uintptr_t>(range.data());
+}
+inline std::uintptr_t end_of(Bytes range) { return start_of(range) + range.size(); }
+inline bool contains(Bytes outer, Bytes inner) {
+    return start_of(outer) <= start_of(inner) && end_of(inner) <= end_of(outer);
+}
+inline Bytes between(std::uintptr_t start, std::uintptr_t end) {
+    return {reinterpret_cast<std::byte*>(start), end - start};
+}
+Bytes pages_around(Bytes range);
 
 // Owns a range of address space. Sizes and offsets are whole pages.
 class Mapping {
@@ -27,6 +40,8 @@ class Mapping {
     static Mapping try_allocate(std::size_t size);
     static Mapping of_file(int fd, std::size_t offset, std::size_t size,
                            std::size_t alignment = page_size());
+    // The result is empty on failure.
+    static Mapping try_view(int fd, std::size_t size, bool writable);
 
     // Replaces the memory at `address` with this mapping's pages, and gives up owning them.
     bool move_onto(std::byte* address) noexcept;

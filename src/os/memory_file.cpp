@@ -42,7 +42,8 @@ MemoryFile::MemoryFile(const char* label, std::size_t size)
       id_(file_id(fd_.get())) {
     // Beyond this limit the kernel sends a fatal signal instead of an error.
     if (size > file_size_limit()) {
-        throw Error("cannot create {} of shared memory; raise `ulimit -f`", format_bytes(size));
+        throw Error(Fault::no_resources, "cannot create {} of shared memory; raise `ulimit -f`",
+                    format_bytes(size));
     }
     if (::ftruncate(fd_.get(), static_cast<off_t>(size)) != 0) {
         throw_errno("create {} bytes of shared memory", size);
@@ -92,7 +93,11 @@ void MemoryFile::discard(Bytes view, std::size_t offset) const noexcept {
     if (::fallocate(fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
                     static_cast<off_t>(view.size())) != 0) {
         std::memset(view.data(), 0, view.size());
+        return;
     }
+    // The pages are gone already. This tells whoever watches them (see UnmapWatch).
+    const Bytes pages = pages_around(view);
+    ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
 }
 
 }  // namespace farside::os

@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <cstdlib>
+#include <fstream>
+#include <string>
 
 #include "os/fd.hpp"
 
@@ -37,6 +40,25 @@ std::vector<bool> touched_pages(Bytes pages) {
     if (truthful) touched = read_page_map(page_map.get(), pages.data(), count);
     touched.resize(count, true);
     return touched;
+}
+
+Protection protection_of(Bytes range) {
+    std::ifstream maps("/proc/self/maps");
+    if (!maps) return Protection::writable;
+    Protection least = Protection::writable;
+    std::uintptr_t checked = start_of(range);
+    for (std::string line; checked < end_of(range);) {
+        if (!std::getline(maps, line)) return Protection::inaccessible;
+        // "START-END rwxp ..."
+        char* rest = nullptr;
+        const std::uintptr_t start = std::strtoul(line.c_str(), &rest, 16);
+        const std::uintptr_t end = std::strtoul(rest + 1, &rest, 16);
+        if (end <= checked) continue;
+        if (start > checked || rest[1] != 'r') return Protection::inaccessible;
+        if (rest[2] != 'w') least = Protection::read_only;
+        checked = end;
+    }
+    return least;
 }
 
 }  // namespace farside::os

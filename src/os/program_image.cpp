@@ -49,10 +49,6 @@ T* at_address(std::uintptr_t address) {
     return reinterpret_cast<T*>(address);
 }
 
-Bytes between(std::uintptr_t start, std::uintptr_t end) {
-    return {at_address<std::byte>(start), end - start};
-}
-
 std::uint64_t mix(std::uint64_t seed, std::span<const std::byte> bytes) {
     const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     return (seed * 31) + std::hash<std::string_view>{}(text);

@@ -1,8 +1,10 @@
 #include "os/threads.hpp"
 
+#include <pthread.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <sstream>
@@ -13,7 +15,25 @@
 namespace farside::os {
 namespace {
 
+constexpr const char* service_name = "farside-service";
+
+class SignalsBlocked {
+  public:
+    SignalsBlocked() {
+        sigset_t all;
+        ::sigfillset(&all);
+        ::pthread_sigmask(SIG_SETMASK, &all, &before_);
+    }
+    SignalsBlocked(const SignalsBlocked&) = delete;
+    SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+    ~SignalsBlocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+  private:
+    sigset_t before_{};
+};
+
 bool is_parked(const std::filesystem::path& task) {
+    if (read_file(task / "comm").value_or("").starts_with(service_name)) return true;
     // "NUMBER ARGUMENTS..." while it is blocked in a system call, otherwise "running".
     std::istringstream call(read_file(task / "syscall").value_or(""));
     long number = -1;
@@ -26,6 +46,22 @@ bool is_parked(const std::filesystem::path& task) {
 }
 
 }  // namespace
+
+// They are known by their name, which a new thread inherits.
+StartingServiceThreads::StartingServiceThreads() {
+    ::pthread_getname_np(::pthread_self(), own_name_.data(), own_name_.size());
+    ::pthread_setname_np(::pthread_self(), service_name);
+}
+
+StartingServiceThreads::~StartingServiceThreads() {
+    ::pthread_setname_np(::pthread_self(), own_name_.data());
+}
+
+std::thread start_service_thread(std::function<void()> body) {
+    const SignalsBlocked inherited;
+    const StartingServiceThreads named;
+    return std::thread(std::move(body));
+}
 
 bool other_threads_are_parked(std::span<const pid_t> ignored) {
     std::error_code error;

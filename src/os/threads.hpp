@@ -2,12 +2,31 @@
 
 #include <sys/types.h>
 
+#include <array>
+#include <functional>
 #include <span>
+#include <thread>
 
 namespace farside::os {
 
-// Whether each thread of this process, apart from `ignored`, sleeps until another thread wakes it:
-// in a join, on a mutex or in an idle pool. False if the kernel does not say.
+// Starts a thread of the library's own. It gets none of the program's signals.
+std::thread start_service_thread(std::function<void()> body);
+
+// Marks the threads that another library starts meanwhile as service threads too.
+class StartingServiceThreads {
+  public:
+    StartingServiceThreads();
+    StartingServiceThreads(const StartingServiceThreads&) = delete;
+    StartingServiceThreads& operator=(const StartingServiceThreads&) = delete;
+    ~StartingServiceThreads();
+
+  private:
+    std::array<char, 16> own_name_{};
+};
+
+// Whether each thread of this process, apart from `ignored` and the service threads, sleeps until
+// another thread wakes it: in a join, on a mutex or in an idle pool. False if the kernel does not
+// say.
 bool other_threads_are_parked(std::span<const pid_t> ignored);
 
 }  // namespace farside::os

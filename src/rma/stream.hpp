@@ -1,47 +1,50 @@
 #pragma once
 
-#include <concepts>
-#include <cstddef>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <memory>
 
-#include "memory/remote_address.hpp"
-#include "transport/operations.hpp"
-#include "transport/shm/access.hpp"
+#include "rma/operation.hpp"
 
 namespace farside::rma {
 
-// A sequence of one-sided operations with its own fence and flush. This is where an operation meets
-// the rail that reaches its target. On shared memory it is over when it returns, so a stream keeps
-// no state and threads may share one.
-// NOLINTBEGIN(readability-convert-member-functions-to-static): operations belong to a stream
-class Stream {
+// A sequence of operations with its own fence and flush. It relies on no order from the rails: what
+// follows a fence is held here until all before it is done.
+class Stream : public std::enable_shared_from_this<Stream> {
   public:
-    void put(RemoteAddress to, const void* from, std::size_t bytes) {
-        shm::copy(to.mapped, static_cast<const std::byte*>(from), bytes);
-    }
-    void put(RemoteAddress to, const void* from, const Strides& strides) {
-        shm::copy_strided(to.mapped, static_cast<const std::byte*>(from), strides);
-    }
+    // These need no lock.
 
-    void get(void* to, RemoteAddress from, std::size_t bytes) {
-        shm::copy(static_cast<std::byte*>(to), from.mapped, bytes);
-        shm::finish_loads();
+    void fence() { fence_due_.store(true, std::memory_order_release); }
+    // A mark for has_finished().
+    std::uint64_t submitted() const { return submitted_.load(); }
+    bool has_finished(std::uint64_t mark) const { return finished_.load() >= mark; }
+    std::uint64_t backlog() const {
+        const std::uint64_t finished = finished_.load();
+        return submitted() - finished;
     }
-    void get(void* to, RemoteAddress from, const Strides& strides) {
-        shm::copy_strided(static_cast<std::byte*>(to), from.mapped, strides);
-        shm::finish_loads();
-    }
+    bool has_failed() const { return failed_.load(); }
 
-    // Returns the old value. `expected` is for compare_swap.
-    template <std::unsigned_integral Word>
-    Word atomic(AtomicOp op, RemoteAddress word, Word operand, Word expected = 0) {
-        return shm::apply(op, word.mapped, operand, expected);
-    }
+    // The rest need the engine's lock.
 
-    // Earlier operations reach each target before later ones.
-    void fence() { shm::fence(); }
-    // Earlier operations are complete, and visible to everyone.
-    void flush() { shm::flush(); }
+    // One that was refused is added as done, so that its failure counts in its turn.
+    void add(const std::shared_ptr<Operation>& operation);
+    // The next operation that may start, or null. It may have been cancelled.
+    std::shared_ptr<Operation> next_ready();
+    void note_failure(const Status& status);
+    // The first since it was last taken. Once it is, operations behind a fence run again.
+    const Status& failure() const { return failure_; }
+    Status take_failure();
+
+  private:
+    std::deque<std::shared_ptr<Operation>> unfinished_;  // from the oldest that is not done
+    std::size_t started_ = 0;                            // of those
+    std::atomic<std::uint64_t> submitted_ = 0;
+    std::atomic<std::uint64_t> finished_ = 0;
+    std::atomic<bool> fence_due_ = false;
+    std::atomic<bool> failed_ = false;
+    bool cancelling_ = false;
+    Status failure_;
 };
-// NOLINTEND(readability-convert-member-functions-to-static)
 
 }  // namespace farside::rma

@@ -5,8 +5,8 @@
 
 namespace farside {
 
-Strides Strides::of_elements(std::size_t blocks, std::size_t block, std::ptrdiff_t to,
-                             std::ptrdiff_t from, std::size_t element_size) {
+Strides strides_of_elements(std::size_t blocks, std::size_t block, std::ptrdiff_t to,
+                            std::ptrdiff_t from, std::size_t element_size) {
     const std::size_t block_bytes = total_bytes(block, element_size);
     const auto in_bytes = [&](std::ptrdiff_t stride) {
         std::ptrdiff_t bytes = 0;
@@ -20,6 +20,13 @@ Strides Strides::of_elements(std::size_t blocks, std::size_t block, std::ptrdiff
         return bytes;
     };
     return {blocks, block_bytes, in_bytes(to), in_bytes(from)};
+}
+
+Reach reach_of(std::size_t blocks, std::size_t block_bytes, std::ptrdiff_t stride) {
+    const auto step = static_cast<std::size_t>(stride);
+    const std::size_t to_last = total_bytes(blocks - 1, stride < 0 ? 0 - step : step);
+    if (to_last + block_bytes < to_last) throw_too_many(blocks, block_bytes);
+    return {stride < 0 ? to_last : 0, to_last + block_bytes};
 }
 
 }  // namespace farside

@@ -2,33 +2,45 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <farside/types.hpp>
 
 // How operations are described, whichever rail carries them.
 namespace farside {
 
-enum class AtomicOp : std::uint8_t {
-    load,
-    store,
-    swap,
-    compare_swap,
-    add,
-    bit_and,
-    bit_or,
-    bit_xor
+constexpr bool allows(Rights granted, Rights needed) {
+    return granted == Rights::read_write || granted == needed;
+}
+
+struct Atomic {
+    AtomicOp op = AtomicOp::load;
+    std::uint8_t width = 0;  // 4 or 8 bytes
+    std::uint64_t operand = 0;
+    std::uint64_t expected = 0;  // for compare_swap
+
+    Rights needs() const {
+        if (op == AtomicOp::load) return Rights::read;
+        return op == AtomicOp::store ? Rights::write : Rights::read_write;
+    }
+
+    // Stores the word's old value as a variable of its width, unless `to` is null.
+    void deliver(std::uint64_t old, void* to) const {
+        if (to == nullptr) return;
+        const auto narrow = static_cast<std::uint32_t>(old);
+        std::memcpy(to, width == sizeof old ? &old : static_cast<const void*>(&narrow), width);
+    }
 };
 
-// Equal blocks at a fixed distance from each other. All in bytes; a distance may be negative.
-struct Strides {
-    std::size_t blocks;
-    std::size_t block_bytes;
-    std::ptrdiff_t to;
-    std::ptrdiff_t from;
+// Throws if the bytes that they span overflow.
+Strides strides_of_elements(std::size_t blocks, std::size_t block, std::ptrdiff_t to,
+                            std::ptrdiff_t from, std::size_t element_size);
 
-    // From counts of elements. Throws if the bytes that they span overflow.
-    static Strides of_elements(std::size_t blocks, std::size_t block, std::ptrdiff_t to,
-                               std::ptrdiff_t from, std::size_t element_size);
-
-    bool empty() const { return blocks == 0 || block_bytes == 0; }
+// The range that some blocks span, which starts `below` the first.
+struct Reach {
+    std::size_t below;
+    std::size_t bytes;
 };
+// `blocks` is not 0. Throws on overflow.
+Reach reach_of(std::size_t blocks, std::size_t block_bytes, std::ptrdiff_t stride);
 
 }  // namespace farside

@@ -17,7 +17,7 @@ Outcome shell(const std::string& script) {
     setenv("BUILD", BUILD_DIR, 1);
     setenv("SOURCE", SOURCE_DIR, 1);
     const int status = std::system(R"(mkdir "$FOLDER/work" && cd "$FOLDER/work" &&
-        PATH="$BUILD/bin:$BUILD/tests:$PATH" timeout -s KILL 120 bash ../script </dev/null >../out 2>../err)");
+        PATH="$BUILD/bin:$BUILD/tests:$SOURCE/tests/scripts:$PATH" timeout -s KILL 120 bash ../script </dev/null >../out 2>../err)");
     Outcome outcome{WEXITSTATUS(status), farside::os::read_file(folder + "/out").value_or(""),
                     farside::os::read_file(folder + "/err").value_or("")};
     std::filesystem::remove_all(folder);

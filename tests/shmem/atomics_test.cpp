@@ -6,12 +6,12 @@
 
 namespace {
 
-constexpr long rounds = 5000;
+constexpr long updates_each = 5000;
 
 TEST(Atomics, HandOutEveryTicketOnce) {
     static long counter = 0;
-    const Symmetric<int> taken(as_size(pes()) * rounds);
-    for (long i = 0; i < rounds; ++i) {
+    const Symmetric<int> taken(as_size(pes()) * updates_each);
+    for (long i = 0; i < updates_each; ++i) {
         // Through the inline path and through the library, on one word.
         const auto volatile exported = shmem_long_atomic_fetch_inc;
         const long ticket =
@@ -24,14 +24,14 @@ TEST(Atomics, HandOutEveryTicketOnce) {
 
 TEST(Atomics, CompareSwapLosesNoUpdate) {
     const Symmetric<unsigned> word;
-    for (long i = 0; i < rounds; ++i) {
+    for (long i = 0; i < updates_each; ++i) {
         unsigned guess = 0;
         for (unsigned seen = 1;
              (seen = shmem_uint_atomic_compare_swap(word, guess, guess + 1, 0)) != guess;)
             guess = seen;
     }
     shmem_barrier_all();
-    EXPECT_EQ(shmem_uint_atomic_fetch(word, 0), rounds * pes());
+    EXPECT_EQ(shmem_uint_atomic_fetch(word, 0), updates_each * pes());
 }
 
 TEST(Locks, Exclude) {
@@ -62,8 +62,8 @@ TEST(Locks, ServeInTheOrderOfArrival) {
 
     // Only the lock's own words show that a PE has queued: it is then its predecessor's successor.
     const auto wait_until_queued = [&](int pe) {
-        const auto* node = static_cast<const std::uint32_t*>(shmem_ptr(lock, pe - 1)) + 1;
-        while ((__atomic_load_n(node, __ATOMIC_ACQUIRE) & 0xffff) == 0) usleep(100);
+        const auto* node = reinterpret_cast<const std::uint32_t*>(lock.data()) + 1;
+        while ((shmem_uint32_atomic_fetch(node, pe - 1) & 0xffff) == 0) usleep(100);
     };
     if (me() > 1) wait_until_queued(me() - 1);
     if (me() > 0) shmem_set_lock(lock);

@@ -26,7 +26,10 @@ TEST(Memory, PointersReachTheHeapAndTheGlobals) {
         shmem_barrier_all();
         EXPECT_TRUE(shmem_addr_accessible(object, next()));
         EXPECT_EQ(shmem_ptr(object, me()), object);
-        *static_cast<long*>(shmem_ptr(object, next())) = stamp(me(), 0);
+        auto* const theirs = static_cast<long*>(shmem_ptr(object, next()));
+        ASSERT_EQ(theirs != nullptr, is_mapped(next()));
+        if (theirs != nullptr) *theirs = stamp(me(), 0);
+        if (theirs == nullptr) shmem_long_p(object, stamp(me(), 0), next());
         shmem_barrier_all();
         EXPECT_EQ(*object, stamp(previous(), 0));
     }

@@ -13,6 +13,9 @@ inline int me() { return shmem_my_pe(); }
 inline int pes() { return shmem_n_pes(); }
 inline int next() { return (me() + 1) % pes(); }
 inline int previous() { return (me() + pes() - 1) % pes(); }
+inline bool is_mapped(int pe) {
+    return shmem_team_translate_pe(SHMEM_TEAM_WORLD, pe, SHMEM_TEAM_SHARED) >= 0;
+}
 inline std::size_t as_size(int value) { return static_cast<std::size_t>(value); }
 
 // Zeroed memory on the symmetric heap.

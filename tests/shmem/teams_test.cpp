@@ -20,11 +20,16 @@ long sum_from(int first, int stride, int end) {
 }
 
 TEST(Teams, Predefined) {
-    for (shmem_team_t team : {SHMEM_TEAM_WORLD, SHMEM_TEAM_SHARED}) {
-        EXPECT_EQ(shmem_team_my_pe(team), me());
-        EXPECT_EQ(shmem_team_n_pes(team), pes());
-        EXPECT_EQ(sum_of_members(team), sum_from(0, 1, pes()));
-    }
+    EXPECT_EQ(shmem_team_my_pe(SHMEM_TEAM_WORLD), me());
+    EXPECT_EQ(shmem_team_n_pes(SHMEM_TEAM_WORLD), pes());
+    EXPECT_EQ(sum_of_members(SHMEM_TEAM_WORLD), sum_from(0, 1, pes()));
+    // That many PEs in a row share memory.
+    const char* const given = std::getenv("EXPECT_SHARING");
+    const int sharing = given == nullptr ? pes() : std::stoi(given);
+    const int first = me() / sharing * sharing;
+    EXPECT_EQ(shmem_team_my_pe(SHMEM_TEAM_SHARED), me() - first);
+    EXPECT_EQ(shmem_team_n_pes(SHMEM_TEAM_SHARED), sharing);
+    EXPECT_EQ(sum_of_members(SHMEM_TEAM_SHARED), sum_from(first, 1, first + sharing));
     EXPECT_EQ(shmem_team_my_pe(SHMEM_TEAM_INVALID), -1);
     EXPECT_EQ(shmem_team_n_pes(SHMEM_TEAM_INVALID), -1);
     EXPECT_EQ(shmem_team_translate_pe(SHMEM_TEAM_WORLD, 0, SHMEM_TEAM_INVALID), -1);
@@ -41,7 +46,8 @@ TEST(Teams, NegativeStridesNest) {
     EXPECT_EQ(shmem_team_my_pe(half), (pes() - 1 - me()) / 2);
     EXPECT_EQ(shmem_team_translate_pe(half, 0, SHMEM_TEAM_WORLD), pes() - 1);
     EXPECT_EQ(shmem_team_translate_pe(SHMEM_TEAM_WORLD, pes() - 2, half), -1);
-    EXPECT_EQ(*static_cast<int*>(shmem_team_ptr(half, &world_pe, 0)), pes() - 1);
+    const auto* const last = static_cast<int*>(shmem_team_ptr(half, &world_pe, 0));
+    EXPECT_EQ(last == nullptr ? -1 : *last, is_mapped(pes() - 1) ? pes() - 1 : -1);
     EXPECT_EQ(shmem_team_ptr(half, &world_pe, size), nullptr);
 
     const Split forwards(half, size - 1, -1, size);

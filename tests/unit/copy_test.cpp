@@ -26,10 +26,10 @@ TEST(Copy, AgreesWithMemmoveAtEveryDistance) {
 }
 
 TEST(Strides, RefuseToOverflow) {
-    EXPECT_THROW(Strides::of_elements(2, 1, PTRDIFF_MAX, 1, 8), Error);
-    EXPECT_THROW(Strides::of_elements(SIZE_MAX, 1, 1, 1, 8), Error);
-    EXPECT_THROW(Strides::of_elements(1, SIZE_MAX, 1, 1, 8), Error);
-    EXPECT_EQ(Strides::of_elements(3, 2, -4, 5, 8).to, -32);
+    EXPECT_THROW(strides_of_elements(2, 1, PTRDIFF_MAX, 1, 8), Error);
+    EXPECT_THROW(strides_of_elements(SIZE_MAX, 1, 1, 1, 8), Error);
+    EXPECT_THROW(strides_of_elements(1, SIZE_MAX, 1, 1, 8), Error);
+    EXPECT_EQ(strides_of_elements(3, 2, -4, 5, 8).to, -32);
 }
 
 }  // namespace

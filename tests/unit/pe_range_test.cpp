@@ -37,5 +37,12 @@ TEST(PeRange, SurvivesExtremeStrides) {
     EXPECT_EQ((PeRange{6, -2, 4}.select({3, -2, 2})), (PeRange{0, 4, 2}));
 }
 
+TEST(PeRange, SortedNumbersFallIntoEvenRuns) {
+    const std::vector numbers{0, 2, 4, 5, 6, 9};
+    for (const int pe : {0, 2, 4}) EXPECT_EQ(PeRange::run_around(pe, numbers), (PeRange{0, 2, 3}));
+    for (const int pe : {5, 6}) EXPECT_EQ(PeRange::run_around(pe, numbers), (PeRange{5, 1, 2}));
+    EXPECT_EQ(PeRange::run_around(9, numbers), (PeRange{9, 1, 1}));
+}
+
 }  // namespace
 }  // namespace farside::job

@@ -8,6 +8,8 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "farside/info.hpp"
+#include "farside/key.hpp"
 #include "farside/launch.hpp"
 #include "farside/pe_process.hpp"
 
@@ -101,17 +103,40 @@ int bench(Arguments arguments) {
     return launch(options);
 }
 
+int info(Arguments arguments) {
+    bool json = false;
+    CLI::App app("Shows the rails that Farside would use here, and why not the others.",
+                 "farside info");
+    app.add_flag("--json", json, "Print JSON");
+    if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
+    return farside::tools::print_info(json);
+}
+
+int key(Arguments arguments) {
+    std::string file;
+    CLI::App app("Prints a packed key or address readably.", "farside key");
+    app.add_option("file", file, "Holds its bytes, raw or in hexadecimal; - is standard input")
+        ->required();
+    if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
+    farside::tools::print_key(file);
+    return EXIT_SUCCESS;
+}
+
 int dispatch(const std::filesystem::path& invoked_as, Arguments arguments) {
     if (invoked_as.filename() == "oshrun") return run("oshrun", std::move(arguments));
     const std::string command = arguments.empty() ? "" : arguments.front();
     if (command == "run") return run("farside run", {arguments.begin() + 1, arguments.end()});
     if (command == "bench") return bench({arguments.begin() + 1, arguments.end()});
+    if (command == "info") return info({arguments.begin() + 1, arguments.end()});
+    if (command == "key") return key({arguments.begin() + 1, arguments.end()});
 
     CLI::App app("One-sided communication.", "farside");
     app.add_subcommand("run", "Run an OpenSHMEM program, as oshrun does");
     app.add_subcommand("bench", "Measure latency, rate and bandwidth");
+    app.add_subcommand("info", "Show the providers, rails and settings");
+    app.add_subcommand("key", "Print a packed key or address");
     if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
-    farside::log("no command; use `farside run` or `farside bench`");
+    farside::log("no command; use `farside run`, `bench`, `info` or `key`");
     return bad_usage;
 }
 

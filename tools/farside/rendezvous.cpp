@@ -4,9 +4,10 @@
 
 namespace farside::launcher {
 
-namespace launch = job::launch;
+namespace protocol = job::launch;
 
-static_assert(launch::max_pes_per_fetch * launch::files_per_pe <= os::max_descriptors_per_message);
+static_assert(protocol::max_pes_per_fetch * protocol::files_per_pe <=
+              os::max_descriptors_per_message);
 
 Rendezvous::Rendezvous(int pes, bool crowded)
     : board_file_(job::Board::create(pes, crowded)),
@@ -21,16 +22,16 @@ os::Fd Rendezvous::connect(int pe) {
 
 void Rendezvous::serve(int pe) {
     Link& from = links_[static_cast<std::size_t>(pe)];
-    launch::Request request;
-    auto received = os::receive_message(from.socket.get(), launch::bytes_of(request));
+    protocol::Request request;
+    auto received = os::receive_message(from.socket.get(), protocol::bytes_of(request));
     if (!received) {
         from.socket = {};
         return;
     }
     std::vector<int> files;
-    if (request.version == launch::version) {  // otherwise the reply's version tells the PE
+    if (request.version == protocol::version) {  // otherwise the reply's version tells the PE
         switch (request.verb) {
-            case launch::Verb::join: {
+            case protocol::Verb::join: {
                 os::Pipe lifeline = os::make_pipe();
                 lifelines_.push_back(std::move(lifeline.write_end));
                 from.lifeline = std::move(lifeline.read_end);
@@ -38,19 +39,19 @@ void Rendezvous::serve(int pe) {
                 files = {board_file_.fd(), from.lifeline.get()};
                 break;
             }
-            case launch::Verb::publish:
+            case protocol::Verb::publish:
                 from.files = std::move(*received);
                 if (!from.watch) from.watch = os::watch_victim_of(from.lifeline.get());
                 break;
-            case launch::Verb::fetch:
+            case protocol::Verb::fetch:
                 files = files_of(request.first, request.count);
                 break;
-            case launch::Verb::job_is_ending:
+            case protocol::Verb::job_is_ending:
                 return;
         }
     }
-    launch::Reply reply{.pe = pe, .pes = board_.pes()};
-    os::send_message(from.socket.get(), launch::bytes_of(reply), files);
+    protocol::Reply reply{.pe = pe, .pes = board_.pes()};
+    os::send_message(from.socket.get(), protocol::bytes_of(reply), files);
 }
 
 void Rendezvous::note_ended(int pe) {
@@ -60,10 +61,11 @@ void Rendezvous::note_ended(int pe) {
 
 std::vector<int> Rendezvous::files_of(int first, int count) const {
     std::vector<int> files;
-    if (first < 0 || count < 0 || count > launch::max_pes_per_fetch || first > board_.pes() - count)
+    if (first < 0 || count < 0 || count > protocol::max_pes_per_fetch ||
+        first > board_.pes() - count)
         return files;
     for (int pe = first; pe < first + count; ++pe) {
-        if (link(pe).files.size() != launch::files_per_pe) return {};
+        if (link(pe).files.size() != protocol::files_per_pe) return {};
         for (const os::Fd& file : link(pe).files) files.push_back(file.get());
     }
     return files;

@@ -61,6 +61,15 @@ Word apply(AtomicOp op, std::byte* address, Word operand, Word expected) {
     __builtin_unreachable();
 }
 
+// The same for a word of either width.
+inline std::uint64_t apply(const Atomic& atomic, std::byte* address) {
+    if (atomic.width == sizeof(std::uint64_t)) {
+        return apply(atomic.op, address, atomic.operand, atomic.expected);
+    }
+    return apply(atomic.op, address, static_cast<std::uint32_t>(atomic.operand),
+                 static_cast<std::uint32_t>(atomic.expected));
+}
+
 // Earlier loads are over before anything later starts.
 inline void finish_loads() { std::atomic_thread_fence(std::memory_order_acquire); }
 // Earlier stores are seen before later stores.

@@ -1,0 +1,153 @@
+// Farside's C++ API: read, write and update the memory of another process. Link with -lfarside.
+//
+// Errors are values. Any thread may use any object. Copies share what they refer to, which lasts
+// until the last of them goes, so objects may be destroyed in any order.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "types.hpp"
+
+#pragma GCC visibility push(default)
+namespace farside {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+// A value, or why there is none.
+template <typename T>
+class [[nodiscard]] Result {
+  public:
+    Result(T value) : value_(std::move(value)) {}
+    Result(Status failure) : status_(std::move(failure)) {}
+
+    bool ok() const { return value_.has_value(); }
+    const Status& status() const { return status_; }
+    // Throws std::bad_optional_access unless ok().
+    // NOLINTBEGIN(*-unchecked-optional-access)
+    T& value() & { return value_.value(); }
+    const T& value() const& { return value_.value(); }
+    T value() && { return std::move(value_).value(); }
+    // NOLINTEND(*-unchecked-optional-access)
+
+  private:
+    std::optional<T> value_;
+    Status status_;
+};
+
+namespace detail {
+struct Access;
+
+// What an object refers to. Moving one copies it, so that none is ever left empty.
+class Handle {
+  public:
+    Handle(const Handle&) = default;
+    Handle& operator=(const Handle&) = default;
+    ~Handle() = default;
+
+  private:
+    friend struct Access;
+    Handle() = default;
+
+    std::shared_ptr<void> engine_;
+    std::shared_ptr<void> object_;
+};
+}  // namespace detail
+
+// Memory that peers may reach. Destroying it revokes its key: after that, nothing touches it.
+class Region : public detail::Handle {
+  public:
+    std::byte* data() const;
+    std::size_t size() const;
+    // Give these bytes, by any means, to those who may use the region.
+    const Blob& key() const;
+};
+
+// A peer's region.
+class RemoteRegion : public detail::Handle {
+  public:
+    std::size_t size() const;
+    MemoryType type() const;
+    Rights rights() const;
+    // Where it is mapped here, or null.
+    std::byte* pointer() const;
+
+    // How a put or get of that size from host memory will travel. These connect, and so may wait.
+    Result<Path> explain(std::size_t bytes) const;
+    Result<Path> explain_atomics() const;
+};
+
+// Another process's engine. It is connected at first use.
+class Peer : public detail::Handle {
+  public:
+    Result<RemoteRegion> unpack(std::span<const std::byte> key) const;
+    // Fails its pending and later operations.
+    void drop() const;
+};
+
+// The end of one operation. Its buffers must stay until then. It may be ignored.
+class Completion : public detail::Handle {
+  public:
+    // Whether the operation has ended, well or not.
+    bool test() const;
+    Status wait(Deadline deadline) const;
+};
+
+// A sequence of operations. They start at once, and may end in any order. A put has ended when the
+// target can see its data. Local buffers need no registration, unless they are a GPU's.
+class Stream : public detail::Handle {
+  public:
+    Completion put(const RemoteRegion& to, std::size_t offset, const void* from,
+                   std::size_t bytes) const;
+    Completion put(const RemoteRegion& to, std::size_t offset, const void* from,
+                   const Strides& strides) const;
+    Completion put(const RemoteRegion& to, std::span<const Piece> pieces) const;
+
+    Completion get(const RemoteRegion& from, std::size_t offset, void* to, std::size_t bytes) const;
+    Completion get(const RemoteRegion& from, std::size_t offset, void* to,
+                   const Strides& strides) const;
+    Completion get(const RemoteRegion& from, std::span<const Piece> pieces) const;
+
+    // The word's old value goes to `old`. `expected` is for compare_swap.
+    Completion atomic64(const RemoteRegion& region, std::size_t offset, AtomicOp op,
+                        std::uint64_t operand, std::uint64_t* old = nullptr,
+                        std::uint64_t expected = 0) const;
+    Completion atomic32(const RemoteRegion& region, std::size_t offset, AtomicOp op,
+                        std::uint32_t operand, std::uint32_t* old = nullptr,
+                        std::uint32_t expected = 0) const;
+
+    // A put, and once its data has arrived an atomic on a 64-bit word.
+    Completion put_signal(const RemoteRegion& to, std::size_t offset, const void* from,
+                          std::size_t bytes, const RemoteRegion& signal, std::size_t signal_offset,
+                          AtomicOp op, std::uint64_t operand) const;
+
+    // Later operations start only when the earlier ones have ended. If one of those failed, they
+    // are cancelled until a flush has reported it.
+    void fence() const;
+    // Waits for all earlier operations, and returns the first failure since the last flush.
+    Status flush(Deadline deadline) const;
+};
+
+// This process's way in and out. It serves peers from a thread of its own.
+class Engine : public detail::Handle {
+  public:
+    // Reads the settings from the environment.
+    static Result<Engine> open();
+
+    // Give these bytes to peers.
+    const Blob& address() const;
+    Result<Peer> add_peer(std::span<const std::byte> address) const;
+
+    // The memory must stay mapped for as long as the region lasts.
+    Result<Region> register_memory(const void* address, std::size_t bytes,
+                                   const RegionOptions& options = {}) const;
+    // Zeroed memory, which peers on this host reach with loads and stores.
+    Result<Region> allocate(std::size_t bytes, Rights rights = Rights::read_write) const;
+
+    Stream new_stream() const;
+};
+
+}  // namespace farside
+#pragma GCC visibility pop

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <memory>
+
+#include "job/symmetric_memory.hpp"
+#include "transport/shm/access.hpp"
+
+namespace farside::rma {
+class RemoteRegion;
+class Stream;
+struct Operation;
+struct Work;
+}  // namespace farside::rma
+
+namespace farside::job {
+
+class Network;
+
+// Whether a call waits until its local buffer is free, or filled. If not, a flush does.
+enum class Blocking : bool { no, yes };
+
+// One-sided operations on symmetric memory, with their own fence and flush. On a PE that is mapped
+// here they are loads and stores, and the rest go to a stream. Threads may share one.
+class Channel {
+  public:
+    Channel() = default;
+    // `network` is null if every PE is mapped.
+    explicit Channel(Network* network);
+
+    void put(const Place& to, const void* from, std::size_t bytes, Blocking blocking) {
+        if (to.mapped == nullptr) return transfer(to, true, from, bytes, blocking, nullptr);
+        shm::copy(to.mapped, static_cast<const std::byte*>(from), bytes);
+    }
+    void get(void* to, const Place& from, std::size_t bytes, Blocking blocking) {
+        if (from.mapped == nullptr) return transfer(from, false, to, bytes, blocking, nullptr);
+        shm::copy(static_cast<std::byte*>(to), from.mapped, bytes);
+        shm::finish_loads();
+    }
+    void put(const Place& to, const void* from, const Strides& strides, Blocking blocking) {
+        if (to.mapped == nullptr) return transfer(to, true, from, strides, blocking);
+        shm::copy_strided(to.mapped, static_cast<const std::byte*>(from), strides);
+    }
+    void get(void* to, const Place& from, const Strides& strides, Blocking blocking) {
+        if (from.mapped == nullptr) return transfer(from, false, to, strides, blocking);
+        shm::copy_strided(static_cast<std::byte*>(to), from.mapped, strides);
+        shm::finish_loads();
+    }
+    // Blocking, and from a region that is not symmetric.
+    void get(os::Bytes to, rma::RemoteRegion& from, std::size_t offset);
+
+    struct Signal {
+        Place word;
+        Atomic atomic;
+    };
+    void put_signal(const Place& to, const void* from, std::size_t bytes, const Signal& signal,
+                    Blocking blocking) {
+        if (signal.word.mapped == nullptr)
+            return transfer(to, true, from, bytes, blocking, &signal);
+        put(to, from, bytes, blocking);
+        shm::fence();
+        shm::apply(signal.atomic, signal.word.mapped);
+    }
+
+    // Returns the old value. `expected` is for compare_swap.
+    template <std::unsigned_integral Word>
+    Word atomic(AtomicOp op, const Place& word, Word operand, Word expected = 0) {
+        Word old = 0;
+        atomic(op, word, operand, expected, &old, Blocking::yes);
+        return old;
+    }
+    // The old value goes to `old`, unless that is null.
+    template <std::unsigned_integral Word>
+    void atomic(AtomicOp op, const Place& word, Word operand, Word expected, void* old,
+                Blocking blocking) {
+        if (word.mapped == nullptr) {
+            return update(word, {op, sizeof(Word), operand, expected}, old, blocking);
+        }
+        const Word value = shm::apply(op, word.mapped, operand, expected);
+        if (old != nullptr) std::memcpy(old, &value, sizeof value);
+    }
+
+    // Earlier operations reach each target before later ones.
+    void fence();
+    // Earlier operations are complete, and visible to everyone.
+    void flush() {
+        if (stream_) flush_stream();
+        shm::flush();
+    }
+
+    bool idle() const;
+    bool has_failed() const;
+    // Throws the first failure, if there was one.
+    void check() const;
+
+  private:
+    void transfer(const Place& remote, bool write, const void* local, std::size_t bytes,
+                  Blocking blocking, const Signal* signal);
+    void transfer(const Place& remote, bool write, const void* local, const Strides& strides,
+                  Blocking blocking);
+    void update(const Place& word, const Atomic& atomic, void* old, Blocking blocking);
+    std::shared_ptr<rma::Operation> submit(rma::Work work);
+    void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;
+    void flush_stream() const;
+    template <typename Done>
+    void wait(Done done) const;
+
+    Network* network_ = nullptr;
+    std::shared_ptr<rma::Stream> stream_;
+};
+
+}  // namespace farside::job

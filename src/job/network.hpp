@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/codec.hpp"
+#include "base/settings.hpp"
+#include "job/symmetric_memory.hpp"
+
+namespace farside {
+struct LocalRegion;
+}
+namespace farside::rma {
+class Engine;
+class Peer;
+class RemoteRegion;
+struct Operation;
+}  // namespace farside::rma
+
+namespace farside::job {
+
+class HeapKeys;
+class Waiter;
+
+// How this PE reaches those that are not mapped here. Each becomes a peer at its first use.
+class Network {
+  public:
+    Network(const Settings& settings, int pe, const SymmetricMemory& memory, Waiter& waiter);
+    Network(const Network&) = delete;
+    Network& operator=(const Network&) = delete;
+    ~Network();
+
+    // Lets the last messages leave.
+    void close() const;
+
+    // Our address and keys, and then everyone's.
+    Blob introduction() const;
+    void introduce(std::vector<Blob> everyone) { introductions_ = std::move(everyone); }
+
+    rma::Engine& engine() const { return *engine_; }
+    Waiter& waiter() const { return waiter_; }
+    HeapKeys& heap_keys() const { return *heap_keys_; }
+    Clock::duration timeout() const { return timeout_; }
+
+    // The heap's region is not registered, and so serves only in software. See HeapKeys.
+    rma::RemoteRegion& segment(int pe, std::size_t index);
+    rma::RemoteRegion& heap_key_list(int pe) { return segment(pe, regions_.size() - 1); }
+    std::shared_ptr<rma::RemoteRegion> unpack(int pe, ByteView key);
+
+    // Null if that cannot be done, with a warning the first time.
+    std::shared_ptr<const LocalRegion> try_register(os::Bytes range);
+
+    // Completes "PE 3 ..." if we know that it has left. Otherwise it asks again, now and then.
+    const char* departure_of(int pe);
+
+  private:
+    struct Contact {
+        std::shared_ptr<rma::Peer> peer;
+        std::vector<std::shared_ptr<rma::RemoteRegion>> regions;
+        std::shared_ptr<rma::Operation> inquiry;
+        Clock::time_point next_inquiry;
+        std::uint32_t departure = 0;
+    };
+    Contact& contact(int pe);
+
+    int pe_;
+    const SymmetricMemory& memory_;
+    Waiter& waiter_;
+    Clock::duration timeout_;
+    std::shared_ptr<rma::Engine> engine_;
+    bool warned_ = false;
+    std::unique_ptr<HeapKeys> heap_keys_;
+    std::vector<std::shared_ptr<const LocalRegion>> regions_;  // the writable segments, the list
+    std::vector<Blob> introductions_;
+    std::mutex mutex_;
+    std::map<int, Contact> contacts_;
+};
+
+}  // namespace farside::job

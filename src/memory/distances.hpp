@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "memory/key.hpp"
+#include "os/device_map.hpp"
+#include "transport/rails.hpp"
+
+namespace farside {
+
+// Estimates the way from memory to each rail, from the links' speeds and what lies between. The
+// figures are for ranking rails, and are no measurement.
+class Distances {
+  public:
+    explicit Distances(RailList rails);
+
+    // By rail.
+    std::vector<Distance> from(os::Bytes range, const RegionOptions& options) const;
+    // From host memory near the thread that made this.
+    const std::vector<Distance>& from_home() const { return from_home_; }
+
+  private:
+    RailList rails_;
+    std::optional<os::DeviceMap> map_;  // slow to load, so only where there is a choice
+    std::vector<os::DeviceMap::Place> nics_;
+    std::vector<Distance> from_home_;
+};
+
+Distance estimate(const RailInfo& rail, MemoryType type, os::Proximity proximity);
+
+}  // namespace farside

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "memory/distances.hpp"
+#include "memory/key.hpp"
+#include "memory/registration_cache.hpp"
+#include "os/fd.hpp"
+#include "os/mapping.hpp"
+
+namespace farside {
+
+// Memory that peers may reach, with the key that lets them.
+struct LocalRegion {
+    os::Bytes range;
+    Key key;
+    Blob packed_key;
+    std::vector<Distance> distances;  // by rail
+    os::Mapping pages;                // if Farside allocated it
+    os::Fd file;                      // if peers may map it
+    std::shared_ptr<Registration> registration;
+    bool keeps_pages = false;
+
+    LocalRegion() = default;
+    LocalRegion(const LocalRegion&) = delete;
+    LocalRegion& operator=(const LocalRegion&) = delete;
+    ~LocalRegion() {
+        if (keeps_pages && registration) registration->vouched_for = false;
+    }
+};
+
+// Makes one engine's regions. Each call throws, and leaves nothing registered, on failure.
+class Registrar {
+  public:
+    Registrar(std::uint64_t engine, RailList rails)
+        : engine_(engine), cache_(rails), distances_(rails) {}
+
+    std::unique_ptr<LocalRegion> register_memory(os::Bytes range, const RegionOptions& options);
+    // Zeroed memory that peers on this host can map.
+    std::unique_ptr<LocalRegion> allocate(std::size_t size, Rights rights);
+    // For writable memory whose pages the caller keeps for as long as the region lasts.
+    std::unique_ptr<LocalRegion> register_own(os::Bytes range, Rights rights);
+    // A region that no rail knows, so that it pins nothing. Peers reach it in software.
+    std::unique_ptr<LocalRegion> leave_unregistered(os::Bytes range, Rights rights);
+
+    RegistrationCache& cache() { return cache_; }
+    const Distances& distances() const { return distances_; }
+
+  private:
+    std::unique_ptr<LocalRegion> finish(std::unique_ptr<LocalRegion> region, os::Bytes range,
+                                        const RegionOptions& options) const;
+
+    std::uint64_t engine_;
+    RegistrationCache cache_;
+    Distances distances_;
+};
+
+}  // namespace farside

@@ -1,0 +1,112 @@
+#include "os/device_map.hpp"
+
+#include <hwloc.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.hpp"
+#include "os/shared_library.hpp"
+
+namespace farside::os {
+namespace {
+
+using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+
+hwloc_topology_t create_topology() {
+    hwloc_topology_t topology = nullptr;
+    if (hwloc_topology_init(&topology) != 0) throw_errno("start hwloc");
+    return topology;
+}
+
+std::string pci_address_of_gpu(int number) {
+    int (*get_device)(int*, int) = nullptr;
+    int (*get_address)(char*, int, int) = nullptr;
+    try {
+        const SharedLibrary driver("libcuda.so.1");
+        driver.find("cuDeviceGet", get_device);
+        driver.find("cuDeviceGetPCIBusId", get_address);
+    } catch (const Error&) {
+        return "";
+    }
+    int device = 0;
+    std::array<char, 32> address{};
+    const bool found = get_device(&device, number) == 0 &&
+                       get_address(address.data(), address.size(), device) == 0;
+    return found ? address.data() : "";
+}
+
+// hwloc's own function for this does not take devices.
+DeviceMap::Place common_ancestor(DeviceMap::Place one, DeviceMap::Place other) {
+    for (; one != nullptr; one = one->parent) {
+        for (DeviceMap::Place above = other; above != nullptr; above = above->parent) {
+            if (above == one) return one;
+        }
+    }
+    return nullptr;
+}
+
+hwloc_const_nodeset_t nodes_near(DeviceMap::Place place) {
+    while (place->nodeset == nullptr) place = place->parent;
+    return place->nodeset;
+}
+
+}  // namespace
+
+DeviceMap::DeviceMap() : topology_(create_topology(), hwloc_topology_destroy) {
+    hwloc_topology_set_io_types_filter(topology_.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
+    // These would start GPU drivers, or connect to a display.
+    for (const char* component : {"opencl", "cuda", "nvml", "rsmi", "levelzero", "gl"}) {
+        hwloc_topology_set_components(topology_.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
+                                      component);
+    }
+    if (hwloc_topology_load(topology_.get()) != 0) throw_errno("read this machine's devices");
+}
+
+DeviceMap::Place DeviceMap::of_device(const std::string& pci_address,
+                                      const std::string& name) const {
+    if (const Place place = hwloc_get_pcidev_by_busidstring(topology_.get(), pci_address.c_str())) {
+        return place;
+    }
+    for (hwloc_obj_t device = nullptr;
+         (device = hwloc_get_next_osdev(topology_.get(), device)) != nullptr;) {
+        if (device->name != nullptr && name == device->name) return device;
+    }
+    return nullptr;
+}
+
+DeviceMap::Place DeviceMap::of_gpu(int device) const {
+    return of_device(pci_address_of_gpu(device), "");
+}
+
+DeviceMap::Place DeviceMap::of_memory(Bytes range) const {
+    const Bitmap nodes(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+    if (!range.empty()) {
+        hwloc_get_area_memlocation(topology_.get(), &range[range.size() / 2], 1, nodes.get(),
+                                   HWLOC_MEMBIND_BYNODESET);
+    }
+    const Bitmap cpus(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+    if (hwloc_bitmap_iszero(nodes.get()) != 0 &&
+        hwloc_get_cpubind(topology_.get(), cpus.get(), HWLOC_CPUBIND_THREAD) == 0) {
+        hwloc_cpuset_to_nodeset(topology_.get(), cpus.get(), nodes.get());
+    }
+    if (hwloc_bitmap_weight(nodes.get()) != 1) return nullptr;
+    return hwloc_get_numanode_obj_by_os_index(
+        topology_.get(), static_cast<unsigned>(hwloc_bitmap_first(nodes.get())));
+}
+
+// NOLINTNEXTLINE(*-to-static): places mean nothing without their map
+Proximity DeviceMap::between(Place memory, Place nic) const {
+    const Place common = common_ancestor(memory, nic);
+    if (common == nullptr) return Proximity::same_node;
+    if (common->type == HWLOC_OBJ_BRIDGE) {
+        return common->attr->bridge.upstream_type == HWLOC_OBJ_BRIDGE_PCI
+                   ? Proximity::same_switch
+                   : Proximity::same_host_bridge;
+    }
+    return hwloc_bitmap_intersects(nodes_near(memory), nodes_near(nic)) != 0
+               ? Proximity::same_node
+               : Proximity::other_node;
+}
+
+}  // namespace farside::os

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "base/codec.hpp"
+
+namespace farside::os {
+
+// An interface's IPv4 or IPv6 address, and its subnet. Empty for a device that has none.
+struct IpAddress {
+    Blob bytes;
+    std::uint8_t prefix_bits = 0;
+
+    // From one of this host's own socket addresses. Empty if it is of another family.
+    static IpAddress of_local_socket(ByteView socket_address);
+
+    bool empty() const { return bytes.empty(); }
+    bool valid() const;
+    bool is_loopback() const;
+    bool is_link_local_v6() const;
+    bool shares_subnet_with(const IpAddress& other) const;
+    std::string text() const;
+
+    bool operator==(const IpAddress&) const = default;
+    static void fields(auto& self, auto& codec) { codec(self.bytes, self.prefix_bits); }
+};
+
+// The bytes of the address that this host would send from, if it has a route. It sends nothing.
+std::optional<Blob> source_for(const IpAddress& destination);
+
+}  // namespace farside::os

@@ -1,0 +1,152 @@
+#include "os/unmap_watch.hpp"
+
+#include <fcntl.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <map>
+#include <mutex>
+
+#include "os/fd.hpp"
+#include "os/threads.hpp"
+
+namespace farside::os {
+
+// One for the process, and never destroyed: a thread that unmaps watched pages sleeps until this
+// has read the event. So its own thread must never wait for anything that might call free().
+class UnmapWatch::Monitor {
+  public:
+    // Null where userfaultfd is forbidden, and in a forked child, which lacks the thread.
+    static Monitor* instance() {
+        static auto* const monitor = new Monitor;
+        return monitor->events_ && monitor->owner_ == ::getpid() ? monitor : nullptr;
+    }
+
+    bool add(UnmapWatch& watch) {
+        const std::scoped_lock lock(watches_mutex_);
+        apply_changes();
+        // No page is ever write-protected, so this mode brings the events and no faults.
+        uffdio_register request{
+            {start_of(watch.pages_), watch.pages_.size()}, UFFDIO_REGISTER_MODE_WP, 0};
+        if (::ioctl(events_.get(), UFFDIO_REGISTER, &request) != 0) return false;
+        watches_.emplace(start_of(watch.pages_), &watch);
+        return true;
+    }
+
+    // Stops watching the pages that nobody else needs, so that their mappings can merge again.
+    void remove(const UnmapWatch& watch) {
+        const std::scoped_lock lock(watches_mutex_);
+        if (std::erase_if(watches_, [&](const auto& entry) { return entry.second == &watch; }) == 0)
+            return;
+        std::uintptr_t from = start_of(watch.pages_);
+        const std::uintptr_t end = end_of(watch.pages_);
+        for (const auto& [start, other] : watches_) {
+            if (start >= end) break;
+            unregister(from, start);
+            from = std::max(from, end_of(other->pages_));
+        }
+        unregister(from, end);
+    }
+
+    bool intact(const UnmapWatch& watch) {
+        // An address can be reused before its event is sent. Meanwhile this fails with EAGAIN.
+        uffdio_writeprotect nothing{};
+        if (::ioctl(events_.get(), UFFDIO_WRITEPROTECT, &nothing) != 0 && errno == EAGAIN) {
+            return false;
+        }
+        const std::scoped_lock lock(watches_mutex_);
+        apply_changes();
+        return !watch.spoiled_;
+    }
+
+  private:
+    struct Changes {
+        std::array<Bytes, 64> ranges;
+        std::size_t count = 0;
+    };
+
+    Monitor()
+        : events_(static_cast<int>(
+              ::syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY))) {
+        uffdio_api api{
+            UFFD_API,
+            UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMOVE | UFFD_FEATURE_EVENT_REMAP, 0};
+        if (::ioctl(events_.get(), UFFDIO_API, &api) != 0) events_ = {};
+        if (!events_) return;
+        // Starting a thread allocates, so that must be over before anything is watched.
+        start_service_thread([this] { listen(); }).detach();
+        listening_.wait(false);
+    }
+
+    void listen() {
+        listening_ = true;
+        listening_.notify_one();
+        pollfd readable{events_.get(), POLLIN, 0};
+        while (::poll(&readable, 1, -1) < 0 || (readable.revents & POLLNVAL) == 0) {
+            // Held across the read, which is what lets the unmapping thread go on.
+            const std::scoped_lock lock(changes_mutex_);
+            uffd_msg event{};
+            if (::read(events_.get(), &event, sizeof event) != sizeof event) continue;
+            note(event.event == UFFD_EVENT_REMAP
+                     ? between(event.arg.remap.from, event.arg.remap.from + event.arg.remap.len)
+                     : between(event.arg.remove.start, event.arg.remove.end));
+        }
+    }
+
+    // Without room, the last entry grows to cover the rest.
+    void note(Bytes range) {
+        if (changes_.count < changes_.ranges.size()) {
+            changes_.ranges[changes_.count++] = range;
+            return;
+        }
+        Bytes& last = changes_.ranges.back();
+        last = between(std::min(start_of(last), start_of(range)),
+                       std::max(end_of(last), end_of(range)));
+    }
+
+    void apply_changes() {
+        std::unique_lock lock(changes_mutex_);
+        if (changes_.count == 0) return;
+        const Changes changes = std::exchange(changes_, {});
+        lock.unlock();
+        for (const Bytes range : std::span(changes.ranges).first(changes.count)) {
+            for (const auto& [start, watch] : watches_) {
+                if (start >= end_of(range)) break;
+                if (end_of(watch->pages_) > start_of(range)) watch->spoiled_ = true;
+            }
+        }
+    }
+
+    void unregister(std::uintptr_t start, std::uintptr_t end) const {
+        uffdio_range range{start, end - start};
+        if (start < end) ::ioctl(events_.get(), UFFDIO_UNREGISTER, &range);
+    }
+
+    const pid_t owner_ = ::getpid();
+    Fd events_;
+    std::atomic<bool> listening_ = false;
+    std::mutex changes_mutex_;
+    Changes changes_;
+    std::mutex watches_mutex_;
+    std::multimap<std::uintptr_t, UnmapWatch*> watches_;
+};
+
+std::unique_ptr<UnmapWatch> UnmapWatch::start(Bytes pages) {
+    Monitor* const monitor = Monitor::instance();
+    if (monitor == nullptr) return nullptr;
+    std::unique_ptr<UnmapWatch> watch(new UnmapWatch(*monitor, pages));
+    return monitor->add(*watch) ? std::move(watch) : nullptr;
+}
+
+UnmapWatch::~UnmapWatch() { monitor_.remove(*this); }
+
+bool UnmapWatch::intact() const { return monitor_.intact(*this); }
+
+}  // namespace farside::os

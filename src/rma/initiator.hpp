@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "memory/region.hpp"
+#include "rma/remote_region.hpp"
+#include "rma/stream.hpp"
+
+namespace farside::rma {
+
+// The side of an engine that reaches out. It takes each operation from its stream to its end.
+// initiator.cpp has the queues and the events, and protocols.cpp the ways to move data.
+class Initiator {
+  public:
+    Initiator(Switchboard& board, Registrar& registrar) : board_(board), registrar_(registrar) {}
+
+    // Queues whatever the stream lets go.
+    void start_ready(Stream& stream);
+    // Issues what it can. Returns whether anything happened.
+    bool advance();
+    bool busy() const { return !active_.empty() || !flights_.empty(); }
+
+    // Ignores what is not for an initiator, and what comes from a stranger.
+    void receive(const Message& message, const os::Fd& file);
+    void on_transfer(std::uint64_t serial, std::string_view error);
+    void lose(Link link, std::string_view why);
+
+    void drop(Peer& peer, std::string_view why);
+    // Fails every peer.
+    void close();
+    // Ends even the transfers that rails still hold. No rail may be polled afterwards.
+    void abandon_transfers();
+
+    // For host memory. The region has been borrowed.
+    Path explain(RemoteRegion& region, std::size_t bytes, bool is_atomic);
+
+  private:
+    // A request or a transfer that has yet to end.
+    struct Flight {
+        std::shared_ptr<Operation> operation;  // null for a Borrow
+        std::shared_ptr<RemoteRegion> region;
+        Lane* lane = nullptr;
+        bool is_transfer = false;
+        std::shared_ptr<Registration> local;
+        std::vector<os::Bytes> destinations;  // of a Get
+    };
+
+    void start(const std::shared_ptr<Operation>& operation);
+    void activate(Peer& peer);
+    void advance(Peer& peer);
+    void abandon_requests(Peer& peer);
+    void settle(const std::shared_ptr<Operation>& operation);
+    void on_reply(const Lane& lane, const Reply& reply, const os::Fd& file);
+    void land(std::uint64_t serial, const Status& status);
+    Flight& launch(const std::shared_ptr<Operation>& operation, Lane& lane, bool is_transfer);
+
+    // Each returns whether the operation is now wholly issued, and throws if it fails.
+    bool issue(const std::shared_ptr<Operation>& operation);
+    bool issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane);
+    bool issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route);
+    bool borrow(RemoteRegion& region, const Route& route);
+
+    void send_pieces(const std::shared_ptr<Operation>& operation, Lane& lane);
+    bool register_buffer(Operation& operation, os::Bytes buffer);
+    Route::Origin origin_of(const Operation& operation) const;
+
+    Switchboard& board_;
+    Registrar& registrar_;
+    std::vector<std::shared_ptr<Peer>> active_;  // those with a queue
+    std::unordered_map<std::uint64_t, Flight> flights_;
+    std::uint64_t next_serial_ = 0;
+    bool closed_ = false;
+    bool moved_ = false;
+    Blob gathered_;
+};
+
+}  // namespace farside::rma

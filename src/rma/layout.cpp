@@ -1,0 +1,90 @@
+#include "rma/layout.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "transport/shm/access.hpp"
+
+namespace farside::rma {
+namespace {
+
+void check_piece(const Piece& piece, const Key& key, Rights needed) {
+    key.check(piece.offset, piece.bytes, needed);
+    if (piece.local == nullptr && piece.bytes != 0) throw Error("the local buffer is null");
+}
+
+}  // namespace
+
+Layout::Layout(Piece first, std::size_t blocks, std::ptrdiff_t local_stride,
+               std::ptrdiff_t remote_stride)
+    : first_(first),
+      local_stride_(local_stride),
+      remote_stride_(remote_stride),
+      pieces_(first.bytes == 0 ? 0 : blocks) {
+    if (pieces_ == 0) first_.bytes = 0;
+    const auto block = static_cast<std::ptrdiff_t>(first.bytes);
+    std::size_t total = 0;
+    if (pieces_ > 1 && local_stride == block && remote_stride == block &&
+        !__builtin_mul_overflow(first.bytes, blocks, &total)) {
+        first_.bytes = total;
+        pieces_ = 1;
+    }
+}
+
+Layout::Layout(std::span<const Piece> list) {
+    std::ranges::copy_if(list, std::back_inserter(list_), &Piece::bytes);
+    pieces_ = list_.size();
+}
+
+void Layout::check(const Key& key, Rights needed) const {
+    check_piece(first_, key, needed);
+    for (const Piece& piece : list_) check_piece(piece, key, needed);
+    if (!list_.empty() || pieces_ < 2) return;
+    reach_of(pieces_, first_.bytes, local_stride_);
+    const Reach reach = reach_of(pieces_, first_.bytes, remote_stride_);
+    if (reach.below > first_.offset) {
+        throw Error(Fault::out_of_range,
+                    "{} blocks at a stride of {} bytes from offset {} run past the region's start",
+                    pieces_, remote_stride_, first_.offset);
+    }
+    key.check(first_.offset - reach.below, reach.bytes, needed);
+}
+
+std::size_t Layout::mean_piece_bytes() const {
+    if (list_.empty()) return first_.bytes;
+    std::size_t total = 0;
+    for (const Piece& piece : list_) total += piece.bytes;
+    return total / list_.size();
+}
+
+Piece Layout::at(std::size_t index) const {
+    if (!list_.empty()) return list_[index];
+    const auto steps = static_cast<std::ptrdiff_t>(index);
+    return {static_cast<std::byte*>(first_.local) + (steps * local_stride_),
+            first_.offset + static_cast<std::size_t>(steps * remote_stride_), first_.bytes};
+}
+
+Piece Layout::rest() const {
+    const Piece piece = at(index_);
+    return {static_cast<std::byte*>(piece.local) + done_, piece.offset + done_,
+            piece.bytes - done_};
+}
+
+void Layout::advance(std::size_t bytes) {
+    done_ += bytes;
+    if (done_ < at(index_).bytes) return;
+    ++index_;
+    done_ = 0;
+}
+
+void Layout::copy_through(std::byte* mapped, bool write) {
+    for (; !finished(); ++index_, done_ = 0) {
+        const Piece piece = rest();
+        auto* const local = static_cast<std::byte*>(piece.local);
+        std::byte* const remote = mapped + piece.offset;
+        shm::copy(write ? remote : local, write ? local : remote, piece.bytes);
+    }
+    if (!write) shm::finish_loads();
+}
+
+}  // namespace farside::rma

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <farside/types.hpp>
+#include <span>
+#include <vector>
+
+#include "memory/key.hpp"
+
+namespace farside::rma {
+
+// The pieces of a put or a get, and how far it has got through them.
+class Layout {
+  public:
+    Layout() = default;
+    explicit Layout(Piece whole) : Layout(whole, 1, 0, 0) {}
+    // `first` and the blocks that follow it.
+    Layout(Piece first, std::size_t blocks, std::ptrdiff_t local_stride,
+           std::ptrdiff_t remote_stride);
+    // Copies the list.
+    explicit Layout(std::span<const Piece> list);
+
+    // Throws unless every piece has a buffer, and the key allows it.
+    void check(const Key& key, Rights needed) const;
+
+    std::size_t pieces() const { return pieces_; }
+    std::size_t mean_piece_bytes() const;
+
+    bool finished() const { return index_ == pieces_; }
+    // What is left of the current piece.
+    Piece rest() const;
+    void advance(std::size_t bytes);
+
+    // Does all that is left with loads and stores.
+    void copy_through(std::byte* mapped, bool write);
+
+  private:
+    Piece at(std::size_t index) const;
+
+    Piece first_{};
+    std::ptrdiff_t local_stride_ = 0;
+    std::ptrdiff_t remote_stride_ = 0;
+    std::vector<Piece> list_;  // without its empty pieces
+    std::size_t pieces_ = 0;
+    std::size_t index_ = 0;
+    std::size_t done_ = 0;  // of the current piece
+};
+
+}  // namespace farside::rma

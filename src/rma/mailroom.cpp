@@ -1,0 +1,66 @@
+#include "rma/mailroom.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "base/error.hpp"
+
+namespace farside::rma {
+namespace {
+
+// Beyond this a link is unlikely to be merely full, and each try may start a connection.
+constexpr Clock::duration stuck_after = 100ms;
+constexpr Clock::duration between_tries_when_stuck = 10ms;
+
+}  // namespace
+
+void Mailroom::send(Link link, const Message& message, int file) {
+    message.encode(encoded_);
+    if (!backlogs_.contains(link) && hand_over(link, encoded_, file)) return;
+    backlogs_[link].parcels.push_back(
+        {encoded_, os::Fd(file < 0 ? -1 : ::fcntl(file, F_DUPFD_CLOEXEC, 3))});
+}
+
+// Returns whether we are rid of it.
+bool Mailroom::hand_over(Link link, ByteView bytes, int file) {
+    try {
+        return link.rail->send(link.destination, bytes, file);
+    } catch (const Error& error) {
+        lost_.emplace(link, error.what());
+        return true;
+    }
+}
+
+bool Mailroom::retry(RailEvents& events) {
+    if (backlogs_.empty() && lost_.empty()) return false;
+    const Clock::time_point now = Clock::now();
+    bool moved = false;
+    for (auto& [link, backlog] : backlogs_) {
+        if (now < backlog.next_try) continue;
+        auto& parcels = backlog.parcels;
+        while (!parcels.empty() && hand_over(link, parcels[0].bytes, parcels[0].file.get())) {
+            parcels.pop_front();
+            backlog.last_moved = now;
+            moved = true;
+        }
+        if (now - backlog.last_moved > stuck_after)
+            backlog.next_try = now + between_tries_when_stuck;
+        if (now - backlog.last_moved > patience_) {
+            lost_.emplace(link, fmt::format("it took no message for {} s", in_seconds(patience_)));
+        }
+    }
+    std::erase_if(backlogs_, [](const auto& entry) { return entry.second.parcels.empty(); });
+    for (const auto& [link, why] : std::exchange(lost_, {})) {
+        events.on_lost(*link.rail, link.destination, why);
+    }
+    return moved;
+}
+
+bool Mailroom::busy() const {
+    return std::ranges::any_of(backlogs_, [](const auto& entry) {
+        return Clock::now() - entry.second.last_moved <= stuck_after;
+    });
+}
+
+}  // namespace farside::rma

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "rma/messages.hpp"
+#include "transport/rail.hpp"
+
+namespace farside::rma {
+
+struct Link {
+    Rail* rail = nullptr;
+    Destination destination = 0;
+
+    auto operator<=>(const Link&) const = default;
+};
+
+// Sends messages, and holds those that a rail cannot take yet. One link never holds up another.
+class Mailroom {
+  public:
+    // A link that takes nothing for that long is lost.
+    explicit Mailroom(Clock::duration patience) : patience_(patience) {}
+
+    // A failure comes later, as an event.
+    void send(Link link, const Message& message, int file = -1);
+
+    // Returns whether anything happened.
+    bool retry(RailEvents& events);
+    void forget(Link link) { backlogs_.erase(link); }
+
+    // Whether messages are held, apart from those on links that have been stuck for long.
+    bool busy() const;
+
+  private:
+    struct Parcel {
+        Blob bytes;
+        os::Fd file;
+    };
+    struct Backlog {
+        std::deque<Parcel> parcels;
+        Clock::time_point last_moved = Clock::now();
+        Clock::time_point next_try;
+    };
+
+    bool hand_over(Link link, ByteView bytes, int file);
+
+    Clock::duration patience_;
+    Blob encoded_;
+    std::map<Link, Backlog> backlogs_;
+    std::map<Link, std::string> lost_;
+};
+
+}  // namespace farside::rma

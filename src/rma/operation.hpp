@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "memory/registration_cache.hpp"
+#include "rma/layout.hpp"
+#include "transport/shm/access.hpp"
+
+namespace farside::rma {
+
+class RemoteRegion;
+class Stream;
+
+struct WordUpdate {
+    RemoteRegion* region = nullptr;
+    std::size_t offset = 0;
+    Atomic atomic;
+    void* old = nullptr;  // where its old value goes, if anywhere
+
+    void apply_through(std::byte* mapped) const {
+        atomic.deliver(shm::apply(atomic, mapped + offset), old);
+    }
+};
+
+// What a caller asks for: a transfer, an atomic, or a put and then an atomic as its signal.
+struct Work {
+    RemoteRegion* region = nullptr;  // null if there is no transfer
+    bool write = false;
+    Layout layout;
+    std::optional<WordUpdate> update;
+
+    static Work put(RemoteRegion& region, Layout layout) {
+        return {&region, true, std::move(layout), std::nullopt};
+    }
+    static Work get(RemoteRegion& region, Layout layout) {
+        return {&region, false, std::move(layout), std::nullopt};
+    }
+    static Work atomic(const WordUpdate& update) { return {nullptr, false, {}, update}; }
+};
+
+// Work under way. Only the two flags may be read without the engine's lock, and `status` once it
+// is done.
+struct Operation {
+    Work work;
+    Status status;
+    std::atomic<bool> source_is_free = false;
+    std::atomic<bool> done = false;
+
+    // These are let go when it is done.
+    std::shared_ptr<Stream> stream;
+    std::shared_ptr<RemoteRegion> region;       // that of the current step
+    std::shared_ptr<RemoteRegion> next_region;  // that of a signal
+    std::shared_ptr<Registration> local;
+    std::vector<Distance> device_distances;  // set if the local buffer is a device's
+
+    std::size_t piece_bytes = 0;  // on average
+    bool only_borrows = false;    // it connects and gets the key vouched for, and moves nothing
+    bool fenced = false;
+    bool in_software = false;  // its buffer could not be registered
+    bool used_transfers = false;
+    bool issued = false;
+    std::size_t in_flight = 0;
+
+    bool transferring() const { return work.region != nullptr; }
+    void fail(const Status& cause) {
+        if (status.ok() && !cause.ok()) status = cause;
+    }
+};
+
+}  // namespace farside::rma

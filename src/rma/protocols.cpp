@@ -1,0 +1,200 @@
+// The ways in which an Initiator moves data, and its choice between them.
+
+#include <algorithm>
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+#include "rma/initiator.hpp"
+
+namespace farside::rma {
+namespace {
+
+// These bound what a target must buffer, and how long a recall waits.
+constexpr std::size_t most_requests_per_peer = 32;
+constexpr std::size_t most_transfers_per_lane = 16;
+constexpr std::size_t largest_transfer = MiB;
+
+struct Shape {
+    std::size_t pieces = 1;
+    std::size_t piece_bytes = 0;
+    bool from_device = false;
+};
+
+Protocol choose(const RemoteRegion& region, const Route& route, const Shape& shape) {
+    if (shape.from_device || region.key().backing == Backing::device) return Protocol::rdma;
+    if (region.mapped() != nullptr) return Protocol::direct;
+    if (route.transfers.empty()) return Protocol::software;
+    if (route.transfers[0]->link.rail->info().within_host) {
+        // A system call for each small piece would cost more than packing them.
+        const bool packs = shape.pieces > 1 && shape.piece_bytes < KiB;
+        return packs || region.cross_memory_forbidden ? Protocol::software : Protocol::cross_memory;
+    }
+    const std::size_t room =
+        route.messages->max_message - Message::overhead - Extent::encoded_bytes;
+    return shape.piece_bytes <= room ? Protocol::software : Protocol::rdma;
+}
+
+}  // namespace
+
+Route::Origin Initiator::origin_of(const Operation& operation) const {
+    if (operation.device_distances.empty()) return {registrar_.distances().from_home()};
+    return {operation.device_distances, operation.local.get()};
+}
+
+Path Initiator::explain(RemoteRegion& region, std::size_t bytes, bool is_atomic) {
+    const Route& route = region.route({registrar_.distances().from_home()});
+    Path path{choose(region, route, {.piece_bytes = bytes}), {}};
+    if (is_atomic && path.protocol != Protocol::direct) path.protocol = Protocol::software;
+    const bool transfers =
+        path.protocol == Protocol::rdma || path.protocol == Protocol::cross_memory;
+    for (const Lane* lane : transfers ? route.transfers : std::vector{route.messages}) {
+        path.lanes.push_back(region.peer().describe(*lane));
+    }
+    return path;
+}
+
+bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
+    RemoteRegion& region = *operation->region;
+    Work& work = operation->work;
+    const Route::Origin origin = origin_of(*operation);
+    const Route& route = region.route(origin);
+    if (route.messages == nullptr) return false;
+    if (operation->only_borrows) return route.settled && borrow(region, route);
+
+    if (!operation->transferring()) {
+        if (region.mapped() == nullptr) return issue_messages(operation, *route.messages);
+        if (work.update) work.update->apply_through(region.mapped());
+        return true;
+    }
+    if (operation->piece_bytes == 0) return true;
+    const Protocol protocol = choose(
+        region, route, {work.layout.pieces(), operation->piece_bytes, origin.device != nullptr});
+    if (protocol == Protocol::direct) {
+        work.layout.copy_through(region.mapped(), work.write);
+        return true;
+    }
+    if (protocol == Protocol::software || operation->in_software) {
+        return issue_messages(operation, *route.messages);
+    }
+    if (!route.transfers_possible) {
+        throw Error(Fault::unsupported,
+                    "a device's memory needs RDMA, and no lane has both sides' memory registered");
+    }
+    operation->used_transfers = true;
+    return !route.transfers.empty() && borrow(region, route) && issue_transfers(operation, route);
+}
+
+bool Initiator::borrow(RemoteRegion& region, const Route& route) {
+    if (region.on_loan()) return true;
+    if (!region.borrowing()) {
+        Lane& lane = region.borrow(*route.messages, next_serial_);
+        launch(nullptr, lane, false).region = region.shared_from_this();
+    }
+    return false;
+}
+
+bool Initiator::issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane) {
+    const Work& work = operation->work;
+    while (lane.peer->requests < most_requests_per_peer) {
+        if (!operation->transferring() && work.update) {
+            lane.peer->send(lane, Update{{next_serial_, operation->region->key().region},
+                                         work.update->offset,
+                                         work.update->atomic});
+            launch(operation, lane, false);
+            return true;
+        }
+        send_pieces(operation, lane);
+        if (!work.layout.finished()) continue;
+        if (!operation->used_transfers) operation->source_is_free = true;
+        return true;
+    }
+    return false;
+}
+
+// Sends one message, with as many pieces as fit in it and in its reply.
+void Initiator::send_pieces(const std::shared_ptr<Operation>& operation, Lane& lane) {
+    Layout& layout = operation->work.layout;
+    const Request request{next_serial_, operation->region->key().region};
+    std::vector<Extent> extents;
+    std::vector<os::Bytes> buffers;
+    std::size_t room = lane.max_message - Message::overhead;
+    while (!layout.finished() && room > Extent::encoded_bytes) {
+        room -= Extent::encoded_bytes;
+        const Piece piece = layout.rest();
+        // A piece that could travel whole is not cut, since it may be a word that others watch.
+        if (piece.bytes > room && !extents.empty()) break;
+        const std::size_t bytes = std::min(piece.bytes, room);
+        extents.push_back({piece.offset, static_cast<std::uint16_t>(bytes)});
+        buffers.emplace_back(static_cast<std::byte*>(piece.local), bytes);
+        layout.advance(bytes);
+        room -= bytes;
+    }
+
+    if (!operation->work.write) {
+        lane.peer->send(lane, Get{request, std::move(extents)});
+        launch(operation, lane, false).destinations = std::move(buffers);
+        return;
+    }
+    gathered_.clear();
+    for (const os::Bytes from : buffers)
+        gathered_.insert(gathered_.end(), from.begin(), from.end());
+    lane.peer->send(lane, Put{request, std::move(extents), gathered_});
+    launch(operation, lane, false);
+}
+
+bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route) {
+    Layout& layout = operation->work.layout;
+    RemoteRegion& region = *operation->region;
+    for (std::size_t copied = 0; !layout.finished();) {
+        Lane& lane = **std::ranges::min_element(route.transfers, {}, &Lane::transfers);
+        // While the CPU copies, it serves nobody.
+        if (lane.transfers == most_transfers_per_lane || copied >= largest_transfer) return false;
+        const RailInfo& rail = lane.link.rail->info();
+        const Piece piece = layout.rest();
+        const os::Bytes buffer(static_cast<std::byte*>(piece.local), piece.bytes);
+        const bool registered = rail.needs_descriptors || !operation->device_distances.empty();
+        if (registered && !register_buffer(*operation, buffer)) return issue(operation);
+
+        const Key::OnRail& remote = *region.key().on(lane.pair.theirs);
+        const Transfer transfer{
+            operation->work.write,
+            buffer.first(std::min({buffer.size(), rail.max_transfer, largest_transfer})),
+            registered ? operation->local->on_rails[lane.pair.ours]->descriptor : nullptr,
+            remote.base + piece.offset,
+            remote.key,
+            next_serial_};
+        switch (lane.link.rail->transfer(lane.link.destination, transfer)) {
+            case Post::retry:
+                return false;
+            case Post::forbidden:
+                region.cross_memory_forbidden = true;
+                return issue(operation);
+            case Post::posted:
+                launch(operation, lane, true).local = operation->local;
+                break;
+            case Post::done:
+                copied += transfer.local.size();
+                moved_ = true;
+        }
+        layout.advance(transfer.local.size());
+    }
+    return true;
+}
+
+// If it cannot be registered, the rails' own buffers carry it instead.
+bool Initiator::register_buffer(Operation& operation, os::Bytes buffer) {
+    if (operation.local && os::contains(operation.local->range, buffer)) return true;
+    if (!operation.device_distances.empty()) {
+        throw Error("a local buffer in a device's memory must lie within one region");
+    }
+    try {
+        operation.local = registrar_.cache().for_buffer(buffer, !operation.work.write);
+        return true;
+    } catch (const Error&) {
+        if (operation.region->key().backing == Backing::device) throw;
+        operation.in_software = true;
+        return false;
+    }
+}
+
+}  // namespace farside::rma

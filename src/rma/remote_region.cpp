@@ -1,0 +1,89 @@
+#include "rma/remote_region.hpp"
+
+#include <algorithm>
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+#include "os/identity.hpp"
+
+namespace farside::rma {
+
+RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
+    : peer_(std::move(peer)), key_(Key::unpack(packed_key)), loan_(os::random_number()) {
+    if (key_.engine != peer_->address().engine) {
+        throw Error("the key is not from {}; unpack it with its owner's current address",
+                    peer_->name());
+    }
+    const ByteView checksum = Envelope::checksum_in(packed_key);
+    key_checksum_.assign(checksum.begin(), checksum.end());
+    std::erase_if(key_.rails, [&](const Key::OnRail& theirs) {
+        return std::ranges::none_of(
+            peer_->lanes(), [&](const Lane& lane) { return lane.pair.theirs == theirs.rail; });
+    });
+    peer_->regions[loan_] = this;
+}
+
+RemoteRegion::~RemoteRegion() {
+    give_back();
+    peer_->regions.erase(loan_);
+}
+
+bool RemoteRegion::worth_mapping() const {
+    return key_.backing == Backing::mappable &&
+           std::ranges::any_of(peer_->lanes(), [](const Lane& lane) {
+               return lane.pair.affinity == Affinity::shared_memory;
+           });
+}
+
+const Route& RemoteRegion::route(const Route::Origin& origin) {
+    if (origin.device != nullptr || route_epoch_ != peer_->epoch()) {
+        route_epoch_ = origin.device == nullptr ? peer_->epoch() : 0;
+        route_ = Route::find(*peer_, key_, origin);
+    }
+    return route_;
+}
+
+Lane& RemoteRegion::borrow(Lane& quickest, std::uint64_t serial) {
+    if (lender_ == nullptr) lender_ = &quickest;
+    borrowing_ = true;
+    asked_at_ = Clock::now();
+    peer_->send(*lender_, Borrow{{serial, key_.region}, loan_, key_checksum_});
+    return *lender_;
+}
+
+void RemoteRegion::on_loan_granted(std::chrono::milliseconds term, const os::Fd& file) {
+    borrowing_ = false;
+    if (!status_.ok()) return;  // the recall came first
+    // From the question, since the answer may have been long on its way.
+    loan_ends_ = asked_at_ + term;
+    if (!file || view_) return;
+    view_ = os::Mapping::try_view(file.get(), align_up(key_.size, os::page_size()),
+                                  allows(key_.rights, Rights::write));
+    mapped_.store(view_.data(), std::memory_order_release);
+}
+
+void RemoteRegion::on_transfer_ended() {
+    if (--transfers_ == 0 && !status_.ok()) give_back();
+}
+
+void RemoteRegion::fail(Status cause) {
+    if (status_.ok()) status_ = std::move(cause);
+    mapped_ = nullptr;
+    if (transfers_ == 0) give_back();
+}
+
+void RemoteRegion::give_back() {
+    const Lane* const lender = std::exchange(lender_, nullptr);
+    if (lender != nullptr && lender->state == Lane::State::up) {
+        peer_->send(*lender, GiveBack{key_.region, loan_});
+    }
+}
+
+Status refusal_by(const Peer& peer, Fault fault) {
+    if (fault == Fault::revoked) {
+        return {fault, peer.name() + " has destroyed that region; get a new key from it"};
+    }
+    return {fault, peer.name() + " refuses what the key allows, so the key has been altered"};
+}
+
+}  // namespace farside::rma

@@ -1,0 +1,69 @@
+#include "rma/route.hpp"
+
+namespace farside::rma {
+namespace {
+
+// Some of a peer's lanes, rated for one region.
+struct Choice {
+    std::vector<Lane*> lanes;
+    std::vector<RatedPair> pairs;
+
+    Lane* for_messages() const {
+        const std::optional<std::size_t> index = quickest(pairs);
+        return index ? lanes[*index] : nullptr;
+    }
+    std::vector<Lane*> for_transfers() const {
+        std::vector<Lane*> chosen;
+        for (const std::size_t index : widest(pairs)) chosen.push_back(lanes[index]);
+        return chosen;
+    }
+};
+
+template <typename Filter>
+Choice rate(Peer& peer, const Key& key, const Route::Origin& origin, Filter filter) {
+    Choice choice;
+    for (Lane& lane : peer.lanes()) {
+        if (!filter(lane)) continue;
+        const Distance ours = origin.distances[lane.pair.ours];
+        const Key::OnRail* theirs = key.on(lane.pair.theirs);
+        choice.lanes.push_back(&lane);
+        choice.pairs.push_back(
+            {lane.pair, theirs == nullptr ? ours : end_to_end(ours, theirs->distance)});
+    }
+    return choice;
+}
+
+}  // namespace
+
+Route Route::find(Peer& peer, const Key& key, const Origin& origin) {
+    using enum Lane::State;
+    const auto carries = [&](const Lane& lane) {
+        return key.on(lane.pair.theirs) != nullptr &&
+               (origin.device == nullptr || origin.device->on_rails[lane.pair.ours]);
+    };
+    const auto promising = [](const Lane& lane) {
+        return lane.state != silent && lane.state != failed;
+    };
+    const auto choose = [&](auto filter) { return rate(peer, key, origin, filter); };
+
+    Route route;
+    std::vector<Lane*> wanted =
+        choose([&](const Lane& lane) { return promising(lane) && carries(lane); }).for_transfers();
+    if (Lane* lane = choose(promising).for_messages()) wanted.push_back(lane);
+    route.settled = true;
+    for (Lane* lane : wanted) {
+        peer.greet(*lane);
+        route.settled = route.settled && lane->state == up;
+    }
+
+    route.messages = choose([](const Lane& lane) { return lane.state == up; }).for_messages();
+    route.transfers =
+        choose([&](const Lane& lane) { return lane.state == up && carries(lane); }).for_transfers();
+    for (const Lane& lane : peer.lanes()) {
+        route.transfers_possible =
+            route.transfers_possible || (lane.state != failed && carries(lane));
+    }
+    return route;
+}
+
+}  // namespace farside::rma

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/codec.hpp"
+#include "os/identity.hpp"
+#include "os/ip.hpp"
+
+namespace farside {
+
+// The size of our message buffers, and the least that a rail must carry.
+inline constexpr std::size_t largest_message = 8192;
+inline constexpr std::size_t smallest_message_limit = 512;
+
+inline constexpr std::size_t most_rails = 255;
+
+// What a peer needs to know about one rail.
+struct RailAddress {
+    std::string family;  // only rails of one family can reach each other
+    std::string name;
+    Blob endpoint;
+    os::IpAddress ip;
+    std::uint16_t max_message = 0;
+
+    bool operator==(const RailAddress&) const = default;
+    static void fields(auto& self, auto& codec) {
+        codec(self.family, self.name, self.endpoint, self.ip, self.max_message);
+    }
+};
+
+// How to reach an engine. docs/keys.md gives the format.
+struct Address {
+    static constexpr Envelope envelope{"FSA", 1, "address"};
+
+    std::uint64_t engine = 0;  // a secret: it answers only those who know this
+    os::HostId host;
+    std::vector<RailAddress> rails;
+
+    Blob pack() const;
+    static Address unpack(ByteView bytes);
+
+    bool valid() const;
+    bool operator==(const Address&) const = default;
+    static void fields(auto& self, auto& codec) { codec(self.engine, self.host, self.rails); }
+};
+
+}  // namespace farside

@@ -1,0 +1,185 @@
+#include "transport/ofi/discovery.hpp"
+
+#include <fmt/format.h>
+#include <fnmatch.h>
+#include <netinet/in.h>
+
+#include <algorithm>
+#include <set>
+
+#include "transport/ofi/fabric_rail.hpp"
+
+namespace farside::ofi {
+namespace {
+
+Info ask(const Libfabric& library, const fi_info* hints, std::uint64_t flags) {
+    fi_info* list = nullptr;
+    if (library.getinfo(library.api, nullptr, nullptr, flags, hints, &list) != 0) list = nullptr;
+    return library.own(list);
+}
+
+// We ask for little, and accept every mode whose rules FabricRail keeps.
+Info ask_for_endpoints(const Libfabric& library, std::uint64_t more_capabilities) {
+    const Info hints = library.own(library.dupinfo(nullptr));
+    if (!hints) throw std::bad_alloc();
+    hints->caps = FI_MSG | FI_RMA | more_capabilities;
+    hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV | FI_RX_CQ_DATA;
+    hints->ep_attr->type = FI_EP_RDM;
+    hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+                                  FI_MR_ENDPOINT | FI_MR_HMEM | FI_MR_RMA_EVENT;
+    if (Info found = ask(library, hints.get(), 0)) return found;
+    // Last, because some providers change their protocol when it is merely offered.
+    hints->mode |= FI_MSG_PREFIX;
+    return ask(library, hints.get(), 0);
+}
+
+struct Offer {
+    const fi_info* info;
+    os::IpAddress ip;
+    Candidate candidate;
+
+    explicit Offer(const fi_info& offered)
+        : info(&offered),
+          ip(ip_of(offered)),
+          candidate{offered.fabric_attr->prov_name, offered.domain_attr->name,
+                    ip.empty() ? std::string("fabric ") + fabric() : ip.text(), ""} {}
+
+    std::string fabric() const { return info->fabric_attr->name; }
+    // Those that share it are one provider's view of different NICs.
+    std::string group() const {
+        const bool by_provider = !ip.empty() || info->addr_format == FI_SOCKADDR_IB;
+        return by_provider ? candidate.provider : candidate.provider + ", " + candidate.detail;
+    }
+    // Only hardware that reaches memory by itself needs the pages to exist.
+    bool is_rdma() const { return (info->domain_attr->mr_mode & FI_MR_ALLOCATED) != 0; }
+
+    bool matches(const std::string& pattern) const {
+        return ::fnmatch(pattern.c_str(), candidate.name.c_str(), 0) == 0 ||
+               ::fnmatch(pattern.c_str(), (candidate.name + "@" + fabric()).c_str(), 0) == 0;
+    }
+};
+
+// Best first. Among equals libfabric's own order stands.
+std::vector<Offer> rank(const fi_info* list) {
+    std::vector<Offer> offers;
+    for (; list != nullptr; list = list->next) {
+        Offer offer(*list);
+        const auto same = [&](const Offer& other) {
+            return other.group() == offer.group() && other.ip == offer.ip &&
+                   other.candidate.name == offer.candidate.name;
+        };
+        if (std::ranges::none_of(offers, same)) offers.push_back(std::move(offer));
+    }
+    std::ranges::stable_sort(offers, {}, [](const Offer& offer) {
+        return std::tuple(!offer.is_rdma(), offer.info->ep_attr->protocol == FI_PROTO_RXD,
+                          offer.ip.bytes.size() == sizeof(in6_addr));
+    });
+    return offers;
+}
+
+std::string objection_to(const Offer& offer, const Settings& settings) {
+    if (offer.info->addr_format == FI_ADDR_STR && (offer.info->caps & FI_REMOTE_COMM) == 0) {
+        return "it reaches only this host, which the shm rail does";
+    }
+    const auto matches = [&](const std::string& pattern) { return offer.matches(pattern); };
+    if (!settings.rails.empty() && std::ranges::none_of(settings.rails, matches)) {
+        return "FARSIDE_RAILS does not name it";
+    }
+    if (offer.ip.is_link_local_v6()) return "a link-local address means nothing on another host";
+    return "";
+}
+
+// Asking for device memory can slow a provider down, so only RDMA is opened that way.
+const fi_info& with_device_memory(const Offer& offer, const std::vector<Offer>& able) {
+    const auto twin = std::ranges::find_if(able, [&](const Offer& other) {
+        return other.group() == offer.group() && other.candidate.name == offer.candidate.name &&
+               other.ip == offer.ip;
+    });
+    return offer.is_rdma() && twin != able.end() ? *twin->info : *offer.info;
+}
+
+void open_best(const Libfabric& library, const Settings& settings, std::vector<Offer>& offers,
+               Rails& rails) {
+    const bool any_rdma = !offers.empty() && offers.front().is_rdma();
+    const Info device_list = any_rdma ? ask_for_endpoints(library, FI_HMEM) : library.own(nullptr);
+    const std::vector<Offer> able = rank(device_list.get());
+    const Offer* first = nullptr;
+    std::set<std::string> names;
+    for (Offer& offer : offers) {
+        std::string& objection = offer.candidate.objection = objection_to(offer, settings);
+        if (!objection.empty()) continue;
+        if (first != nullptr && first->group() != offer.group()) {
+            objection = fmt::format("{} is preferred{}", first->group(),
+                                    first->is_rdma() && !offer.is_rdma() ? ", as it has RDMA" : "");
+        } else if (names.contains(offer.candidate.name)) {
+            objection = "another address of this NIC is in use";
+        } else if (rails.open.size() == most_rails) {
+            objection = "there are too many rails";
+        } else {
+            try {
+                rails.open.push_back(
+                    std::make_unique<FabricRail>(library, with_device_memory(offer, able)));
+                names.insert(offer.candidate.name);
+                if (first == nullptr) first = &offer;
+            } catch (const Error& error) {
+                objection = error.what();
+            }
+        }
+    }
+}
+
+// A misspelt name would otherwise cost a rail without a word.
+void check_names(const Settings& settings, const std::vector<Offer>& offers) {
+    for (const std::string& pattern : settings.rails) {
+        const auto matches = [&](const Offer& offer) { return offer.matches(pattern); };
+        if (offers.empty() || std::ranges::any_of(offers, matches)) continue;
+        std::set<std::string> names;
+        for (const Offer& offer : offers) names.insert(offer.candidate.name);
+        throw Error("FARSIDE_RAILS names {:?}, which is no rail here; choose from {}", pattern,
+                    fmt::join(names, ", "));
+    }
+}
+
+[[noreturn]] void refuse_for_lack_of_rails(const Settings& settings, const Rails& rails,
+                                           const std::vector<Offer>& offers) {
+    if (offers.empty() && !settings.provider.empty()) {
+        throw Error(
+            "FI_PROVIDER={:?} gives no reliable endpoint with RMA here; unset it, or choose from "
+            "libfabric's providers: {}",
+            settings.provider, fmt::join(rails.providers, ", "));
+    }
+    if (offers.empty()) {
+        throw Error(Fault::unreachable,
+                    "libfabric finds no network interface that is up; see `farside info`");
+    }
+    const auto wanted = std::ranges::find_if(
+        offers, [&](const Offer& offer) { return objection_to(offer, settings).empty(); });
+    const Candidate& best = (wanted == offers.end() ? offers.front() : *wanted).candidate;
+    throw Error(Fault::no_resources,
+                "no rail can be used, not even {} of {}: {}; see `farside info`", best.name,
+                best.provider, best.objection);
+}
+
+}  // namespace
+
+void discover(const Settings& settings, Rails& rails) {
+    const Libfabric library(settings.libfabric);
+    rails.libfabric = fmt::format("{}.{}", FI_MAJOR(library.version), FI_MINOR(library.version));
+    const Info providers = ask(library, nullptr, FI_PROV_ATTR_ONLY);
+    for (const fi_info* each = providers.get(); each != nullptr; each = each->next) {
+        rails.providers.emplace_back(each->fabric_attr->prov_name);
+    }
+
+    const Info list = ask_for_endpoints(library, 0);
+    std::vector<Offer> offers = rank(list.get());
+    const std::size_t before = rails.open.size();
+    open_best(library, settings, offers, rails);
+    for (const Offer& offer : offers) rails.candidates.push_back(offer.candidate);
+    check_names(settings, offers);
+    if (rails.open.size() == before) refuse_for_lack_of_rails(settings, rails, offers);
+}
+
+}  // namespace farside::ofi

@@ -1,0 +1,170 @@
+#include "transport/ofi/endpoint.hpp"
+
+#include <sys/uio.h>
+
+#include "base/bytes.hpp"
+#include "os/limits.hpp"
+
+namespace farside::ofi {
+
+class Endpoint::Memory final : public RailMemory {
+  public:
+    Memory(Endpoint& owner, std::size_t bytes)
+        : owner_(owner), bytes_(bytes), chooses_key_(!owner.has_mr_mode(FI_MR_PROV_KEY)) {
+        if (chooses_key_) key = owner.keys_.take();
+        ++owner.registrations_;
+        owner.registered_bytes_ += bytes;
+    }
+    Memory(const Memory&) = delete;
+    Memory& operator=(const Memory&) = delete;
+    ~Memory() override {
+        region_.reset();
+        if (chooses_key_) owner_.keys_.give_back(key);
+        --owner_.registrations_;
+        owner_.registered_bytes_ -= bytes_;
+    }
+
+    // Returns libfabric's error, or 0.
+    int attach(fi_mr_attr& attributes, std::uint64_t flags) {
+        attributes.requested_key = key;
+        fid_mr* region = nullptr;
+        int error = fi_mr_regattr(owner_.domain_.get(), &attributes, flags, &region);
+        if (error != 0) return error;
+        region_.reset(region);
+        if (owner_.has_mr_mode(FI_MR_ENDPOINT)) {
+            error = fi_mr_bind(region, &owner_.ep_->fid, 0);
+            if (error == 0) error = fi_mr_enable(region);
+        }
+        descriptor = fi_mr_desc(region);
+        if (!chooses_key_) key = fi_mr_key(region);
+        return error;
+    }
+
+  private:
+    Endpoint& owner_;
+    std::size_t bytes_;
+    bool chooses_key_;
+    Owned<fid_mr> region_;
+};
+
+Endpoint::Endpoint(const Libfabric& library, const fi_info& offer)
+    : library_(library),
+      info_(library.own(library.dupinfo(&offer))),
+      keys_(offer.domain_attr->mr_key_size) {
+    check(info_ ? 0 : -FI_ENOMEM, "copy its description");
+    // Only writes need delivery completion, and they ask for it.
+    info_->tx_attr->op_flags = 0;
+
+    fid_fabric* fabric = nullptr;
+    check(library_.fabric(info_->fabric_attr, &fabric, nullptr), "open its fabric");
+    fabric_.reset(fabric);
+    fid_domain* domain = nullptr;
+    check(fi_domain(fabric, info_.get(), &domain, nullptr), "open its domain");
+    domain_.reset(domain);
+    open_completion_queue();
+
+    fi_av_attr table{};
+    table.type = FI_AV_TABLE;
+    fid_av* av = nullptr;
+    check(fi_av_open(domain, &table, &av, nullptr), "open an address vector");
+    av_.reset(av);
+
+    fid_ep* ep = nullptr;
+    check(fi_endpoint(domain, info_.get(), &ep, nullptr), "open an endpoint");
+    ep_.reset(ep);
+    check(fi_ep_bind(ep, &av->fid, 0), "bind the address vector");
+    check(fi_ep_bind(ep, &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
+    check(fi_enable(ep), "enable the endpoint");
+}
+
+void Endpoint::open_completion_queue() {
+    fi_cq_attr attributes{};
+    attributes.size = most_posted() + receives();
+    attributes.format = FI_CQ_FORMAT_MSG;
+    attributes.wait_obj = FI_WAIT_FD;
+    fid_cq* cq = nullptr;
+    if (fi_cq_open(domain_.get(), &attributes, &cq, nullptr) != 0) {
+        attributes.wait_obj = FI_WAIT_NONE;
+        check(fi_cq_open(domain_.get(), &attributes, &cq, nullptr), "open a completion queue");
+    } else if (fi_control(&cq->fid, FI_GETWAIT, &wait_fd_) != 0) {
+        wait_fd_ = -1;
+    }
+    cq_.reset(cq);
+}
+
+bool Endpoint::ready_to_wait() const {
+    fid* queue = &cq_->fid;
+    return wait_fd_ < 0 || fi_trywait(fabric_.get(), &queue, 1) != -FI_EAGAIN;
+}
+
+std::size_t Endpoint::size_limit(int option) const {
+    std::size_t limit = 0;
+    std::size_t size = sizeof limit;
+    const bool answered = library_.version >= FI_VERSION(1, 22) &&
+                          fi_getopt(&ep_->fid, FI_OPT_ENDPOINT, option, &limit, &size) == 0;
+    return answered ? limit : info_->ep_attr->max_msg_size;
+}
+
+Blob Endpoint::name() const {
+    Blob name(256);
+    std::size_t size = name.size();
+    check(fi_getname(&ep_->fid, name.data(), &size), "read the endpoint's address");
+    name.resize(size);
+    return name;
+}
+
+std::unique_ptr<RailMemory> Endpoint::register_memory(os::Bytes range, const RegionOptions& options,
+                                                      std::uint64_t access) {
+    const iovec addresses{range.data(), range.size()};
+    later::DmaBufRange file{};
+    later::Padded<fi_mr_attr> attributes{};
+    attributes.mr_iov = &addresses;
+    attributes.iov_count = 1;
+    attributes.access = access;
+    if (options.type == MemoryType::cuda) {
+        attributes.iface = FI_HMEM_CUDA;
+        attributes.device.cuda = options.device;
+    }
+    if (options.dma_buf) {
+        file = {options.dma_buf->fd, options.dma_buf->offset, range.size(),
+                reinterpret_cast<void*>(os::start_of(range) - options.dma_buf->offset)};
+        attributes.mr_iov = reinterpret_cast<const iovec*>(&file);  // a union since 1.20
+    }
+
+    Status failure;
+    try {
+        auto memory = std::make_unique<Memory>(*this, range.size());
+        memory->base = has_mr_mode(FI_MR_VIRT_ADDR) ? os::start_of(range) : 0;
+        const int error = memory->attach(attributes, options.dma_buf ? later::mr_dma_buf : 0);
+        if (error == 0) return memory;
+        memory.reset();
+        failure = explain_failure(error);
+    } catch (const Error& error) {
+        failure = error.status();
+    }
+    throw Error(failure.fault, "cannot register {} on rail {}: {}", format_bytes(range.size()),
+                info_->domain_attr->name, failure.message);
+}
+
+Status Endpoint::explain_failure(int error) const {
+    const std::string cause = library_.describe(error);
+    if (error == -EFAULT || error == -FI_EINVAL || error == -FI_ENOSYS || error == -FI_EOPNOTSUPP) {
+        return {Fault::unsupported, cause +
+                                        "; it does not take this kind of memory, so check the "
+                                        "address, the type and the device"};
+    }
+    const std::size_t limit = os::pinned_memory_limit();
+    return {
+        Fault::no_resources,
+        fmt::format("{}; it holds {} in {} registrations, and `ulimit -l` is {}: {}register less",
+                    cause, format_bytes(registered_bytes_), registrations_,
+                    limit == SIZE_MAX ? "unlimited" : format_bytes(limit),
+                    limit == SIZE_MAX ? "" : "raise that, or ")};
+}
+
+void Endpoint::check(long result, const char* step) const {
+    if (result != 0)
+        throw Error(Fault::no_resources, "cannot {}: {}", step, library_.describe(result));
+}
+
+}  // namespace farside::ofi

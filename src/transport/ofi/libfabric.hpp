@@ -1,0 +1,66 @@
+#pragma once
+
+#include <rdma/fabric.h>
+#include <rdma/fi_cm.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+#include <rdma/fi_rma.h>
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+namespace farside::ofi {
+
+using Info = std::unique_ptr<fi_info, decltype(&fi_freeinfo)>;
+
+struct Close {
+    void operator()(auto* object) const { fi_close(&object->fid); }
+};
+template <typename Object>
+using Owned = std::unique_ptr<Object, Close>;
+
+// The few functions that libfabric exports. The rest of it is reached through its objects.
+struct Libfabric {
+    // Throws if it is not there, or too old.
+    explicit Libfabric(const std::string& file);
+
+    Info own(fi_info* info) const { return {info, freeinfo}; }
+    // Either sign will do.
+    std::string describe(long error) const;
+
+    std::uint32_t version = 0;  // the library's
+    std::uint32_t api = 0;      // what we ask of it
+    decltype(&fi_getinfo) getinfo = nullptr;
+    decltype(&fi_freeinfo) freeinfo = nullptr;
+    decltype(&fi_dupinfo) dupinfo = nullptr;
+    decltype(&fi_fabric) fabric = nullptr;
+    decltype(&fi_strerror) strerror = nullptr;
+};
+
+// What later versions added. The library at run time may be newer than the headers.
+namespace later {
+
+inline constexpr std::uint32_t dma_buf_api = FI_VERSION(1, 20);
+inline constexpr std::uint64_t mr_dma_buf = 1ULL << 40;
+inline constexpr int opt_max_msg_size = 12;
+inline constexpr int opt_max_rma_size = 14;
+
+struct DmaBufRange {
+    int fd;
+    std::uint64_t offset;
+    std::size_t length;
+    void* base_address;
+};
+
+// A structure of ours, with zeroed room for the fields that it has gained.
+template <typename Known>
+struct Padded : Known {
+    std::array<std::uint64_t, 16> gained;
+};
+
+}  // namespace later
+
+}  // namespace farside::ofi

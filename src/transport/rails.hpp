@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "transport/rail.hpp"
+
+namespace farside {
+
+using RailList = std::span<const std::unique_ptr<Rail>>;
+
+// The rails that a process uses, and how they were chosen.
+struct Rails {
+    std::vector<std::unique_ptr<Rail>> open;
+    std::vector<Candidate> candidates;
+    std::vector<std::string> providers;  // all that libfabric has
+    std::string libfabric;               // its version, or why it is not used
+    Status failure;                      // set if the settings ask for what there is not
+
+    static Rails discover(const Settings& settings);
+};
+
+}  // namespace farside

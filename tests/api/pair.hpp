@@ -1,0 +1,114 @@
+#pragma once
+
+// Two engines, of which the target is served only by its own thread. The environment chooses the
+// rails, and EXPECT_LARGE names the protocol that a large transfer should take on them.
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <farside/farside.hpp>
+#include <optional>
+#include <random>
+#include <span>
+#include <stdexcept>
+
+namespace farside {
+
+using namespace std::chrono_literals;
+
+inline void PrintTo(const Status& status, std::ostream* out) {
+    *out << "fault " << static_cast<int>(status.fault) << ": " << status.message;
+}
+
+inline Deadline soon() { return std::chrono::steady_clock::now() + 60s; }
+
+template <typename T>
+T need(Result<T> result) {
+    if (!result.ok()) throw std::runtime_error(result.status().message);
+    return result.value();
+}
+
+inline testing::AssertionResult is(const Status& status, Fault fault,
+                                   const std::string& text = "") {
+    if (status.fault == fault && status.message.find(text) != std::string::npos) {
+        return testing::AssertionSuccess();
+    }
+    return testing::AssertionFailure() << testing::PrintToString(status);
+}
+inline testing::AssertionResult ends(const Completion& completion, Fault fault = Fault::none) {
+    return is(completion.wait(soon()), fault);
+}
+inline testing::AssertionResult flushes(const Stream& stream, Fault fault = Fault::none) {
+    return is(stream.flush(soon()), fault);
+}
+
+inline Blob noise(std::size_t bytes, std::size_t seed = 1) {
+    std::minstd_rand random(seed + 1);
+    Blob made(bytes);
+    for (std::byte& byte : made) byte = static_cast<std::byte>(random() >> 8);
+    return made;
+}
+
+inline Blob contents(const Region& region) {
+    return {region.data(), region.data() + region.size()};
+}
+
+// Says where they first differ, and does not print megabytes.
+inline testing::AssertionResult same(std::span<const std::byte> one,
+                                     std::span<const std::byte> other) {
+    const auto [here, there] = std::ranges::mismatch(one, other);
+    if (here == one.end() && there == other.end()) return testing::AssertionSuccess();
+    return testing::AssertionFailure()
+           << "they differ at byte " << here - one.begin() << " of " << one.size();
+}
+
+inline Protocol expected_for_large() {
+    const char* const given = std::getenv("EXPECT_LARGE");
+    const std::string_view name = given == nullptr ? "rdma" : given;
+    if (name == "software") return Protocol::software;
+    return name == "cross_memory" ? Protocol::cross_memory : Protocol::rdma;
+}
+
+class Pair : public testing::Test {
+  protected:
+    // Tests share the engines, since they are slow to open, but not the peer.
+    static void SetUpTestSuite() {
+        engines().push_back(need(Engine::open()));
+        engines().push_back(need(Engine::open()));
+    }
+    static void TearDownTestSuite() { engines().clear(); }
+    static std::vector<Engine>& engines() {
+        static std::vector<Engine> both;
+        return both;
+    }
+
+    RemoteRegion reach(const Region& region) const { return need(peer.unpack(region.key())); }
+
+    Engine initiator = engines().at(0);
+    Engine target = engines().at(1);
+    Peer peer = need(initiator.add_peer(target.address()));
+    Stream stream = initiator.new_stream();
+};
+
+// The contract holds both for memory that Farside allocates and for the program's own.
+class Contract : public Pair, public testing::WithParamInterface<bool> {
+  protected:
+    static bool allocated() { return GetParam(); }
+
+    // Zeroes.
+    Region make_region(std::size_t bytes, Rights rights = Rights::read_write) {
+        if (allocated()) return need(target.allocate(bytes, rights));
+        return need(target.register_memory(owned_.emplace_back(bytes).data(), bytes, {rights}));
+    }
+
+  private:
+    std::vector<Blob> owned_;
+};
+
+// The sizes at which the protocol changes, on one rail or another.
+inline constexpr std::size_t small = 24;
+inline constexpr std::size_t large = 300'001;
+
+}  // namespace farside

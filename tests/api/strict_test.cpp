@@ -1,0 +1,156 @@
+// What only the strict provider can show: registrations, their failures, and device memory.
+
+#include "memory/key.hpp"
+#include "os/memory_file.hpp"
+#include "os/unmap_watch.hpp"
+#include "pair.hpp"
+#include "strict/control.hpp"
+
+namespace farside {
+namespace {
+
+using testing::ElementsAre;
+
+constexpr std::size_t nics = 2;
+
+class Strict : public Pair {
+  protected:
+    void TearDown() override { strict::limit_pinning(96 << 20); }
+
+    static bool can_watch_pages() {
+        Blob memory(1);
+        return os::UnmapWatch::start(os::pages_around(memory)) != nullptr;
+    }
+};
+
+TEST_F(Strict, AFailedRegistrationLeavesNothingAndNamesItsCause) {
+    const Engine fresh = need(Engine::open());
+    Blob memory(1 << 20);
+    for (std::size_t nth = 1; nth <= nics; ++nth) {
+        const strict::Counts before = strict::counts();
+        strict::fail_registration(nth);
+        const Status status = fresh.register_memory(memory.data(), memory.size()).status();
+        EXPECT_TRUE(is(status, Fault::no_resources,
+                       "cannot register 1 MiB on rail nic" + std::to_string(nth - 1)));
+        EXPECT_TRUE(is(status, Fault::no_resources, "`ulimit -l`"));
+        strict::fail_registration(nth);
+        EXPECT_TRUE(is(fresh.allocate(memory.size()).status(), Fault::no_resources));
+        EXPECT_EQ(strict::counts().registrations, before.registrations);
+        EXPECT_EQ(strict::counts().pinned_bytes, before.pinned_bytes);
+    }
+    EXPECT_EQ(
+        Key::unpack(need(fresh.register_memory(memory.data(), memory.size())).key()).rails.size(),
+        nics);
+}
+
+TEST_F(Strict, RepeatedAndOverlappingRegionsShareARegistration) {
+    if (!can_watch_pages()) GTEST_SKIP() << "userfaultfd is not allowed here, so nothing is shared";
+    Blob memory(large);
+    const std::size_t before = strict::counts().registrations;
+    {
+        const Region whole = need(target.register_memory(memory.data(), large));
+        const Region again = need(target.register_memory(memory.data(), large));
+        const Region part = need(target.register_memory(&memory[5000], 70'000));
+        EXPECT_EQ(strict::counts().registrations, before + nics);
+        const Region with_other_rights =
+            need(target.register_memory(memory.data(), large, {Rights::read}));
+        EXPECT_EQ(strict::counts().registrations, before + (2 * nics));
+    }
+    EXPECT_EQ(strict::counts().registrations, before);
+}
+
+TEST_F(Strict, ALocalBufferIsRegisteredAtMostOnce) {
+    if (!can_watch_pages()) GTEST_SKIP() << "userfaultfd is not allowed here, so nothing is kept";
+    const Region region = need(target.allocate(large));
+    const RemoteRegion remote = reach(region);
+    const Blob data = noise(large);
+    ASSERT_TRUE(ends(stream.put(remote, 0, data.data(), large)));
+    const std::size_t before = strict::counts().ever_registered;
+    for (std::size_t skip = 0; skip < 5; ++skip) {
+        ASSERT_TRUE(ends(stream.put(remote, 0, &data[skip * 9000], 20'000)));
+    }
+    EXPECT_EQ(strict::counts().ever_registered, before);
+}
+
+TEST_F(Strict, ABufferThatCannotBePinnedStillArrives) {
+    const Region region = need(target.allocate(large));
+    const RemoteRegion remote = reach(region);
+    const Blob data = noise(large);
+    Blob back(large);
+    strict::limit_pinning(0);
+    stream.put(remote, 0, data.data(), large);
+    stream.fence();
+    stream.get(remote, 0, back.data(), large);
+    ASSERT_TRUE(flushes(stream));
+    EXPECT_TRUE(same(back, data));
+}
+
+TEST_F(Strict, CachedBuffersMakeWayForARegion) {
+    const Region region = need(target.allocate(large));
+    const Blob data = noise(large);
+    ASSERT_TRUE(ends(stream.put(reach(region), 0, data.data(), large)));
+    // The buffer is pinned only under the rules that want descriptors.
+    const bool pinned = std::getenv("EXPECT_DESCRIPTORS") != nullptr && can_watch_pages();
+    strict::limit_pinning(strict::counts().pinned_bytes);
+    EXPECT_EQ(initiator.allocate(large / 2).ok(), pinned);
+}
+
+TEST_F(Strict, LargeTransfersUseBothNicsOutOfOrder) {
+    const Region region = need(target.allocate(8 * large));
+    const RemoteRegion remote = reach(region);
+    EXPECT_THAT(need(remote.explain(large)).lanes, ElementsAre("nic0 -> nic0", "nic1 -> nic1"));
+    const Blob data = noise(region.size());
+    const strict::Counts before = strict::counts();
+    ASSERT_TRUE(ends(stream.put(remote, 0, data.data(), data.size())));
+    EXPECT_TRUE(same(contents(region), data));
+    const strict::Counts after = strict::counts();
+    EXPECT_GT(after.transfers[0], before.transfers[0]);
+    EXPECT_GT(after.transfers[1], before.transfers[1]);
+    EXPECT_GT(after.overtaken, before.overtaken);
+}
+
+// Host memory stands in for the GPUs'.
+TEST_F(Strict, GpuMemoryGoesByRdmaThroughTheNearestNics) {
+    setenv("HWLOC_XMLFILE", SOURCE_DIR "/tests/strict/topology.xml", 1);
+    const Engine sender = need(Engine::open());
+    const Engine receiver = need(Engine::open());
+    unsetenv("HWLOC_XMLFILE");
+    Blob on_gpu_0 = noise(large);
+    Blob on_gpu_1(large);
+    const Region source =
+        need(sender.register_memory(on_gpu_0.data(), large, {Rights::none, MemoryType::cuda, 0}));
+    const Region sink = need(receiver.register_memory(on_gpu_1.data(), large,
+                                                      {Rights::read_write, MemoryType::cuda, 1}));
+    const Key key = Key::unpack(sink.key());
+    EXPECT_LT(key.rails.at(1).distance.latency_ns, key.rails.at(0).distance.latency_ns);
+
+    const RemoteRegion remote = need(need(sender.add_peer(receiver.address())).unpack(sink.key()));
+    EXPECT_EQ(remote.type(), MemoryType::cuda);
+    const Path path = need(remote.explain(small));
+    EXPECT_EQ(path.protocol, Protocol::rdma);
+    EXPECT_THAT(path.lanes, ElementsAre(testing::EndsWith("-> nic1")));
+
+    const Stream sending = sender.new_stream();
+    sending.put(remote, 0, on_gpu_0.data(), small);
+    sending.put(remote, small, &on_gpu_0[small], large - small);
+    ASSERT_TRUE(flushes(sending));
+    EXPECT_TRUE(same(on_gpu_1, on_gpu_0));
+    EXPECT_TRUE(ends(sending.atomic64(remote, 0, AtomicOp::add, 1), Fault::unsupported));
+}
+
+TEST_F(Strict, ADmaBufNeedsNoAddress) {
+    constexpr std::size_t offset = 64 << 10;
+    const os::MemoryFile file("dma-buf", 1 << 20);
+    const os::Mapping view = os::Mapping::of_file(file.fd(), 0, 1 << 20);
+    const Region region =
+        need(target.register_memory(nullptr, large, {.dma_buf = DmaBuf{file.fd(), offset}}));
+    const RemoteRegion remote = reach(region);
+    const Blob data = noise(large);
+    stream.put(remote, 0, data.data(), small);
+    stream.put(remote, small, &data[small], large - small);
+    ASSERT_TRUE(flushes(stream));
+    EXPECT_TRUE(same(view.range().subspan(offset, large), data));
+}
+
+}  // namespace
+}  // namespace farside

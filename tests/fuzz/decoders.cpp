@@ -1,0 +1,51 @@
+// libFuzzer targets for the decoders of untrusted bytes. FUZZ names one of the functions here.
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.hpp"
+#include "memory/key.hpp"
+#include "rma/messages.hpp"
+#include "transport/address.hpp"
+
+namespace farside {
+namespace {
+
+// Whatever is accepted must encode to the same bytes again.
+template <typename Decode>
+void expect_refused_or_exact(ByteView bytes, Decode round_trip) {
+    try {
+        if (!std::ranges::equal(round_trip(bytes), bytes)) std::abort();
+    } catch (const Error& error) {
+        const Fault fault = error.status().fault;
+        if (fault != Fault::malformed && fault != Fault::newer_version) std::abort();
+    }
+}
+
+// Random bytes would never pass the checksum, so they are also tried as a sealed body.
+template <typename T>
+void fuzz_sealed(ByteView bytes) {
+    const auto round_trip = [](ByteView packed) { return T::unpack(packed).pack(); };
+    expect_refused_or_exact(bytes, round_trip);
+    expect_refused_or_exact(T::envelope.seal(bytes), round_trip);
+}
+
+[[maybe_unused]] void key(ByteView bytes) { fuzz_sealed<Key>(bytes); }
+
+[[maybe_unused]] void address(ByteView bytes) { fuzz_sealed<Address>(bytes); }
+
+[[maybe_unused]] void message(ByteView bytes) {
+    expect_refused_or_exact(bytes, [](ByteView encoded) {
+        Blob again;
+        rma::Message::decode(encoded).encode(again);
+        return again;
+    });
+}
+
+}  // namespace
+}  // namespace farside
+
+extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
+    farside::FUZZ({data, size});
+    return 0;
+}

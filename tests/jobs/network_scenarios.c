@@ -1,0 +1,112 @@
+/* Jobs that matter only over a network. usage: network-scenarios NAME */
+#include <shmem.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MiB = 1 << 20 };
+
+static long word;
+
+static int all_are(const char* bytes, size_t count, char value) {
+    return bytes[0] == value && memcmp(bytes, bytes + 1, count - 1) == 0;
+}
+
+/* Puts `count` bytes to the next PE, and checks those that come from the one before. */
+static int pass_on(char* block, size_t count) {
+    const int me = shmem_my_pe();
+    const int pes = shmem_n_pes();
+    char* const source = malloc(count);
+    if (source == NULL) return 0;
+    memset(source, me + 1, count);
+    shmem_barrier_all();
+    shmem_putmem(block, source, count, (me + 1) % pes);
+    free(source);
+    shmem_barrier_all();
+    return all_are(block, count, (char)(((me + pes - 1) % pes) + 1));
+}
+
+static int bulk(void) {
+    char* const block = shmem_malloc(32L * MiB);
+    return !(pass_on(block, 32L * MiB) && pass_on(block, 32L * MiB));
+}
+
+/* The blocks lie in different places. Together they exceed what the strict provider pins, so each
+ * must be let go when it is freed. */
+static int churn(void) {
+    if (shmem_malloc(1) == NULL) return 1;
+    for (size_t alignment = 64L * MiB; alignment <= 256L * MiB; alignment *= 2) {
+        char* const block = shmem_align(alignment, 40L * MiB);
+        if (!pass_on(block + (32L * MiB), MiB)) return 1;
+        shmem_free(block);
+    }
+    return 0;
+}
+
+/* Zeroing must not replace pages that are still registered. */
+static int reuse(void) {
+    char* const block = shmem_malloc(MiB);
+    if (!pass_on(block, MiB)) return 1;
+    shmem_free(block);
+    char* const zeroed = shmem_calloc(1, MiB);
+    return zeroed != block || !all_are(zeroed + MiB - 8, 8, 0) || !pass_on(zeroed, MiB);
+}
+
+static int beyond_the_pin_limit(void) {
+    char* const block = shmem_malloc(200L * MiB);
+    return !pass_on(block + (100L * MiB), MiB);
+}
+
+/* The target makes no call until it has been written to. */
+static int busy_target(void) {
+    if (shmem_my_pe() == 0) return shmem_long_atomic_fetch_inc(&word, 1) != 0;
+    while (shmem_my_pe() == 1 && __atomic_load_n(&word, __ATOMIC_ACQUIRE) == 0) {
+    }
+    return 0;
+}
+
+/* The others have returned from main by the time that their memory is read. */
+static int late_reader(void) {
+    word = shmem_my_pe();
+    shmem_barrier_all();
+    if (shmem_my_pe() != 0) exit(0);
+    usleep(300000);
+    printf("%ld\n", shmem_long_g(&word, shmem_n_pes() - 1));
+    exit(0);
+}
+
+static int sharing(void) {
+    int mapped = 0;
+    for (int pe = 0; pe < shmem_n_pes(); pe++) mapped += shmem_ptr(&word, pe) != NULL;
+    printf("PE %d maps %d, team of %d\n", shmem_my_pe(), mapped,
+           shmem_team_n_pes(SHMEM_TEAM_SHARED));
+    return 0;
+}
+
+static int child(void) { return system("scenarios hello") != 0; }
+
+static int again(void) {
+    shmem_finalize();
+    shmem_init();
+    return bulk();
+}
+
+int main(int argc, char** argv) {
+#define SCENARIO(function) {#function, function}
+    static const struct {
+        const char* name;
+        int (*run)(void);
+    } scenarios[] = {SCENARIO(bulk),        SCENARIO(churn),       SCENARIO(beyond_the_pin_limit),
+                     SCENARIO(busy_target), SCENARIO(late_reader), SCENARIO(sharing),
+                     SCENARIO(again),       SCENARIO(reuse),       SCENARIO(child)};
+    for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
+        if (strcmp(argv[1], scenarios[i].name) != 0) continue;
+        shmem_init();
+        const int status = scenarios[i].run();
+        shmem_finalize();
+        return status;
+    }
+    fputs("no such scenario\n", stderr);
+    return 2;
+}

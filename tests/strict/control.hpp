@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+// A stand-in for libfabric, with one provider that is as awkward as its rules allow, and aborts
+// when one is broken. STRICT_RULES chooses them: efa, efa-direct, cxi, or prefix for the modes that
+// those three lack. It has two NICs, and carries data between processes over local sockets.
+namespace strict {
+
+struct Counts {
+    std::size_t registrations = 0;  // live, on both NICs
+    std::size_t ever_registered = 0;
+    std::size_t pinned_bytes = 0;
+    std::size_t transfers[2] = {};  // NOLINT(*-c-arrays): by NIC
+    std::size_t overtaken = 0;      // operations that left after a later one
+};
+
+#pragma GCC visibility push(default)
+Counts counts();
+// Counting from 1, and from now.
+void fail_registration(std::size_t nth);
+void limit_pinning(std::size_t bytes);
+#pragma GCC visibility pop
+
+}  // namespace strict

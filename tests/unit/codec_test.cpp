@@ -1,0 +1,159 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include "base/error.hpp"
+#include "memory/key.hpp"
+#include "rma/messages.hpp"
+#include "transport/address.hpp"
+
+namespace farside {
+namespace {
+
+template <typename T>
+T any() {
+    return *rc::gen::resize(100, rc::gen::arbitrary<T>());
+}
+
+std::size_t below(std::size_t end) {
+    return *rc::gen::resize(100, rc::gen::inRange<std::size_t>(0, end));
+}
+
+Blob any_bytes(std::size_t count) {
+    Blob bytes(count);
+    for (std::byte& byte : bytes) byte = std::byte{any<std::uint8_t>()};
+    return bytes;
+}
+
+Key any_key() {
+    Key key{any<std::uint64_t>(),
+            any<std::uint64_t>(),
+            any<std::uint64_t>() / 2,
+            MemoryType::host,
+            static_cast<Rights>(below(4)),
+            static_cast<Backing>(below(3)),
+            static_cast<std::uint8_t>(below(8)),
+            {}};
+    for (std::size_t rail = below(100); rail < most_rails; rail += 1 + below(200)) {
+        key.rails.push_back({static_cast<std::uint8_t>(rail),
+                             any<std::uint64_t>(),
+                             any<std::uint64_t>(),
+                             {any<std::uint32_t>(), any<std::uint32_t>()}});
+    }
+    return key;
+}
+
+Address any_address() {
+    Address address{any<std::uint64_t>(), {any<std::uint64_t>(), any<std::uint64_t>()}, {}};
+    for (std::size_t left = below(4); left > 0; --left) {
+        const os::IpAddress ip{any_bytes(std::array{0UL, 4UL, 16UL}.at(below(3))), 0};
+        address.rails.push_back({"family", std::string(below(9), 'n'), any_bytes(1 + below(40)), ip,
+                                 static_cast<std::uint16_t>(smallest_message_limit + below(8000))});
+    }
+    return address;
+}
+
+Blob any_message() {
+    using namespace rma;
+    const Blob data = any_bytes(below(50));
+    const Request request{any<std::uint64_t>(), any<std::uint64_t>()};
+    const std::vector<Extent> extents{
+        {any<std::uint64_t>(), 0}, {any<std::uint64_t>(), static_cast<std::uint16_t>(data.size())}};
+    const Atomic atomic{static_cast<AtomicOp>(below(8)), 8, any<std::uint64_t>(),
+                        any<std::uint64_t>()};
+    const std::vector<decltype(Message::body)> bodies{Hello{1, data},
+                                                      Goodbye{},
+                                                      Put{request, extents, data},
+                                                      Get{request, extents},
+                                                      Update{request, 2, atomic},
+                                                      Borrow{request, 3, data},
+                                                      GiveBack{4, 5},
+                                                      Welcome{6},
+                                                      Reply{7, Fault::denied, 8, data},
+                                                      Recall{9},
+                                                      Closing{}};
+    Blob bytes;
+    Message{any<std::uint64_t>(), bodies.at(below(bodies.size()))}.encode(bytes);
+    return bytes;
+}
+
+template <typename Decode>
+bool refuses(Decode decode, ByteView bytes) {
+    try {
+        decode(bytes);
+        return false;
+    } catch (const Error& error) {
+        return error.status().fault == Fault::malformed ||
+               error.status().fault == Fault::newer_version;
+    }
+}
+
+template <typename T>
+void expect_exact_and_fragile(const T& value) {
+    Blob bytes = value.pack();
+    RC_ASSERT(T::unpack(bytes) == value);
+    RC_ASSERT(refuses(T::unpack, ByteView(bytes).first(below(bytes.size()))));
+    bytes[below(bytes.size())] ^= static_cast<std::byte>(1 + below(255));
+    RC_ASSERT(refuses(T::unpack, bytes));
+}
+
+TEST(Codec, KeysAndAddressesComeBackWholeOrNotAtAll) {
+    EXPECT_TRUE(rc::check([] { expect_exact_and_fragile(any_key()); }));
+    EXPECT_TRUE(rc::check([] { expect_exact_and_fragile(any_address()); }));
+}
+
+TEST(Codec, MessagesComeBackWholeOrNotAtAll) {
+    EXPECT_TRUE(rc::check([] {
+        Blob bytes = any_message();
+        Blob again;
+        rma::Message::decode(bytes).encode(again);
+        RC_ASSERT(std::ranges::equal(again, bytes));
+        RC_ASSERT(refuses(rma::Message::decode, ByteView(bytes).first(below(bytes.size()))));
+        bytes.emplace_back();
+        RC_ASSERT(refuses(rma::Message::decode, bytes));
+    }));
+}
+
+TEST(Codec, ASoundChecksumDoesNotExcuseNonsense) {
+    const auto key_with = [](auto change) {
+        Key key{.rails = {{}, {.rail = 1, .distance = {}}}};
+        change(key);
+        return key.pack();
+    };
+    EXPECT_FALSE(refuses(Key::unpack, key_with([](Key&) {})));
+    EXPECT_TRUE(refuses(Key::unpack, key_with([](Key& key) { key.rails[1].rail = 0; })));
+    EXPECT_TRUE(refuses(Key::unpack, key_with([](Key& key) { key.size = SIZE_MAX; })));
+    EXPECT_TRUE(refuses(Key::unpack, key_with([](Key& key) { key.type = MemoryType::cuda; })));
+    EXPECT_TRUE(
+        refuses(Address::unpack, Address{1, {}, {{"tcp", "\033[2J", Blob(4), {}, 512}}}.pack()));
+    EXPECT_TRUE(refuses(Address::unpack,
+                        Address{1, {}, {{"tcp", "eth0", Blob(4), {Blob(4), 33}, 512}}}.pack()));
+
+    Blob short_of_data;
+    rma::Message{1, rma::Put{{}, {{0, 9}}, Blob(8)}}.encode(short_of_data);
+    EXPECT_TRUE(refuses(rma::Message::decode, short_of_data));
+}
+
+// Written out from docs/keys.md, with zlib's checksum. These bytes must open in every later
+// release.
+TEST(Codec, VersionOneNeverChanges) {
+    const Key key{1,
+                  2,
+                  4096,
+                  MemoryType::host,
+                  Rights::read_write,
+                  Backing::process,
+                  4,
+                  {{1, 0xabcd, 0x7000, {2000, 12'500}}}};
+    EXPECT_EQ(from_hex("46534b014300000001000000000000000200000000000000001000000000000000030104"
+                       "010001cdab0000000000000070000000000000d0070000d43000005ad9e884"),
+              key.pack());
+    const os::IpAddress ip{from_hex("0a000001").value_or(Blob()), 24};
+    const Address address{1, {2, 3}, {{"tcp", "eth0", Blob(2, std::byte{9}), ip, 8192}}};
+    EXPECT_EQ(from_hex("465341013e00000001000000000000000200000000000000030000000000000001000300"
+                       "7463700400657468300200090904000a000001180020d2d49233"),
+              address.pack());
+}
+
+}  // namespace
+}  // namespace farside

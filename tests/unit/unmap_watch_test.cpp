@@ -1,0 +1,69 @@
+#include "os/unmap_watch.hpp"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <vector>
+
+#include "os/memory_file.hpp"
+
+namespace farside::os {
+namespace {
+
+class Watching : public testing::Test {
+  protected:
+    void SetUp() override {
+        if (!UnmapWatch::start(pages(0, 1))) GTEST_SKIP() << "userfaultfd is not allowed here";
+    }
+    Bytes pages(std::size_t first, std::size_t count) const {
+        return memory_.range().subspan(first * page_size(), count * page_size());
+    }
+    static void replace(Bytes range) {
+        ASSERT_NE(mmap(range.data(), range.size(), PROT_READ,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+                  MAP_FAILED);
+    }
+
+  private:
+    Mapping memory_ = Mapping::try_allocate(400 * page_size());
+};
+
+TEST_F(Watching, NoticesEveryWayInWhichPagesGo) {
+    std::vector<std::unique_ptr<UnmapWatch>> watches;
+    for (std::size_t i = 0; i < 5; ++i) watches.push_back(UnmapWatch::start(pages(2 * i, 2)));
+    munmap(pages(1, 1).data(), page_size());
+    replace(pages(1, 1));
+    replace(pages(2, 1));
+    madvise(pages(4, 1).data(), page_size(), MADV_DONTNEED);
+    mremap(pages(6, 1).data(), page_size(), page_size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+           pages(20, 1).data());
+    replace(pages(6, 1));
+    for (std::size_t i = 0; i < 5; ++i) EXPECT_EQ(watches[i]->intact(), i == 4) << i;
+}
+
+TEST_F(Watching, OneWatchEndingLeavesThoseThatOverlapIt) {
+    const auto inner = UnmapWatch::start(pages(2, 2));
+    UnmapWatch::start(pages(0, 8)).reset();
+    EXPECT_TRUE(inner->intact());
+    replace(pages(3, 1));
+    EXPECT_FALSE(inner->intact());
+}
+
+TEST_F(Watching, MissesNothingInAFloodOfEvents) {
+    std::vector<std::unique_ptr<UnmapWatch>> watches;
+    for (std::size_t i = 0; i < 200; ++i) watches.push_back(UnmapWatch::start(pages(2 * i, 1)));
+    for (std::size_t i = 0; i < 200; ++i) replace(pages(2 * i, 1));
+    for (const auto& watch : watches) EXPECT_FALSE(watch->intact());
+}
+
+TEST_F(Watching, NoticesAHoleThatWePunch) {
+    const MemoryFile file("watched", page_size());
+    const Mapping view = Mapping::of_file(file.fd(), 0, page_size());
+    const auto watch = UnmapWatch::start(view.range());
+    if (!watch) GTEST_SKIP() << "this kernel does not watch shared memory";
+    file.discard(view.range(), 0);
+    EXPECT_FALSE(watch->intact());
+}
+
+}  // namespace
+}  // namespace farside::os
