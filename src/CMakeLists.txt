@@ -9,8 +9,8 @@ add_library(farside-engine STATIC
   transport/ofi/endpoint.cpp transport/ofi/fabric_rail.cpp transport/ofi/libfabric.cpp
   transport/shm/access.cpp transport/shm/local_rail.cpp
 
-  memory/distances.cpp memory/key.cpp memory/range_allocator.cpp memory/region.cpp
-  memory/registration_cache.cpp
+  memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/range_allocator.cpp
+  memory/region.cpp memory/registration_cache.cpp
 
   rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp rma/messages.cpp rma/pairing.cpp
   rma/peer.cpp rma/progress_thread.cpp rma/protocols.cpp rma/remote_region.cpp rma/route.cpp

@@ -18,11 +18,16 @@ using job::Verdict;
 constexpr Verdict failure{Verdict::Kind::failure, EXIT_FAILURE};
 constexpr unsigned seconds_to_leave = 10;
 
-[[noreturn]] void flush_and_exit(int status) {
+void flush_streams() {
     // A thread that is blocked reading a stream holds its lock.
     std::signal(SIGALRM, SIG_DFL);
     ::alarm(seconds_to_leave);
     std::fflush(nullptr);
+    ::alarm(0);
+}
+
+[[noreturn]] void flush_and_exit(int status) {
+    flush_streams();
     if (const job::Bootstrap* place = bootstrap_if_joined()) place->on_exit(status);
     ::_exit(status);
 }
@@ -86,6 +91,14 @@ void global_exit(int status) {
         log("PE {}: shmem_global_exit({})", place->pe(), status);
     }
     announce_and_leave(*place);
+}
+
+void take_leave_of_launcher(int status) {
+    const job::Bootstrap* const place = bootstrap_if_joined();
+    if (place == nullptr || place->launcher_reads_board()) return;
+    // We may be killed before the C library does it.
+    if (status != 0 || place->board().verdict()) flush_streams();
+    place->on_exit(status);
 }
 
 void flush_streams_when_stopped() {

@@ -13,6 +13,9 @@ namespace farside::shmem {
 
 [[noreturn]] void global_exit(int status);
 
+// The last thing before the process exits, which may end the job.
+void take_leave_of_launcher(int status);
+
 // The thread that one of the above has sent through the exit handlers, or 0.
 inline std::atomic<pid_t> exiting_thread = 0;
 inline bool is_exiting() { return exiting_thread.load(std::memory_order_relaxed) != 0; }

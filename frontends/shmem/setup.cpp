@@ -137,10 +137,7 @@ void finalize() {
     } catch (const std::exception& error) {
         fail(started_by_start_pes ? "the implicit finalization of start_pes" : "exit", error);
     }
-    const job::Bootstrap* const place = bootstrap_if_joined();
-    if (place == nullptr || place->launcher_reads_board()) return;
-    std::fflush(stdout);  // the launcher may kill us
-    place->on_exit(exit_status);
+    take_leave_of_launcher(exit_status);
 }
 
 void start_pes() {

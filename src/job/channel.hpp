@@ -30,20 +30,32 @@ class Channel {
     explicit Channel(Network* network);
 
     void put(const Place& to, const void* from, std::size_t bytes, Blocking blocking) {
-        if (to.mapped == nullptr) return transfer(to, true, from, bytes, blocking, nullptr);
+        if (to.mapped == nullptr) {
+            transfer(to, true, from, bytes, blocking, nullptr);
+            return;
+        }
         shm::copy(to.mapped, static_cast<const std::byte*>(from), bytes);
     }
     void get(void* to, const Place& from, std::size_t bytes, Blocking blocking) {
-        if (from.mapped == nullptr) return transfer(from, false, to, bytes, blocking, nullptr);
+        if (from.mapped == nullptr) {
+            transfer(from, false, to, bytes, blocking, nullptr);
+            return;
+        }
         shm::copy(static_cast<std::byte*>(to), from.mapped, bytes);
         shm::finish_loads();
     }
     void put(const Place& to, const void* from, const Strides& strides, Blocking blocking) {
-        if (to.mapped == nullptr) return transfer(to, true, from, strides, blocking);
+        if (to.mapped == nullptr) {
+            transfer(to, true, from, strides, blocking);
+            return;
+        }
         shm::copy_strided(to.mapped, static_cast<const std::byte*>(from), strides);
     }
     void get(void* to, const Place& from, const Strides& strides, Blocking blocking) {
-        if (from.mapped == nullptr) return transfer(from, false, to, strides, blocking);
+        if (from.mapped == nullptr) {
+            transfer(from, false, to, strides, blocking);
+            return;
+        }
         shm::copy_strided(static_cast<std::byte*>(to), from.mapped, strides);
         shm::finish_loads();
     }
@@ -56,8 +68,10 @@ class Channel {
     };
     void put_signal(const Place& to, const void* from, std::size_t bytes, const Signal& signal,
                     Blocking blocking) {
-        if (signal.word.mapped == nullptr)
-            return transfer(to, true, from, bytes, blocking, &signal);
+        if (signal.word.mapped == nullptr) {
+            transfer(to, true, from, bytes, blocking, &signal);
+            return;
+        }
         put(to, from, bytes, blocking);
         shm::fence();
         shm::apply(signal.atomic, signal.word.mapped);
@@ -75,7 +89,8 @@ class Channel {
     void atomic(AtomicOp op, const Place& word, Word operand, Word expected, void* old,
                 Blocking blocking) {
         if (word.mapped == nullptr) {
-            return update(word, {op, sizeof(Word), operand, expected}, old, blocking);
+            update(word, {op, sizeof(Word), operand, expected}, old, blocking);
+            return;
         }
         const Word value = shm::apply(op, word.mapped, operand, expected);
         if (old != nullptr) std::memcpy(old, &value, sizeof value);

@@ -2,11 +2,14 @@
 // files on.
 
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <map>
 
+#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "job/bootstrap.hpp"
 #include "job/launch_protocol.hpp"
@@ -38,6 +41,19 @@ std::pair<int, std::vector<os::Fd>> receive(const os::Fd& socket, std::size_t fi
     auto files = os::receive_message(socket.get(), launch::bytes_of(pe));
     if (!files || files->size() != files_due) refuse_deserter();
     return {pe, std::move(*files)};
+}
+
+// Hydra drops whatever is still in the pipes when it is asked to abort.
+void let_launcher_read_our_output() noexcept {
+    const Clock::time_point deadline = Clock::now() + 1s;
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+        struct stat status{};
+        if (::fstat(stream, &status) != 0 || !S_ISFIFO(status.st_mode)) continue;
+        for (int unread = 0;
+             ::ioctl(stream, FIONREAD, &unread) == 0 && unread > 0 && Clock::now() < deadline;) {
+            ::usleep(1000);
+        }
+    }
 }
 
 class ClusterBootstrap final : public Bootstrap {
@@ -105,16 +121,33 @@ class ClusterBootstrap final : public Bootstrap {
     // Not every launcher ends the job by itself when a process fails.
     void on_exit(int status) const noexcept override {
         PeRecord& mine = board().record(pe_);
-        const std::optional<Verdict> verdict = board().verdict();
-        if (verdict || (status != 0 && !mine.finalized())) {
-            manager_->abort(verdict ? verdict->status : status);
+        if (status != 0 && !mine.finalized()) {
+            board().give({Verdict::Kind::failure, static_cast<std::uint8_t>(status)});
         }
+        if (board().verdict()) let_launcher_read_our_output();
         mine.exited = true;
+        if (const std::optional<Verdict> verdict = board().verdict()) {
+            let_neighbours_finish();
+            manager_->abort(verdict->status);
+        }
         manager_->leave();
     }
 
   private:
     bool leads() const { return pe_ == neighbours_[0]; }
+
+    // The launcher may kill them without a warning. Those that wait in the library soon see the
+    // verdict, and flush their files.
+    void let_neighbours_finish() const noexcept {
+        const Clock::time_point began = Clock::now();
+        for (const int pe : neighbours_) {
+            const PeRecord& theirs = board().record(pe);
+            while (!theirs.exited &&
+                   Clock::now() - began < (theirs.running_exit_handlers ? 10s : 1s)) {
+                ::usleep(1000);
+            }
+        }
+    }
 
     void lead(const os::Listener& listener, int pes, bool crowded) {
         const os::MemoryFile file = Board::create(pes, crowded);

@@ -50,6 +50,10 @@ void* Heap::allocate_zeroed(std::size_t bytes) {
 void* Heap::reallocate(void* block, std::size_t bytes) {
     const os::Bytes old = block_at(block);
     if (ranges_.resize(offset_of(block), bytes)) {
+        // A chunk that the new end cuts would otherwise never lie within a freed block.
+        if (keys_ != nullptr && bytes < old.size() && old.size() >= return_from) {
+            keys_->uncover(offset_of(block), old.size());
+        }
         if (bytes < old.size()) return_to_system(old.subspan(bytes));
         return expose(block, bytes);
     }
@@ -102,8 +106,11 @@ void Heap::discard(os::Bytes range, bool must_be_zero) const {
         if (!pinned) memory_.heap_file().discard(part, offset_of(part.data()));
         if (pinned && must_be_zero) std::memset(part.data(), 0, part.size());
     };
-    return keys_ == nullptr ? discard_part(range, false)
-                            : keys_->for_each_part(range, discard_part);
+    if (keys_ == nullptr) {
+        discard_part(range, false);
+    } else {
+        keys_->for_each_part(range, discard_part);
+    }
 }
 
 void Heap::return_to_system(os::Bytes range) const {

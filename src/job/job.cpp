@@ -115,6 +115,11 @@ Team Job::predefined_team(PeRange pes) {
 }
 
 void Job::finish(Departure how) {
+    // Syncs do not wait for their own messages. Whoever still lacks one would think us a deserter.
+    if (network_) {
+        waiter_.wait([&] { return !network_->busy(); },
+                     [&](int peer) { return roster_.is_gone(peer); });
+    }
     sync_area_.announce(how);
     roster_.say_farewell(how);
     if (network_) {

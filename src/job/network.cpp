@@ -53,6 +53,8 @@ Network::Network(const Settings& settings, int pe, const SymmetricMemory& memory
 // First, so that no region waits for peers that may have gone.
 Network::~Network() { close(); }
 
+bool Network::busy() const { return engine_->busy(); }
+
 void Network::close() const { engine_->close(false); }
 
 Blob Network::introduction() const {

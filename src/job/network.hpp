@@ -33,6 +33,8 @@ class Network {
     Network& operator=(const Network&) = delete;
     ~Network();
 
+    // Whether operations of ours are under way.
+    bool busy() const;
     // Lets the last messages leave.
     void close() const;
 

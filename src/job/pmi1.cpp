@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <cstdio>
 #include <string>
 
 #include "base/error.hpp"
@@ -82,7 +83,7 @@ class Pmi1 final : public ProcessManager {
 
     void abort(int status) noexcept override {
         std::array<char, 64> line{};
-        *fmt::format_to(line.data(), "cmd=abort exitcode={}\n", status) = '\0';
+        std::snprintf(line.data(), line.size(), "cmd=abort exitcode=%d\n", status);
         tell(line.data());
     }
 

@@ -45,8 +45,8 @@ class Tiles {
     static constexpr std::size_t count = 4;
     struct alignas(alignment) Line : std::array<std::byte, alignment> {};
 
-    Team& team_;
     std::array<Line, 2 * near_bytes / alignment> near_;
+    Team& team_;
     std::vector<Line> far_;
 };
 

@@ -25,8 +25,8 @@ struct SymmetricAddress {
 
 // An object on one PE, already checked.
 struct Place {
-    std::byte* mapped;  // null if the network must reach it
-    int pe;
+    std::byte* mapped = nullptr;  // null if the network must reach it
+    int pe = 0;
     SymmetricAddress address;
 };
 

@@ -59,7 +59,11 @@ class Team {
     // A sync that carries up to max_payload bytes from each member to all, or `only` from one. They
     // can be read until this PE's next sync. Without `only`, all give some bytes or none does.
     void exchange(const void* payload, std::size_t bytes, std::optional<int> only = std::nullopt) {
-        return across_ ? exchange_across(payload, bytes, only) : exchange_mapped(payload, bytes);
+        if (across_) {
+            exchange_across(payload, bytes, only);
+        } else {
+            exchange_mapped(payload, bytes);
+        }
     }
     const std::byte* payload_of(int rank) const {
         if (rank == rank_) return my_payload_.data();

@@ -72,7 +72,7 @@ void Waiter::wait_patiently(const std::function<bool()>& done,
 
         if (ending) throw Error("the job is ending");
         if (!missing.empty()) throw Error("waits for {}", missing);
-        const bool sending = network_ != nullptr && network_->engine().busy();
+        const bool sending = network_ != nullptr && network_->busy();
         if (const std::optional<int> leaver = stalls_.inspect(sending)) {
             throw Error("waits in vain: PE {} {}, and every PE that remains is waiting", *leaver,
                         roster_.how_it_left(*leaver));

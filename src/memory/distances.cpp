@@ -29,6 +29,7 @@ std::vector<Distance> Distances::from(os::Bytes range, const RegionOptions& opti
                                                  : map_->of_memory(range);
     }
     std::vector<Distance> distances;
+    distances.reserve(rails_.size());
     for (std::size_t i = 0; i < rails_.size(); ++i) {
         distances.push_back(
             estimate(rails_[i]->info(), options.type,

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "memory/device_regions.hpp"
 #include "memory/distances.hpp"
 #include "memory/key.hpp"
 #include "memory/registration_cache.hpp"
@@ -33,8 +34,8 @@ struct LocalRegion {
 // Makes one engine's regions. Each call throws, and leaves nothing registered, on failure.
 class Registrar {
   public:
-    Registrar(std::uint64_t engine, RailList rails)
-        : engine_(engine), cache_(rails), distances_(rails) {}
+    Registrar(std::uint64_t engine, RailList rails, std::mutex& engine_mutex)
+        : engine_(engine), cache_(rails, engine_mutex), distances_(rails) {}
 
     std::unique_ptr<LocalRegion> register_memory(os::Bytes range, const RegionOptions& options);
     // Zeroed memory that peers on this host can map.
@@ -45,6 +46,7 @@ class Registrar {
     std::unique_ptr<LocalRegion> leave_unregistered(os::Bytes range, Rights rights);
 
     RegistrationCache& cache() { return cache_; }
+    DeviceRegions& devices() { return devices_; }
     const Distances& distances() const { return distances_; }
 
   private:
@@ -54,6 +56,7 @@ class Registrar {
     std::uint64_t engine_;
     RegistrationCache cache_;
     Distances distances_;
+    DeviceRegions devices_;
 };
 
 }  // namespace farside

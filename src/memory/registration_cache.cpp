@@ -16,13 +16,24 @@ namespace {
 constexpr std::size_t most_kept = 64;
 constexpr std::size_t most_kept_bytes = GiB;
 
+class Unlocked {
+  public:
+    explicit Unlocked(std::mutex& mutex) : mutex_(mutex) { mutex_.unlock(); }
+    Unlocked(const Unlocked&) = delete;
+    Unlocked& operator=(const Unlocked&) = delete;
+    ~Unlocked() { mutex_.lock(); }
+
+  private:
+    std::mutex& mutex_;
+};
+
 bool is_current(const Registration& registration) {
     return registration.vouched_for || (registration.watch && registration.watch->intact());
 }
 
 // Rails that pin nothing would accept the range, and crash when a peer uses it.
 bool check_writable(os::Bytes range, Rights rights) {
-    const os::Protection protection = os::protection_of(range);
+    const os::Protection protection = os::surroundings_of(range).least;
     if (protection == os::Protection::inaccessible) {
         throw Error("{} bytes at {} are not all mapped; check the address, size and memory type",
                     range.size(), fmt::ptr(range.data()));
@@ -40,8 +51,10 @@ Registration describe(os::Bytes range, Rights rights, bool writable) {
 
 }  // namespace
 
-RegistrationCache::RegistrationCache(RailList rails)
-    : rails_(rails), worth_sharing_(std::ranges::any_of(rails, [](const auto& rail) {
+RegistrationCache::RegistrationCache(RailList rails, std::mutex& engine_mutex)
+    : rails_(rails),
+      engine_mutex_(engine_mutex),
+      worth_sharing_(std::ranges::any_of(rails, [](const auto& rail) {
           return rail->info().pins || rail->info().needs_descriptors;
       })) {}
 
@@ -62,7 +75,7 @@ std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
                                                             const RegionOptions& options) {
     // Nothing tells us when a device's memory is freed, so it is never shared.
     if (options.type != MemoryType::host || options.dma_buf) {
-        return add(describe(range, options.rights, true), options);
+        return add(describe(range, options.rights, true), options, Locking::let_go);
     }
     const auto suits = [&](const Registration& found) { return found.rights == options.rights; };
     if (auto found = find(range, suits)) return found;
@@ -70,7 +83,7 @@ std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
     Registration wanted = describe(range, options.rights, writable);
     if (worth_sharing_) wanted.watch = os::UnmapWatch::start(os::pages_around(range));
     try {
-        return add(std::move(wanted), options);
+        return add(std::move(wanted), options, Locking::let_go);
     } catch (const Error& error) {
         // The verbs provider pins everything for writing, whatever it is asked for.
         if (writable || error.status().fault != Fault::unsupported) throw;
@@ -81,7 +94,7 @@ std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
 std::shared_ptr<Registration> RegistrationCache::for_own_memory(os::Bytes range, Rights rights) {
     Registration wanted = describe(range, rights, true);
     wanted.vouched_for = worth_sharing_;
-    return add(std::move(wanted), {rights});
+    return add(std::move(wanted), {rights}, Locking::let_go);
 }
 
 std::shared_ptr<Registration> RegistrationCache::for_buffer(os::Bytes range, bool writable) {
@@ -89,7 +102,7 @@ std::shared_ptr<Registration> RegistrationCache::for_buffer(os::Bytes range, boo
     if (!found) {
         Registration wanted = describe(os::pages_around(range), Rights::none, writable);
         wanted.watch = os::UnmapWatch::start(wanted.range);
-        found = add(std::move(wanted), {Rights::none});
+        found = add(std::move(wanted), {Rights::none}, Locking::keep);
     }
     // One that peers have a key to must end with its regions.
     if (found->rights == Rights::none && found->watch) keep(found);
@@ -97,15 +110,16 @@ std::shared_ptr<Registration> RegistrationCache::for_buffer(os::Bytes range, boo
 }
 
 std::shared_ptr<Registration> RegistrationCache::add(Registration wanted,
-                                                     const RegionOptions& options) {
+                                                     const RegionOptions& options,
+                                                     Locking locking) {
     std::erase_if(kept_, [](const auto& kept) { return !is_current(*kept); });
     std::erase_if(by_start_, [](const auto& entry) { return entry.second.expired(); });
     try {
-        register_on_rails(wanted, options);
+        register_on_rails(wanted, options, locking);
     } catch (const Error&) {
         if (kept_.empty()) throw;
         kept_.clear();  // they count against the same limits
-        register_on_rails(wanted, options);
+        register_on_rails(wanted, options, locking);
     }
     auto registration = std::make_shared<Registration>(std::move(wanted));
     if (registration->vouched_for || registration->watch) {
@@ -115,14 +129,15 @@ std::shared_ptr<Registration> RegistrationCache::add(Registration wanted,
     return registration;
 }
 
-void RegistrationCache::register_on_rails(Registration& registration,
-                                          const RegionOptions& options) const {
-    std::vector<std::unique_ptr<RailMemory>> on_rails;
-    for (const std::unique_ptr<Rail>& rail : rails_) {
-        on_rails.push_back(
-            rail->info().takes(options)
-                ? rail->register_memory(registration.range, options, registration.writable)
-                : nullptr);
+void RegistrationCache::register_on_rails(Registration& registration, const RegionOptions& options,
+                                          Locking locking) const {
+    std::vector<std::unique_ptr<RailMemory>> on_rails(rails_.size());
+    for (std::size_t i = 0; i < rails_.size(); ++i) {
+        if (!rails_[i]->info().takes(options)) continue;
+        std::optional<Unlocked> meanwhile;
+        if (locking == Locking::let_go && rails_[i]->info().pins) meanwhile.emplace(engine_mutex_);
+        on_rails[i] =
+            rails_[i]->register_memory(registration.range, options, registration.writable);
     }
     if (std::ranges::all_of(on_rails, std::logical_not())) {
         throw Error(Fault::unsupported,

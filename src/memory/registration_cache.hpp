@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "os/unmap_watch.hpp"
@@ -25,7 +26,8 @@ struct Registration {
 // Pages that have been unmapped since are never shared, and nor are pages that cannot be watched.
 class RegistrationCache {
   public:
-    explicit RegistrationCache(RailList rails);
+    // Callers hold `engine_mutex`. It is let go while a region is pinned, which can take minutes.
+    RegistrationCache(RailList rails, std::mutex& engine_mutex);
 
     // For the program's memory. Only regions with equal rights share. Null for read-only memory
     // that a rail refuses, which peers then read in software.
@@ -36,13 +38,18 @@ class RegistrationCache {
     std::shared_ptr<Registration> for_buffer(os::Bytes range, bool writable);
 
   private:
+    enum class Locking : bool { keep, let_go };
+
     template <typename Suits>
     std::shared_ptr<Registration> find(os::Bytes range, Suits suits) const;
-    std::shared_ptr<Registration> add(Registration wanted, const RegionOptions& options);
-    void register_on_rails(Registration& registration, const RegionOptions& options) const;
+    std::shared_ptr<Registration> add(Registration wanted, const RegionOptions& options,
+                                      Locking locking);
+    void register_on_rails(Registration& registration, const RegionOptions& options,
+                           Locking locking) const;
     void keep(std::shared_ptr<Registration> registration);
 
     RailList rails_;
+    std::mutex& engine_mutex_;
     bool worth_sharing_;
     std::multimap<std::uintptr_t, std::weak_ptr<Registration>> by_start_;
     std::size_t longest_ = 0;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <fstream>
@@ -42,23 +43,25 @@ std::vector<bool> touched_pages(Bytes pages) {
     return touched;
 }
 
-Protection protection_of(Bytes range) {
+Surroundings surroundings_of(Bytes range) {
     std::ifstream maps("/proc/self/maps");
-    if (!maps) return Protection::writable;
+    if (!maps) return {range, Protection::writable};
     Protection least = Protection::writable;
-    std::uintptr_t checked = start_of(range);
+    std::uintptr_t first = start_of(range);
+    std::uintptr_t checked = first;
     for (std::string line; checked < end_of(range);) {
-        if (!std::getline(maps, line)) return Protection::inaccessible;
+        if (!std::getline(maps, line)) return {range, Protection::inaccessible};
         // "START-END rwxp ..."
         char* rest = nullptr;
         const std::uintptr_t start = std::strtoul(line.c_str(), &rest, 16);
         const std::uintptr_t end = std::strtoul(rest + 1, &rest, 16);
         if (end <= checked) continue;
-        if (start > checked || rest[1] != 'r') return Protection::inaccessible;
+        if (start > checked || rest[1] != 'r') return {range, Protection::inaccessible};
         if (rest[2] != 'w') least = Protection::read_only;
+        first = std::min(first, start);
         checked = end;
     }
-    return least;
+    return {between(first, checked), least};
 }
 
 }  // namespace farside::os

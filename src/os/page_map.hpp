@@ -12,7 +12,11 @@ std::vector<bool> touched_pages(Bytes pages);
 
 enum class Protection : std::uint8_t { inaccessible, read_only, writable };
 
-// What every page of the range allows. Writable if the kernel does not say.
-Protection protection_of(Bytes range);
+struct Surroundings {
+    Bytes mappings;    // the whole of each that the range touches
+    Protection least;  // that any of them allows
+};
+// Just the range, and writable, if the kernel does not say.
+Surroundings surroundings_of(Bytes range);
 
 }  // namespace farside::os

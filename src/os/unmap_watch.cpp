@@ -11,10 +11,11 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <map>
 #include <mutex>
+#include <set>
 
 #include "os/fd.hpp"
+#include "os/page_map.hpp"
 #include "os/threads.hpp"
 
 namespace farside::os {
@@ -29,38 +30,29 @@ class UnmapWatch::Monitor {
         return monitor->events_ && monitor->owner_ == ::getpid() ? monitor : nullptr;
     }
 
+    // Whole mappings are registered, and for good: one that was split could not be grown by mremap.
     bool add(UnmapWatch& watch) {
+        const Bytes mappings = surroundings_of(watch.pages_).mappings;
         const std::scoped_lock lock(watches_mutex_);
         apply_changes();
         // No page is ever write-protected, so this mode brings the events and no faults.
-        uffdio_register request{
-            {start_of(watch.pages_), watch.pages_.size()}, UFFDIO_REGISTER_MODE_WP, 0};
+        uffdio_register request{{start_of(mappings), mappings.size()}, UFFDIO_REGISTER_MODE_WP, 0};
         if (::ioctl(events_.get(), UFFDIO_REGISTER, &request) != 0) return false;
         watches_.emplace(start_of(watch.pages_), &watch);
         return true;
     }
 
-    // Stops watching the pages that nobody else needs, so that their mappings can merge again.
-    void remove(const UnmapWatch& watch) {
+    void remove(UnmapWatch& watch) {
         const std::scoped_lock lock(watches_mutex_);
-        if (std::erase_if(watches_, [&](const auto& entry) { return entry.second == &watch; }) == 0)
-            return;
-        std::uintptr_t from = start_of(watch.pages_);
-        const std::uintptr_t end = end_of(watch.pages_);
-        for (const auto& [start, other] : watches_) {
-            if (start >= end) break;
-            unregister(from, start);
-            from = std::max(from, end_of(other->pages_));
-        }
-        unregister(from, end);
+        watches_.erase({start_of(watch.pages_), &watch});
     }
 
     bool intact(const UnmapWatch& watch) {
-        // An address can be reused before its event is sent. Meanwhile this fails with EAGAIN.
+        // An address can be reused before its event is sent. Meanwhile this fails with EAGAIN, and
+        // not for its empty range. It also finds out if the program has closed our descriptor.
         uffdio_writeprotect nothing{};
-        if (::ioctl(events_.get(), UFFDIO_WRITEPROTECT, &nothing) != 0 && errno == EAGAIN) {
+        if (::ioctl(events_.get(), UFFDIO_WRITEPROTECT, &nothing) != 0 && errno != EINVAL)
             return false;
-        }
         const std::scoped_lock lock(watches_mutex_);
         apply_changes();
         return !watch.spoiled_;
@@ -93,6 +85,7 @@ class UnmapWatch::Monitor {
             // Held across the read, which is what lets the unmapping thread go on.
             const std::scoped_lock lock(changes_mutex_);
             uffd_msg event{};
+            // NOLINTNEXTLINE(*BlockInCriticalSection): the descriptor does not block
             if (::read(events_.get(), &event, sizeof event) != sizeof event) continue;
             note(event.event == UFFD_EVENT_REMAP
                      ? between(event.arg.remap.from, event.arg.remap.from + event.arg.remap.len)
@@ -124,18 +117,13 @@ class UnmapWatch::Monitor {
         }
     }
 
-    void unregister(std::uintptr_t start, std::uintptr_t end) const {
-        uffdio_range range{start, end - start};
-        if (start < end) ::ioctl(events_.get(), UFFDIO_UNREGISTER, &range);
-    }
-
     const pid_t owner_ = ::getpid();
     Fd events_;
     std::atomic<bool> listening_ = false;
     std::mutex changes_mutex_;
     Changes changes_;
     std::mutex watches_mutex_;
-    std::multimap<std::uintptr_t, UnmapWatch*> watches_;
+    std::set<std::pair<std::uintptr_t, UnmapWatch*>> watches_;  // by start
 };
 
 std::unique_ptr<UnmapWatch> UnmapWatch::start(Bytes pages) {

@@ -37,6 +37,23 @@ void check(const Work& work, const Switchboard& board) {
         key_of(*work.update->region, board).check(work.update->offset, work.update->atomic);
 }
 
+// One such piece sends them all by RDMA.
+void find_device_memory(Operation& operation, const DeviceRegions& devices) {
+    const Layout& layout = operation.work.layout;
+    try {
+        for (std::size_t i = 0; i < layout.pieces(); ++i) {
+            const Piece piece = layout.at(i);
+            const LocalRegion* region =
+                devices.find({static_cast<std::byte*>(piece.local), piece.bytes});
+            if (region == nullptr || operation.device) continue;
+            operation.device = region->registration;
+            operation.device_distances = region->distances;
+        }
+    } catch (const Error& error) {
+        operation.fail(error.status());
+    }
+}
+
 // A forked child has neither our thread nor the right to speak for its parent, so what it inherits
 // is never destroyed.
 template <typename T>
@@ -63,12 +80,12 @@ Engine::Engine(const Settings& settings)
       address_(address_of(rails_.open)),
       packed_address_(address_.pack()),
       mail_(3 * settings.timeout),
-      registrar_(address_.engine, rails_.open),
+      registrar_(address_.engine, rails_.open, mutex_),
       board_{address_, rails_.open, mail_, settings.timeout, {}},
       target_(address_.engine, mail_, settings.timeout),
       initiator_(board_, registrar_) {}
 
-Engine::~Engine() { close(true); }
+Engine::~Engine() { close(true); }  // NOLINT(*-exception-escape): only if out of memory
 
 void Engine::close(bool tell_peers) {
     thread_.reset();
@@ -103,10 +120,7 @@ std::shared_ptr<const LocalRegion> Engine::expose(
     std::unique_lock lock(mutex_);
     std::shared_ptr<const LocalRegion> region = make(registrar_);
     target_.expose(*region);
-    if (region->key.backing == Backing::device && region->range.data() != nullptr) {
-        device_regions_.emplace(os::start_of(region->range), region.get());
-        any_device_region_ = true;
-    }
+    registrar_.devices().add(*region);
     lock.unlock();
     return guard(std::move(region));
 }
@@ -123,8 +137,7 @@ void Engine::revoke(const LocalRegion& region) {
     wait(out_of_reach, Clock::time_point::max());
     const std::scoped_lock lock(mutex_);
     target_.forget(region);
-    std::erase_if(device_regions_, [&](const auto& entry) { return entry.second == &region; });
-    any_device_region_ = !device_regions_.empty();
+    registrar_.devices().remove(region);
 }
 
 std::shared_ptr<Peer> Engine::add_peer(ByteView address, std::string name) {
@@ -191,11 +204,11 @@ std::shared_ptr<Operation> Engine::submit(Stream& stream, Work work) {
 }
 
 // A region that is revoked meanwhile has been unmapped by its owner, so this needs no lock.
-bool Engine::do_directly(const Stream& stream, Work& work) const {
+bool Engine::do_directly(const Stream& stream, Work& work) {
     std::byte* const data = work.region == nullptr ? nullptr : work.region->mapped();
     std::byte* const word = work.update ? work.update->region->mapped() : nullptr;
     if ((work.region != nullptr && data == nullptr) || (work.update && word == nullptr) ||
-        stream.backlog() != 0 || stream.has_failed() || any_device_region_) {
+        stream.backlog() != 0 || stream.has_failed() || registrar_.devices().any()) {
         return false;
     }
     if (data != nullptr) work.layout.copy_through(data, work.write);
@@ -209,16 +222,7 @@ void Engine::enqueue(Stream& stream, const std::shared_ptr<Operation>& operation
     if (work.update) operation->next_region = work.update->region->shared_from_this();
     operation->region = work.region != nullptr ? work.region->shared_from_this()
                                                : std::move(operation->next_region);
-    if (any_device_region_ && !work.layout.finished()) {
-        const Piece first = work.layout.rest();
-        for (const auto& [start, region] : device_regions_) {
-            const os::Bytes buffer(static_cast<std::byte*>(first.local), first.bytes);
-            if (!os::contains(region->range, buffer.first(1))) continue;
-            operation->local = region->registration;
-            operation->device_distances = region->distances;
-            if (os::contains(region->range, buffer)) break;
-        }
-    }
+    if (registrar_.devices().any()) find_device_memory(*operation, registrar_.devices());
     stream.add(operation);
     initiator_.start_ready(stream);
     initiator_.advance();

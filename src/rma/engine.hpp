@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <functional>
-#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -63,7 +62,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     void revoke(const LocalRegion& region);
     void borrow(RemoteRegion& region);
     void enqueue(Stream& stream, const std::shared_ptr<Operation>& operation);
-    bool do_directly(const Stream& stream, Work& work) const;
+    bool do_directly(const Stream& stream, Work& work);
     bool progress();
     Clock::duration background_round(std::vector<pollfd>& wakers);
 
@@ -81,8 +80,6 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     Switchboard board_;
     Target target_;
     Initiator initiator_;
-    std::multimap<std::uintptr_t, const LocalRegion*> device_regions_;  // by start
-    std::atomic<bool> any_device_region_ = false;
     std::atomic<bool> attended_ = false;
     Clock::time_point last_event_;
     std::string last_warning_;

@@ -77,7 +77,7 @@ void Initiator::settle(const std::shared_ptr<Operation>& operation) {
     if (!operation->issued || operation->in_flight != 0) return;
     operation->source_is_free = true;
     operation->local.reset();
-    operation->device_distances.clear();
+    operation->device.reset();
     operation->region = std::move(operation->next_region);
     if (operation->region && operation->status.ok()) {
         operation->work.region = nullptr;

@@ -63,7 +63,7 @@ class Initiator {
     bool borrow(RemoteRegion& region, const Route& route);
 
     void send_pieces(const std::shared_ptr<Operation>& operation, Lane& lane);
-    bool register_buffer(Operation& operation, os::Bytes buffer);
+    bool register_buffer(Operation& operation, os::Bytes buffer, os::Bytes chunk);
     Route::Origin origin_of(const Operation& operation) const;
 
     Switchboard& board_;

@@ -24,6 +24,7 @@ class Layout {
     void check(const Key& key, Rights needed) const;
 
     std::size_t pieces() const { return pieces_; }
+    Piece at(std::size_t index) const;
     std::size_t mean_piece_bytes() const;
 
     bool finished() const { return index_ == pieces_; }
@@ -35,8 +36,6 @@ class Layout {
     void copy_through(std::byte* mapped, bool write);
 
   private:
-    Piece at(std::size_t index) const;
-
     Piece first_{};
     std::ptrdiff_t local_stride_ = 0;
     std::ptrdiff_t remote_stride_ = 0;

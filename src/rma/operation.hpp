@@ -54,7 +54,8 @@ struct Operation {
     std::shared_ptr<RemoteRegion> region;       // that of the current step
     std::shared_ptr<RemoteRegion> next_region;  // that of a signal
     std::shared_ptr<Registration> local;
-    std::vector<Distance> device_distances;  // set if the local buffer is a device's
+    std::shared_ptr<Registration> device;  // of the first local piece that is a device's, if any
+    std::vector<Distance> device_distances;
 
     std::size_t piece_bytes = 0;  // on average
     bool only_borrows = false;    // it connects and gets the key vouched for, and moves nothing

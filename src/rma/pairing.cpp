@@ -34,9 +34,9 @@ template <typename Cost>
 std::vector<std::size_t> best_first(std::span<const RatedPair> pairs, Cost cost) {
     std::vector<std::size_t> order(pairs.size());
     std::iota(order.begin(), order.end(), std::size_t{0});
-    std::ranges::stable_sort(order, {}, [&](std::size_t index) {
+    std::ranges::sort(order, {}, [&](std::size_t index) {
         const auto [pair, distance] = pairs[index];
-        return std::tuple(pair.affinity, cost(distance), std::abs(pair.ours - pair.theirs));
+        return std::tuple(pair.affinity, cost(distance), std::abs(pair.ours - pair.theirs), index);
     });
     return order;
 }

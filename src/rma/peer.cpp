@@ -12,6 +12,7 @@ namespace {
 
 std::string list_rails(const Address& address) {
     std::vector<std::string> rails;
+    rails.reserve(address.rails.size());
     for (const RailAddress& rail : address.rails) {
         rails.push_back(fmt::format("{} ({}{}{})", rail.name, rail.family,
                                     rail.ip.empty() ? "" : " ", rail.ip.text()));
@@ -40,7 +41,7 @@ Peer::Peer(Switchboard& board, Address address, std::string name)
     }
 }
 
-Peer::~Peer() {
+Peer::~Peer() {  // NOLINT(*-exception-escape): only if out of memory
     for (const Lane& lane : lanes_) {
         if (lane.state == Lane::State::up) send(lane, Goodbye{});
         board_.lanes.erase(lane.cookie);

@@ -13,6 +13,8 @@ namespace {
 constexpr std::size_t most_requests_per_peer = 32;
 constexpr std::size_t most_transfers_per_lane = 16;
 constexpr std::size_t largest_transfer = MiB;
+// The engine serves nobody while it registers a local buffer.
+constexpr std::size_t largest_pin = 64 * MiB;
 
 struct Shape {
     std::size_t pieces = 1;
@@ -37,8 +39,8 @@ Protocol choose(const RemoteRegion& region, const Route& route, const Shape& sha
 }  // namespace
 
 Route::Origin Initiator::origin_of(const Operation& operation) const {
-    if (operation.device_distances.empty()) return {registrar_.distances().from_home()};
-    return {operation.device_distances, operation.local.get()};
+    if (operation.device == nullptr) return {registrar_.distances().from_home()};
+    return {operation.device_distances, operation.device.get()};
 }
 
 Path Initiator::explain(RemoteRegion& region, std::size_t bytes, bool is_atomic) {
@@ -152,13 +154,17 @@ bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, con
         const RailInfo& rail = lane.link.rail->info();
         const Piece piece = layout.rest();
         const os::Bytes buffer(static_cast<std::byte*>(piece.local), piece.bytes);
-        const bool registered = rail.needs_descriptors || !operation->device_distances.empty();
-        if (registered && !register_buffer(*operation, buffer)) return issue(operation);
+        const os::Bytes chunk =
+            buffer.first(std::min({buffer.size(), rail.max_transfer, largest_transfer}));
+        const bool registered = rail.needs_descriptors || operation->device != nullptr;
+        if (registered && !register_buffer(*operation, buffer, chunk)) return issue(operation);
+        // As late as can be, since this process may be stopped at any moment.
+        if (!region.on_loan()) return false;
 
         const Key::OnRail& remote = *region.key().on(lane.pair.theirs);
         const Transfer transfer{
             operation->work.write,
-            buffer.first(std::min({buffer.size(), rail.max_transfer, largest_transfer})),
+            chunk,
             registered ? operation->local->on_rails[lane.pair.ours]->descriptor : nullptr,
             remote.base + piece.offset,
             remote.key,
@@ -182,16 +188,19 @@ bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, con
 }
 
 // If it cannot be registered, the rails' own buffers carry it instead.
-bool Initiator::register_buffer(Operation& operation, os::Bytes buffer) {
-    if (operation.local && os::contains(operation.local->range, buffer)) return true;
-    if (!operation.device_distances.empty()) {
-        throw Error("a local buffer in a device's memory must lie within one region");
+bool Initiator::register_buffer(Operation& operation, os::Bytes buffer, os::Bytes chunk) {
+    if (operation.local && os::contains(operation.local->range, chunk)) return true;
+    if (const LocalRegion* device = registrar_.devices().find(buffer)) {
+        operation.local = device->registration;
+        return true;
     }
     try {
-        operation.local = registrar_.cache().for_buffer(buffer, !operation.work.write);
+        operation.local = registrar_.cache().for_buffer(
+            buffer.first(std::min(buffer.size(), largest_pin)), !operation.work.write);
         return true;
     } catch (const Error&) {
-        if (operation.region->key().backing == Backing::device) throw;
+        if (operation.device != nullptr || operation.region->key().backing == Backing::device)
+            throw;
         operation.in_software = true;
         return false;
     }

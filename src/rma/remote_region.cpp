@@ -23,7 +23,7 @@ RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
     peer_->regions[loan_] = this;
 }
 
-RemoteRegion::~RemoteRegion() {
+RemoteRegion::~RemoteRegion() {  // NOLINT(*-exception-escape): only if out of memory
     give_back();
     peer_->regions.erase(loan_);
 }

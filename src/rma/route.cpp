@@ -59,6 +59,15 @@ Route Route::find(Peer& peer, const Key& key, const Origin& origin) {
     route.messages = choose([](const Lane& lane) { return lane.state == up; }).for_messages();
     route.transfers =
         choose([&](const Lane& lane) { return lane.state == up && carries(lane); }).for_transfers();
+    if (route.messages == nullptr) {
+        // Hosts have few interfaces, and any may be a dead end, so the first contact tries them
+        // all.
+        const auto by_ip = [&](const Lane& lane) {
+            return promising(lane) && !lane.link.rail->info().address.ip.empty() &&
+                   !wanted.empty() && lane.pair.affinity == wanted.back()->pair.affinity;
+        };
+        for (Lane* lane : choose(by_ip).for_transfers()) peer.greet(*lane);
+    }
     for (const Lane& lane : peer.lanes()) {
         route.transfers_possible =
             route.transfers_possible || (lane.state != failed && carries(lane));

@@ -22,22 +22,21 @@ void Target::expose(const LocalRegion& region) { regions_[region.key.region].reg
 void Target::withdraw(const LocalRegion& region) {
     Exposed& exposed = regions_.at(region.key.region);
     exposed.withdrawn_at = Clock::now();
-    for (const Loan& loan : exposed.loans) {
-        Guest& guest = guests_.at(loan.token);
-        if (!guest.silent_since) guest.silent_since = exposed.withdrawn_at;
+    for (const auto& [loan, granted] : exposed.loans) {
+        const Guest& guest = guests_.at(loan.token);
         mail_.send(guest.link, {guest.cookie, Recall{loan.id}});
     }
 }
 
-// Loans last half our patience, so those of a guest that stays silent have run out by its end.
+// A loan lasts half our patience, which leaves the rest for its last transfers to end. So one that
+// ran out long ago needs no wait, even if its borrower has died without a word.
 bool Target::still_lent(const LocalRegion& region) const {
     const Exposed& exposed = regions_.at(region.key.region);
     const Clock::time_point now = Clock::now();
-    const Clock::time_point withdrawn = exposed.withdrawn_at.value_or(now);
-    return std::ranges::any_of(exposed.loans, [&](const Loan& loan) {
-        const Clock::time_point silent = guests_.at(loan.token).silent_since.value_or(withdrawn);
-        return now - std::min(silent, withdrawn) < patience_;
-    });
+    return now < exposed.withdrawn_at.value_or(now) + patience_ &&
+           std::ranges::any_of(
+               exposed.loans,
+               [&](const auto& loan) { return loan.second > now - (2 * patience_); });
 }
 
 void Target::serve(Rail& rail, const Message& message) {
@@ -47,8 +46,7 @@ void Target::serve(Rail& rail, const Message& message) {
     }
     const auto found = guests_.find(message.to);
     if (found == guests_.end()) return;
-    Guest& guest = found->second;
-    guest.silent_since.reset();
+    const Guest& guest = found->second;
     std::visit(
         [&]<typename Body>(const Body& body) {
             if constexpr (std::derived_from<Body, Request>) {
@@ -66,7 +64,7 @@ void Target::serve(Rail& rail, const Message& message) {
 void Target::welcome(Rail& rail, const Hello& hello) {
     const Link link{&rail, rail.resolve(hello.endpoint)};
     const std::uint64_t token = os::random_number();
-    guests_[token] = {link, hello.cookie, std::nullopt};
+    guests_[token] = {link, hello.cookie};
     mail_.send(link, {hello.cookie, Welcome{token}});
 }
 
@@ -153,9 +151,10 @@ Target::Answer Target::lend(const Borrow& borrow, Exposed& exposed, std::uint64_
     if (!std::ranges::equal(borrow.key_checksum, Envelope::checksum_in(region.packed_key))) {
         throw Error(Fault::malformed, "altered key");
     }
-    exposed.loans.insert({token, borrow.loan});
-    return {.value = static_cast<std::uint64_t>(patience_ / 2ms),
-            .file = guest.link.rail->info().within_host ? region.file.get() : -1};
+    const int file = guest.link.rail->info().within_host ? region.file.get() : -1;
+    // A mapping does not run out.
+    exposed.loans[{token, borrow.loan}] = file < 0 ? Clock::now() : Clock::time_point::max();
+    return {.value = static_cast<std::uint64_t>(patience_ / 2ms), .file = file};
 }
 
 }  // namespace farside::rma

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <map>
 #include <optional>
-#include <set>
 #include <unordered_map>
 
 #include "memory/region.hpp"
@@ -34,7 +34,6 @@ class Target {
     struct Guest {
         Link link;
         std::uint64_t cookie = 0;
-        std::optional<Clock::time_point> silent_since;  // set by a recall, until it next speaks
     };
     struct Loan {
         std::uint64_t token;
@@ -43,7 +42,7 @@ class Target {
     };
     struct Exposed {
         const LocalRegion* region = nullptr;
-        std::set<Loan> loans;
+        std::map<Loan, Clock::time_point> loans;  // and when each was last granted
         std::optional<Clock::time_point> withdrawn_at;
     };
     struct Answer {

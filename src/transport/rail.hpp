@@ -90,7 +90,8 @@ class Rail {
 
     const RailInfo& info() const { return info_; }
 
-    // `writable` says that transfers may store there.
+    // `writable` says that transfers may store there. If the rail pins, this may block, and may run
+    // beside its other calls.
     virtual std::unique_ptr<RailMemory> register_memory(os::Bytes range,
                                                         const RegionOptions& options,
                                                         bool writable) = 0;

@@ -33,7 +33,7 @@ INSTANTIATE_TEST_SUITE_P(, Contract, testing::Bool(),
 
 }  // namespace farside
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(*-exception-escape): that fails the test too
     using namespace farside;
     if (argc == 2 && argv[1] == OtherProcess::argument) return OtherProcess::serve();
     testing::InitGoogleMock(&argc, argv);

@@ -1,5 +1,6 @@
 #include "other_process.hpp"
 
+#include <poll.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -34,6 +35,11 @@ int OtherProcess::serve() {
     const Engine engine = need(Engine::open());
     Blob memory(region_bytes);
     const Region region = need(engine.register_memory(memory.data(), memory.size()));
+    // A worker that outlives us, and keeps our sockets open until the test closes its end.
+    if (expected_for_large() != Protocol::rdma && fork() == 0) {
+        pollfd closed{STDIN_FILENO, 0, 0};
+        _exit(poll(&closed, 1, 120'000));
+    }
     say(STDIN_FILENO, engine.address());
     say(STDIN_FILENO, region.key());
 

@@ -98,6 +98,17 @@ TEST_F(Pair, DroppingADeadPeerEndsItsRequests) {
     EXPECT_TRUE(ends(stream.put(reach(region), 0, "x", 1)));
 }
 
+TEST_F(Pair, ADeathOnThisHostIsNoticedUnasked) {
+    if (expected_for_large() == Protocol::rdma) GTEST_SKIP() << "the network does not tell";
+    const OtherProcess other;
+    const RemoteRegion remote = need(need(initiator.add_peer(other.address)).unpack(other.key));
+    ASSERT_TRUE(ends(stream.atomic64(remote, 0, AtomicOp::add, 1)));
+    other.signal(SIGSTOP);
+    const Completion pending = stream.atomic64(remote, 0, AtomicOp::add, 1);
+    other.signal(SIGKILL);
+    EXPECT_TRUE(ends(pending, Fault::unreachable));
+}
+
 TEST_F(Pair, APeerThatSleptThroughARecallCannotUseItsKey) {
     const OtherProcess other;
     const Engine owner = impatient_engine();

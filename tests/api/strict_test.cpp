@@ -1,5 +1,7 @@
 // What only the strict provider can show: registrations, their failures, and device memory.
 
+#include <sys/mman.h>
+
 #include "memory/key.hpp"
 #include "os/memory_file.hpp"
 #include "os/unmap_watch.hpp"
@@ -18,8 +20,11 @@ class Strict : public Pair {
     void TearDown() override { strict::limit_pinning(96 << 20); }
 
     static bool can_watch_pages() {
-        Blob memory(1);
-        return os::UnmapWatch::start(os::pages_around(memory)) != nullptr;
+        // Between guards, since our copy of the watcher must not claim what the library's needs.
+        const os::Mapping guarded = os::Mapping::try_reserve(3 * os::page_size());
+        const os::Bytes page = guarded.range().subspan(os::page_size(), os::page_size());
+        return mprotect(page.data(), page.size(), PROT_READ) == 0 &&
+               os::UnmapWatch::start(page) != nullptr;
     }
 };
 
@@ -136,6 +141,39 @@ TEST_F(Strict, GpuMemoryGoesByRdmaThroughTheNearestNics) {
     ASSERT_TRUE(flushes(sending));
     EXPECT_TRUE(same(on_gpu_1, on_gpu_0));
     EXPECT_TRUE(ends(sending.atomic64(remote, 0, AtomicOp::add, 1), Fault::unsupported));
+}
+
+TEST_F(Strict, AListMayMixHostMemoryAndSeveralGpuRegions) {
+    constexpr std::size_t part = 100;
+    Blob local = noise(4 * part);
+    const RegionOptions on_gpu{Rights::none, MemoryType::cuda};
+    const Region first = need(initiator.register_memory(&local[part], part, on_gpu));
+    const Region second = need(initiator.register_memory(&local[2 * part], part, on_gpu));
+    const Region region = need(target.allocate(local.size()));
+    const RemoteRegion remote = reach(region);
+    std::vector<Piece> list{{local.data(), 0, part}, {&local[part], part, 2 * part}};
+    EXPECT_TRUE(ends(stream.put(remote, list), Fault::invalid_argument));
+    EXPECT_TRUE(same(contents(region), Blob(local.size())));
+
+    list.resize(1);
+    for (std::size_t at = part; at < local.size(); at += part)
+        list.push_back({&local[at], at, part});
+    const strict::Counts before = strict::counts();
+    EXPECT_TRUE(ends(stream.put(remote, list)));
+    EXPECT_TRUE(same(contents(region), local));
+    const strict::Counts after = strict::counts();
+    EXPECT_EQ(after.transfers[0] + after.transfers[1] - before.transfers[0] - before.transfers[1],
+              4)
+        << "the CPU must not touch them";
+}
+
+TEST_F(Strict, AnEngineServesPeersWhileItPins) {
+    const Region region = need(target.allocate(8));
+    static std::function<void()> put;
+    put = [&] { EXPECT_TRUE(ends(stream.put(reach(region), 0, "x", 1))); };
+    strict::during_next_registration([] { put(); });
+    EXPECT_TRUE(target.allocate(large).ok());
+    EXPECT_EQ(*region.data(), std::byte{'x'});
 }
 
 TEST_F(Strict, ADmaBufNeedsNoAddress) {

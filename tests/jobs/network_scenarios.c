@@ -29,17 +29,19 @@ static int pass_on(char* block, size_t count) {
 
 static int bulk(void) {
     char* const block = shmem_malloc(32L * MiB);
-    return !(pass_on(block, 32L * MiB) && pass_on(block, 32L * MiB));
+    /* The first may be over before the second lane is open. */
+    if (!pass_on(block, MiB)) return 1;
+    return !pass_on(block, 32L * MiB);
 }
 
 /* The blocks lie in different places. Together they exceed what the strict provider pins, so each
- * must be let go when it is freed. */
+ * must be let go when it is freed or shrunk. */
 static int churn(void) {
     if (shmem_malloc(1) == NULL) return 1;
     for (size_t alignment = 64L * MiB; alignment <= 256L * MiB; alignment *= 2) {
         char* const block = shmem_align(alignment, 40L * MiB);
         if (!pass_on(block + (32L * MiB), MiB)) return 1;
-        shmem_free(block);
+        shmem_free(alignment == 64L * MiB ? shmem_realloc(block, MiB) : block);
     }
     return 0;
 }
@@ -84,6 +86,23 @@ static int sharing(void) {
     return 0;
 }
 
+/* PE 1 goes straight on from its barrier to finalize, while PE 0 has long been asking after it. */
+static int latecomer(void) {
+    if (shmem_my_pe() == 1) usleep(400000);
+    shmem_barrier_all();
+    return 0;
+}
+
+static int unflushed_files(void) {
+    char name[] = {(char)('0' + shmem_my_pe()), '\0'};
+    FILE* const file = fopen(name, "w"); /* NOLINT(*.Stream): left for the exit to flush */
+    if (file == NULL || fputs("result\n", file) < 0) abort();
+    shmem_barrier_all();
+    if (shmem_my_pe() == 0) shmem_global_exit(0); /* NOLINT(*.Stream) */
+    shmem_long_wait_until(&word, SHMEM_CMP_EQ, 1);
+    return fclose(file) + 1;
+}
+
 static int child(void) { return system("scenarios hello") != 0; }
 
 static int again(void) {
@@ -97,9 +116,11 @@ int main(int argc, char** argv) {
     static const struct {
         const char* name;
         int (*run)(void);
-    } scenarios[] = {SCENARIO(bulk),        SCENARIO(churn),       SCENARIO(beyond_the_pin_limit),
-                     SCENARIO(busy_target), SCENARIO(late_reader), SCENARIO(sharing),
-                     SCENARIO(again),       SCENARIO(reuse),       SCENARIO(child)};
+    } scenarios[] = {
+        SCENARIO(bulk),        SCENARIO(churn),          SCENARIO(beyond_the_pin_limit),
+        SCENARIO(busy_target), SCENARIO(late_reader),    SCENARIO(sharing),
+        SCENARIO(again),       SCENARIO(reuse),          SCENARIO(child),
+        SCENARIO(latecomer),   SCENARIO(unflushed_files)};
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) != 0) continue;
         shmem_init();

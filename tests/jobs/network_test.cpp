@@ -1,6 +1,8 @@
 // Jobs under other launchers and across hosts, and the commands that explain the network. The whole
 // program runs under scripts/isolated.
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "shell.hpp"
@@ -18,7 +20,7 @@ const std::string hydra = "mpiexec.hydra -launcher fork -hosts 127.0.0.1 ";
 const std::string ofi = "FARSIDE_TRANSPORT=ofi ";
 const std::string strict = ofi + "FARSIDE_LIBFABRIC=$BUILD/tests/strict/libcuda.so.1 ";
 // The launchers' and MPIs' own leaks are not ours to report.
-const std::string beside_mpi = "ASAN_OPTIONS=detect_leaks=0 ";
+const std::string beside_mpi = "ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no UCX_LOG_LEVEL=error";
 
 // The script runs outside the hosts `a` and `b`.
 Outcome with_two_hosts(const std::string& script) {
@@ -45,12 +47,11 @@ TEST(Launchers, StartJobsOnBothTransports) {
 TEST(Launchers, ShareAProgramWithMpi) {
     for (const auto& [compiler, launcher] :
          {std::pair{"mpicc.openmpi", mpirun}, {"mpicc.mpich", hydra}}) {
-        const std::string run =
-            beside_mpi + "UCX_MEM_EVENTS=no UCX_LOG_LEVEL=error " + launcher + "-n 3 ./a.out";
-        EXPECT_EQ(
-            shell(std::string("FARSIDE_CC=") + compiler + " oshcc $SOURCE/tests/jobs/hybrid.c && " +
-                  run + " && " + ofi + run + " outer"),
-            (Outcome{0, "3 ranks, sum 3\n3 ranks, sum 3\n", ""}));
+        const std::string script = fmt::format(
+            "FARSIDE_CC={0} oshcc $SOURCE/tests/jobs/hybrid.c && export {1} && {2} -n 3 ./a.out && "
+            "{3} {2} -n 3 ./a.out outer",
+            compiler, beside_mpi, launcher, ofi);
+        EXPECT_EQ(shell(script), (Outcome{0, "3 ranks, sum 3\n3 ranks, sum 3\n", ""}));
     }
 }
 
@@ -58,9 +59,16 @@ TEST(Launchers, EndAJobThatFails) {
     for (const std::string& launcher : {mpirun, hydra}) {
         const std::string numbered =
             "-n 2 bash -c 'FARSIDE_PE=${PMIX_RANK-$PMI_RANK} exec scenarios desertion value'";
-        expect_failure_saying(shell("DEPARTURE=exit " + launcher + numbered),
+        expect_failure_saying(shell(fmt::format("DEPARTURE=exit {}{}", launcher, numbered)),
                               "waits in vain: PE 1 has exited without finalizing");
         EXPECT_EQ(shell(launcher + "-n 2 scenarios global_exit 7").status, 7);
+    }
+}
+
+TEST(Launchers, AGlobalExitFlushesTheFilesOfItsHost) {
+    for (const std::string& launcher : {mpirun, hydra}) {
+        EXPECT_EQ(shell(launcher + "-n 3 network-scenarios unflushed_files >&2; cat 0 1 2").out,
+                  "result\nresult\nresult\n");
     }
 }
 
@@ -100,6 +108,14 @@ TEST(Hosts, PesShareMemoryInAnyPlacement) {
 
 TEST(Hosts, APeThatReturnsFromMainStaysReadable) {
     EXPECT_EQ(with_two_hosts("across abb network-scenarios late_reader"), (Outcome{0, "2\n", ""}));
+}
+
+// With a slow first contact: b has only the decoy in a's subnets, and then tries its route.
+TEST(Hosts, APeThatFinalizesRightAfterABarrierIsNotMissed) {
+    EXPECT_EQ(with_two_hosts(R"(
+        ip -n b address flush rail0 && ip -n b address add 10.1.0.2/32 dev rail0 && ip -n b route add 10.1.0.1 dev rail0
+        FARSIDE_RAILS=decoy,rail0 across ab network-scenarios latecomer)"),
+              quiet_success);
 }
 
 TEST(Hosts, APeThatLeavesIsMissedFromAnotherHost) {

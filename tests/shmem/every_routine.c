@@ -3,6 +3,7 @@
  *
  * It is built as C with the typed names, both with and without the inline paths, and with GENERIC
  * defined as C11 and as C++. */
+/* NOLINTBEGIN(modernize-*, performance-enum-size): it is C, though compiled as C++ too */
 #include <shmem.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -391,3 +392,4 @@ int main(void) {
     shmem_finalize();
     return 0;
 }
+/* NOLINTEND(modernize-*, performance-enum-size) */

@@ -19,6 +19,7 @@ struct Counts {
 Counts counts();
 // Counting from 1, and from now.
 void fail_registration(std::size_t nth);
+void during_next_registration(void (*interlude)());
 void limit_pinning(std::size_t bytes);
 #pragma GCC visibility pop
 

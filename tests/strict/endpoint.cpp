@@ -62,6 +62,7 @@ struct Endpoint : fid_ep {
     Domain* domain = nullptr;
     AddressVector* av = nullptr;
     Queue* queue = nullptr;
+    bool has_event_queue = false;
     Name name{};
     std::mt19937 random{1};
     std::uint64_t serials = 0;
@@ -190,12 +191,14 @@ void do_some(Endpoint& self, std::vector<Item>& items, Step step) {
 }
 
 void progress(Endpoint& self) {
+    // NOLINTBEGIN(*BlockInCriticalSection): the socket does not block
     for (ssize_t size = 0;
          (size = ::recv(self.queue->socket, self.buffer.data(), self.buffer.size(), 0)) > 0;) {
         Packet& packet = self.arrived.emplace_back();
         std::memcpy(&packet.header, self.buffer.data(), sizeof(Header));
         packet.data.assign(self.buffer.begin() + sizeof(Header), self.buffer.begin() + size);
     }
+    // NOLINTEND(*BlockInCriticalSection)
     do_some(self, self.arrived, apply);
     do_some(self, self.leaving, transmit);
 }
@@ -277,6 +280,10 @@ int close_endpoint(fid* ep) {
 
 int bind_endpoint(fid* ep, fid* other, std::uint64_t /*flags*/) {
     auto& self = as<Endpoint>(ep);
+    if (other->fclass == FI_CLASS_EQ) {
+        self.has_event_queue = true;
+        return 0;
+    }
     if (other->fclass == FI_CLASS_AV) {
         self.av = &as<AddressVector>(other);
         return 0;
@@ -339,7 +346,11 @@ int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** ep, void* /*co
     static auto basics = table<fi_ops>([](fi_ops& ops) {
         ops.close = close_endpoint;
         ops.bind = bind_endpoint;
-        ops.control = [](fid*, int /*enable*/, void*) { return 0; };
+        ops.control = [](fid* enabled, int /*enable*/, void*) {
+            require(as<Endpoint>(enabled).has_event_queue,
+                    "an endpoint has an event queue for its errors");
+            return 0;
+        };
     });
     static auto options = table<fi_ops_ep>([](fi_ops_ep& ops) {
         ops.getopt = [](fid*, int /*level*/, int option, void* value, std::size_t*) {

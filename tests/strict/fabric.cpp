@@ -106,6 +106,18 @@ int open_domain(fid_fabric* /*fabric*/, fi_info* info, fid_domain** opened, void
     return 0;
 }
 
+int open_eq(fid_fabric* /*fabric*/, fi_eq_attr* /*attributes*/, fid_eq** eq, void* /*context*/) {
+    static auto basics = table<fi_ops>([](fi_ops& ops) { ops.close = [](fid*) { return 0; }; });
+    static auto operations = table<fi_ops_eq>([](fi_ops_eq& ops) {
+        ops.read = [](fid_eq*, std::uint32_t*, void*, std::size_t, std::uint64_t) -> ssize_t {
+            return -FI_EAGAIN;
+        };
+    });
+    static fid_eq always_empty{{FI_CLASS_EQ, nullptr, &basics}, &operations};
+    *eq = &always_empty;
+    return 0;
+}
+
 }  // namespace
 
 const Rules& rules() {
@@ -156,9 +168,10 @@ int fi_getinfo(uint32_t version, const char* /*node*/, const char* /*service*/, 
 }
 
 int fi_fabric(fi_fabric_attr* /*attributes*/, fid_fabric** fabric, void* /*context*/) {
-    static fi_ops basics = table<fi_ops>([](fi_ops& ops) { ops.close = [](fid*) { return 0; }; });
-    static fi_ops_fabric operations = table<fi_ops_fabric>([](fi_ops_fabric& ops) {
+    static auto basics = table<fi_ops>([](fi_ops& ops) { ops.close = [](fid*) { return 0; }; });
+    static auto operations = table<fi_ops_fabric>([](fi_ops_fabric& ops) {
         ops.domain = open_domain;
+        ops.eq_open = open_eq;
         ops.trywait = try_wait;
     });
     static fid_fabric only{{FI_CLASS_FABRIC, nullptr, &basics}, &operations, 0};

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
+#include <utility>
 #include <vector>
 
 #include "provider.hpp"
@@ -17,6 +19,7 @@ namespace {
 std::size_t until_failure = 0;
 std::size_t pin_limit = std::size_t{96} << 20;
 std::uint64_t last_key = 0;
+std::atomic<void (*)()> next_interlude = nullptr;
 
 // Never destroyed, since munmap is called to the very end.
 std::set<Memory*>& all_memories() {
@@ -83,6 +86,7 @@ int choose_key(Memory& memory, std::uint64_t requested) {
 
 int register_memory(fid* in, const fi_mr_attr* attributes, std::uint64_t flags, fid_mr** made) {
     namespace later = farside::ofi::later;
+    if (void (*const interlude)() = next_interlude.exchange(nullptr)) interlude();
     const std::scoped_lock lock(big_lock);
     auto memory = std::make_unique<Memory>();
     memory->domain = &as<Domain>(in);
@@ -90,7 +94,8 @@ int register_memory(fid* in, const fi_mr_attr* attributes, std::uint64_t flags, 
     require(
         (attributes->iface == FI_HMEM_SYSTEM && flags == 0) || memory->domain->takes_device_memory,
         "device memory needs FI_HMEM");
-    if (until_failure != 0 && --until_failure == 0) return -FI_ENOMEM;
+    if (std::exchange(until_failure, until_failure - std::min<std::size_t>(until_failure, 1)) == 1)
+        return -FI_ENOMEM;
     if (const int error = choose_key(*memory, attributes->requested_key)) return error;
 
     auto start = reinterpret_cast<std::uintptr_t>(attributes->mr_iov->iov_base);
@@ -163,6 +168,8 @@ void fail_registration(std::size_t nth) {
     const std::scoped_lock lock(big_lock);
     until_failure = nth;
 }
+
+void during_next_registration(void (*interlude)()) { next_interlude = interlude; }
 
 void limit_pinning(std::size_t bytes) {
     const std::scoped_lock lock(big_lock);

@@ -29,8 +29,8 @@ class Watching : public testing::Test {
 };
 
 TEST_F(Watching, NoticesEveryWayInWhichPagesGo) {
-    std::vector<std::unique_ptr<UnmapWatch>> watches;
-    for (std::size_t i = 0; i < 5; ++i) watches.push_back(UnmapWatch::start(pages(2 * i, 2)));
+    std::vector<std::unique_ptr<UnmapWatch>> watches(5);
+    for (std::size_t i = 0; i < 5; ++i) watches[i] = UnmapWatch::start(pages(2 * i, 2));
     munmap(pages(1, 1).data(), page_size());
     replace(pages(1, 1));
     replace(pages(2, 1));
@@ -49,9 +49,21 @@ TEST_F(Watching, OneWatchEndingLeavesThoseThatOverlapIt) {
     EXPECT_FALSE(inner->intact());
 }
 
+TEST_F(Watching, LeavesAMappingFreeToGrow) {
+    const std::size_t size = 8 * page_size();
+    void* const start =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    const auto watch =
+        UnmapWatch::start({static_cast<std::byte*>(start) + page_size(), page_size()});
+    void* const grown = mremap(start, size, 1000 * size, MREMAP_MAYMOVE);
+    ASSERT_NE(grown, MAP_FAILED);
+    EXPECT_EQ(watch->intact(), grown == start);
+    munmap(grown, 1000 * size);
+}
+
 TEST_F(Watching, MissesNothingInAFloodOfEvents) {
-    std::vector<std::unique_ptr<UnmapWatch>> watches;
-    for (std::size_t i = 0; i < 200; ++i) watches.push_back(UnmapWatch::start(pages(2 * i, 1)));
+    std::vector<std::unique_ptr<UnmapWatch>> watches(200);
+    for (std::size_t i = 0; i < 200; ++i) watches[i] = UnmapWatch::start(pages(2 * i, 1));
     for (std::size_t i = 0; i < 200; ++i) replace(pages(2 * i, 1));
     for (const auto& watch : watches) EXPECT_FALSE(watch->intact());
 }

@@ -26,7 +26,7 @@ Info ask_for_endpoints(const Libfabric& library, std::uint64_t more_capabilities
     hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_ASYNC_IOV | FI_RX_CQ_DATA;
     hints->ep_attr->type = FI_EP_RDM;
     hints->tx_attr->op_flags = FI_DELIVERY_COMPLETE;
-    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    hints->domain_attr->threading = FI_THREAD_SAFE;
     hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
     hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY |
                                   FI_MR_ENDPOINT | FI_MR_HMEM | FI_MR_RMA_EVENT;
@@ -38,6 +38,7 @@ Info ask_for_endpoints(const Libfabric& library, std::uint64_t more_capabilities
 
 struct Offer {
     const fi_info* info;
+    std::size_t position = 0;  // in libfabric's list
     os::IpAddress ip;
     Candidate candidate;
 
@@ -67,15 +68,16 @@ std::vector<Offer> rank(const fi_info* list) {
     std::vector<Offer> offers;
     for (; list != nullptr; list = list->next) {
         Offer offer(*list);
+        offer.position = offers.size();
         const auto same = [&](const Offer& other) {
             return other.group() == offer.group() && other.ip == offer.ip &&
                    other.candidate.name == offer.candidate.name;
         };
         if (std::ranges::none_of(offers, same)) offers.push_back(std::move(offer));
     }
-    std::ranges::stable_sort(offers, {}, [](const Offer& offer) {
+    std::ranges::sort(offers, {}, [](const Offer& offer) {
         return std::tuple(!offer.is_rdma(), offer.info->ep_attr->protocol == FI_PROTO_RXD,
-                          offer.ip.bytes.size() == sizeof(in6_addr));
+                          offer.ip.bytes.size() == sizeof(in6_addr), offer.position);
     });
     return offers;
 }

@@ -11,6 +11,7 @@ class Endpoint::Memory final : public RailMemory {
   public:
     Memory(Endpoint& owner, std::size_t bytes)
         : owner_(owner), bytes_(bytes), chooses_key_(!owner.has_mr_mode(FI_MR_PROV_KEY)) {
+        const std::scoped_lock lock(owner.records_mutex_);
         if (chooses_key_) key = owner.keys_.take();
         ++owner.registrations_;
         owner.registered_bytes_ += bytes;
@@ -19,6 +20,7 @@ class Endpoint::Memory final : public RailMemory {
     Memory& operator=(const Memory&) = delete;
     ~Memory() override {
         region_.reset();
+        const std::scoped_lock lock(owner_.records_mutex_);
         if (chooses_key_) owner_.keys_.give_back(key);
         --owner_.registrations_;
         owner_.registered_bytes_ -= bytes_;
@@ -54,6 +56,8 @@ Endpoint::Endpoint(const Libfabric& library, const fi_info& offer)
     check(info_ ? 0 : -FI_ENOMEM, "copy its description");
     // Only writes need delivery completion, and they ask for it.
     info_->tx_attr->op_flags = 0;
+    // Only pinning runs beside other calls.
+    if (!has_mr_mode(FI_MR_ALLOCATED)) info_->domain_attr->threading = FI_THREAD_DOMAIN;
 
     fid_fabric* fabric = nullptr;
     check(library_.fabric(info_->fabric_attr, &fabric, nullptr), "open its fabric");
@@ -74,6 +78,7 @@ Endpoint::Endpoint(const Libfabric& library, const fi_info& offer)
     ep_.reset(ep);
     check(fi_ep_bind(ep, &av->fid, 0), "bind the address vector");
     check(fi_ep_bind(ep, &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
+    bind_event_queue();
     check(fi_enable(ep), "enable the endpoint");
 }
 
@@ -90,6 +95,26 @@ void Endpoint::open_completion_queue() {
         wait_fd_ = -1;
     }
     cq_.reset(cq);
+}
+
+// Without one, EFA aborts the process on an error that belongs to no operation of ours, as when a
+// peer dies in the middle of its write. Providers that have no use for one may refuse it.
+void Endpoint::bind_event_queue() {
+    fi_eq_attr attributes{};
+    fid_eq* eq = nullptr;
+    if (fi_eq_open(fabric_.get(), &attributes, &eq, nullptr) != 0) return;
+    eq_.reset(eq);
+    if (fi_ep_bind(ep_.get(), &eq->fid, 0) != 0) eq_.reset();
+}
+
+void Endpoint::check_event_queue() const {
+    std::uint32_t event = 0;
+    later::Padded<fi_eq_err_entry> entry{};
+    if (!eq_ || fi_eq_read(eq_.get(), &event, &entry, sizeof entry, 0) != -FI_EAVAIL) return;
+    if (fi_eq_readerr(eq_.get(), &entry, 0) > 0) {
+        throw Error(Fault::unreachable, "a peer's operation failed: {}",
+                    library_.describe(entry.err));
+    }
 }
 
 bool Endpoint::ready_to_wait() const {
@@ -154,6 +179,7 @@ Status Endpoint::explain_failure(int error) const {
                                         "address, the type and the device"};
     }
     const std::size_t limit = os::pinned_memory_limit();
+    const std::scoped_lock lock(records_mutex_);
     return {
         Fault::no_resources,
         fmt::format("{}; it holds {} in {} registrations, and `ulimit -l` is {}: {}register less",

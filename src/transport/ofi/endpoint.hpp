@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <mutex>
 
 #include "transport/ofi/key_pool.hpp"
 #include "transport/ofi/libfabric.hpp"
@@ -22,6 +23,8 @@ class Endpoint {
     fid_av* av() const { return av_.get(); }
     int wait_fd() const { return wait_fd_; }
     bool ready_to_wait() const;
+    // Takes an event, and throws if it is an error.
+    void check_event_queue() const;
 
     // The completion queue holds exactly this many, since some providers let it overrun.
     std::size_t most_posted() const { return std::min<std::size_t>(info_->tx_attr->size, 512); }
@@ -42,16 +45,19 @@ class Endpoint {
 
     void check(long result, const char* step) const;
     void open_completion_queue();
+    void bind_event_queue();
     Status explain_failure(int error) const;
 
     Libfabric library_;
     Info info_;
     Owned<fid_fabric> fabric_;
+    Owned<fid_eq> eq_;
     Owned<fid_domain> domain_;
     Owned<fid_cq> cq_;
     Owned<fid_av> av_;
     Owned<fid_ep> ep_;
     int wait_fd_ = -1;
+    mutable std::mutex records_mutex_;
     KeyPool keys_;
     std::size_t registrations_ = 0;
     std::size_t registered_bytes_ = 0;

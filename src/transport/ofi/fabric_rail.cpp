@@ -169,6 +169,7 @@ bool FabricRail::poll(RailEvents& events) {
                  endpoint_.library().describe(failure.err), events);
     }
     post_receives();
+    if (count <= 0 && ++empty_polls_ % 256 == 0) endpoint_.check_event_queue();
     return count > 0 || failed;
 }
 

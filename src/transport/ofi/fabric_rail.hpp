@@ -66,6 +66,7 @@ class FabricRail final : public Rail {
     std::vector<Slot*> unposted_;  // receives
     std::size_t posted_ = 0;       // sends and transfers
     std::size_t sends_ = 0;
+    std::size_t empty_polls_ = 0;
     std::map<Blob, Destination> destinations_;
 };
 

@@ -56,6 +56,8 @@ bool LocalRail::connect(Destination destination) {
     to.process = os::credentials_of_peer(to.socket.get()).pid;
     to.process_ended = os::watch_process(to.process);
     watch(to.socket.get(), Source::outgoing, destination);
+    // Its children may keep the socket open.
+    if (to.process_ended) watch(to.process_ended.get(), Source::outgoing, destination);
     return true;
 }
 
@@ -105,8 +107,7 @@ bool LocalRail::poll(RailEvents& events) {
 }
 
 void LocalRail::watch(int socket, Source source, std::uint64_t id) const {
-    epoll_event event{source == Source::outgoing ? EPOLLRDHUP : EPOLLIN,
-                      {.u64 = id << source_bits | static_cast<std::uint64_t>(source)}};
+    epoll_event event{EPOLLIN, {.u64 = id << source_bits | static_cast<std::uint64_t>(source)}};
     if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, socket, &event) != 0)
         throw_errno("watch a socket");
 }
@@ -141,8 +142,10 @@ void LocalRail::receive(int socket, RailEvents& events) {
 }
 
 void LocalRail::lose(Destination destination, RailEvents& events) {
+    if (!outgoing_.contains(destination)) return;
     const Outgoing& to = outgoing(destination);
     unwatch(to.socket.get());
+    unwatch(to.process_ended.get());
     destinations_.erase(to.name);
     outgoing_.erase(destination);
     events.on_lost(*this, destination, gone);

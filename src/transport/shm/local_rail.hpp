@@ -26,7 +26,8 @@ class LocalRail final : public Rail {
     bool ready_to_wait() override { return true; }
 
   private:
-    // We only send on the connections that we make, and only receive on those that we accept.
+    // We only send on the connections that we make, and only receive on those that we accept. So
+    // anything to read on an outgoing one is its end.
     struct Outgoing {
         Blob name;
         os::Fd socket;

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+
+#include "os/mapping.hpp"
+
+namespace farside {
+
+struct LocalRegion;
+
+// The regions that the CPU cannot reach. A local buffer is taken to be host memory unless it
+// touches one.
+class DeviceRegions {
+  public:
+    // Both ignore other regions.
+    void add(const LocalRegion& region);
+    void remove(const LocalRegion& region);
+
+    // Needs no lock.
+    bool any() const { return any_.load(); }
+    // The region that holds the buffer, or null for host memory. Throws if it lies partly in one.
+    const LocalRegion* find(os::Bytes buffer) const;
+
+  private:
+    std::multimap<std::uintptr_t, const LocalRegion*> by_start_;
+    std::size_t longest_ = 0;
+    std::atomic<bool> any_ = false;
+};
+
+}  // namespace farside
