@@ -55,8 +55,8 @@ hwloc_const_nodeset_t nodes_near(DeviceMap::Place place) {
 
 DeviceMap::DeviceMap() : topology_(create_topology(), hwloc_topology_destroy) {
     hwloc_topology_set_io_types_filter(topology_.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-    // These would start GPU drivers, or connect to a display.
-    for (const char* component : {"opencl", "cuda", "nvml", "rsmi", "levelzero", "gl"}) {
+    // These would start GPU drivers, connect to a display, or repeat what sysfs says and leak.
+    for (const char* component : {"opencl", "cuda", "nvml", "rsmi", "levelzero", "gl", "pci"}) {
         hwloc_topology_set_components(topology_.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST,
                                       component);
     }
