@@ -19,7 +19,8 @@ function(add_check name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "WITH")
   add_test(NAME ${name} COMMAND ${arg_UNPARSED_ARGUMENTS})
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED built SKIP_RETURN_CODE 77)
-  set_property(TEST ${name} PROPERTY ENVIRONMENT RC_PARAMS=seed=1 ${arg_WITH})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT RC_PARAMS=seed=1 ${arg_WITH}
+    "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'")
 endfunction()
 
 function(add_job name pes)
