@@ -12,6 +12,7 @@ add_library(farside-engine STATIC
   memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/range_allocator.cpp
   memory/region.cpp memory/registration_cache.cpp
 
+  rma/batcher.cpp
   rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp rma/messages.cpp rma/pairing.cpp
   rma/peer.cpp rma/progress_thread.cpp rma/protocols.cpp rma/remote_region.cpp rma/route.cpp
   rma/stream.cpp rma/target.cpp

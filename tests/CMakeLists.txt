@@ -49,7 +49,8 @@ set_target_properties(strict PROPERTIES CXX_VISIBILITY_PRESET default OUTPUT_NAM
 
 # The C++ API: one contract, on every kind of rail.
 add_library(contract OBJECT EXCLUDE_FROM_ALL
-  api/main.cpp api/other_process.cpp api/peers_test.cpp api/refusals_test.cpp api/transfers_test.cpp)
+  api/main.cpp api/model_test.cpp api/other_process.cpp api/peers_test.cpp api/refusals_test.cpp
+  api/transfers_test.cpp)
 target_link_libraries(contract PUBLIC farside-cxx farside-engine GTest::gmock)
 add_test_program(api-tests LINK contract)
 add_test_program(strict-tests api/strict_test.cpp LINK contract strict)

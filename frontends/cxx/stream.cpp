@@ -86,13 +86,13 @@ Completion Stream::put_signal(const RemoteRegion& to, std::size_t offset, const 
 
 void Stream::fence() const {
     shm::fence();
-    inside(*this).fence();
+    Access::engine(*this).fence(inside(*this));
 }
 
 Status Stream::flush(Deadline deadline) const {
     rma::Stream& stream = inside(*this);
     rma::Engine& engine = Access::engine(*this);
-    const std::uint64_t mark = stream.submitted();
+    const std::uint64_t mark = engine.mark(stream);
     if (!stream.has_finished(mark) &&
         !engine.wait([&] { return stream.has_finished(mark); }, deadline)) {
         return timed_out("the stream's operations");

@@ -10,7 +10,7 @@ namespace farside::job {
 namespace {
 
 // A program that never flushes must not queue without end.
-constexpr std::uint64_t most_backlog = 1024;
+constexpr std::uint64_t most_backlog = 256;
 
 rma::Work work_on(rma::RemoteRegion& region, bool write, rma::Layout layout) {
     return {&region, write, std::move(layout), std::nullopt};
@@ -29,20 +29,48 @@ void Channel::wait(Done done) const {
     check();
 }
 
-std::shared_ptr<rma::Operation> Channel::submit(rma::Work work) {
+void Channel::make_room() const {
     if (stream_->backlog() > most_backlog)
         wait([&] { return stream_->backlog() <= most_backlog / 2; });
     check();
+}
+
+[[gnu::always_inline]] inline void Channel::submit(rma::RemoteRegion& region,
+                                                   const rma::Record& record, void* result) {
+    make_room();
+    network_->engine().submit(*stream_, region, record, result);
+}
+
+std::shared_ptr<rma::Operation> Channel::submit(rma::Work work) {
+    make_room();
     // Never null, since the network maps nothing.
     return network_->engine().submit(*stream_, std::move(work));
 }
 
 void Channel::wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const {
+    push();
     wait([&] { return only_reads_it ? operation.source_is_free.load() : operation.done.load(); });
 }
 
 void Channel::transfer(const Place& remote, bool write, const void* local, std::size_t bytes,
                        Blocking blocking, const Signal* signal) {
+    rma::RemoteRegion& segment = network_->segment(remote.pe, remote.address.segment);
+    // A put's data is copied, so it never waits.
+    if (signal == nullptr && bytes != 0 && (write || blocking == Blocking::no) &&
+        rma::Batch::suits(bytes, segment.batch_room())) {
+        const std::size_t offset = remote.address.offset;
+        submit(segment,
+               write ? rma::Record::put(offset, local, bytes) : rma::Record::get(offset, bytes),
+               const_cast<void*>(local));
+        return;
+    }
+    transfer_in_parts(remote, write, local, bytes, blocking, signal);
+}
+
+// Not inlined, so that the short path above does not pay for its frame.
+[[gnu::noinline]] void Channel::transfer_in_parts(const Place& remote, bool write,
+                                                  const void* local, std::size_t bytes,
+                                                  Blocking blocking, const Signal* signal) {
     rma::RemoteRegion& segment = network_->segment(remote.pe, remote.address.segment);
     const bool by_chunks =
         remote.address.segment == SymmetricMemory::heap_segment && bytes >= largest_message;
@@ -57,7 +85,7 @@ void Channel::transfer(const Place& remote, bool write, const void* local, std::
             work_on(stretch.region ? *stretch.region : segment, write, rma::Layout(piece));
         done += stretch.bytes;
         if (signal != nullptr && done == bytes) {
-            if (!parts.empty()) stream_->fence();
+            if (!parts.empty()) fence();
             work.update = {&network_->segment(remote.pe, signal->word.address.segment),
                            signal->word.address.offset, signal->atomic, nullptr};
         }
@@ -88,21 +116,29 @@ void Channel::get(os::Bytes to, rma::RemoteRegion& from, std::size_t offset) {
 }
 
 void Channel::update(const Place& word, const Atomic& atomic, void* old, Blocking blocking) {
-    const auto operation = submit(rma::Work::atomic(
-        {&network_->segment(word.pe, word.address.segment), word.address.offset, atomic, old}));
-    if (blocking == Blocking::yes) wait_for_buffer(*operation, false);
+    rma::RemoteRegion& segment = network_->segment(word.pe, word.address.segment);
+    if (blocking == Blocking::yes) {
+        wait_for_buffer(*submit(rma::Work::atomic({&segment, word.address.offset, atomic, old})),
+                        false);
+        return;
+    }
+    // Here, so that the error names this routine and not a later one.
+    segment.key().check(word.address.offset, atomic);
+    submit(segment, rma::Record::update(word.address.offset, atomic, old != nullptr), old);
 }
+
+void Channel::push() const { network_->engine().mark(*stream_); }
 
 void Channel::fence() {
     shm::fence();
-    if (stream_) stream_->fence();
+    if (stream_) network_->engine().fence(*stream_);
 }
 
 void Channel::flush_stream() const {
-    wait([this, mark = stream_->submitted()] { return stream_->has_finished(mark); });
+    wait([this, mark = network_->engine().mark(*stream_)] { return stream_->has_finished(mark); });
 }
 
-bool Channel::idle() const { return stream_->backlog() == 0; }
+bool Channel::idle() const { return !stream_->has_open_batches() && stream_->backlog() == 0; }
 
 bool Channel::has_failed() const { return stream_->has_failed(); }
 

@@ -11,6 +11,7 @@ namespace farside::rma {
 class RemoteRegion;
 class Stream;
 struct Operation;
+struct Record;
 struct Work;
 }  // namespace farside::rma
 
@@ -96,6 +97,8 @@ class Channel {
         if (old != nullptr) std::memcpy(old, &value, sizeof value);
     }
 
+    // Sends at once what waits in batches.
+    void push() const;
     // Earlier operations reach each target before later ones.
     void fence();
     // Earlier operations are complete, and visible to everyone.
@@ -114,7 +117,11 @@ class Channel {
                   Blocking blocking, const Signal* signal);
     void transfer(const Place& remote, bool write, const void* local, const Strides& strides,
                   Blocking blocking);
+    void transfer_in_parts(const Place& remote, bool write, const void* local, std::size_t bytes,
+                           Blocking blocking, const Signal* signal);
     void update(const Place& word, const Atomic& atomic, void* old, Blocking blocking);
+    void make_room() const;
+    void submit(rma::RemoteRegion& region, const rma::Record& record, void* result);
     std::shared_ptr<rma::Operation> submit(rma::Work work);
     void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;
     void flush_stream() const;

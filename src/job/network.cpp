@@ -67,6 +67,11 @@ Blob Network::introduction() const {
     return bytes;
 }
 
+void Network::introduce(std::vector<Blob> everyone) {
+    by_pe_ = std::vector<std::atomic<const Contact*>>(everyone.size());
+    introductions_ = std::move(everyone);
+}
+
 Network::Contact& Network::contact(int pe) {
     if (const auto known = contacts_.find(pe); known != contacts_.end()) return known->second;
     Introduction theirs;
@@ -80,9 +85,9 @@ Network::Contact& Network::contact(int pe) {
     return contacts_[pe] = std::move(made);
 }
 
-rma::RemoteRegion& Network::segment(int pe, std::size_t index) {
+const Network::Contact& Network::make_contact(int pe) {
     const std::scoped_lock lock(mutex_);
-    return *contact(pe).regions[index];
+    return *(by_pe_[static_cast<std::size_t>(pe)] = &contact(pe));
 }
 
 std::shared_ptr<rma::RemoteRegion> Network::unpack(int pe, ByteView key) {

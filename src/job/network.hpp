@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -40,7 +41,7 @@ class Network {
 
     // Our address and keys, and then everyone's.
     Blob introduction() const;
-    void introduce(std::vector<Blob> everyone) { introductions_ = std::move(everyone); }
+    void introduce(std::vector<Blob> everyone);
 
     rma::Engine& engine() const { return *engine_; }
     Waiter& waiter() const { return waiter_; }
@@ -48,7 +49,11 @@ class Network {
     Clock::duration timeout() const { return timeout_; }
 
     // The heap's region is not registered, and so serves only in software. See HeapKeys.
-    rma::RemoteRegion& segment(int pe, std::size_t index);
+    rma::RemoteRegion& segment(int pe, std::size_t index) {
+        const Contact* const known =
+            by_pe_[static_cast<std::size_t>(pe)].load(std::memory_order_acquire);
+        return *(known != nullptr ? *known : make_contact(pe)).regions[index];
+    }
     rma::RemoteRegion& heap_key_list(int pe) { return segment(pe, regions_.size() - 1); }
     std::shared_ptr<rma::RemoteRegion> unpack(int pe, ByteView key);
 
@@ -66,7 +71,8 @@ class Network {
         Clock::time_point next_inquiry;
         std::uint32_t departure = 0;
     };
-    Contact& contact(int pe);
+    const Contact& make_contact(int pe);
+    Contact& contact(int pe);  // under the lock
 
     int pe_;
     const SymmetricMemory& memory_;
@@ -79,6 +85,7 @@ class Network {
     std::vector<Blob> introductions_;
     std::mutex mutex_;
     std::map<int, Contact> contacts_;
+    std::vector<std::atomic<const Contact*>> by_pe_;
 };
 
 }  // namespace farside::job

@@ -29,6 +29,7 @@ void NetworkSync::meet(bool parting) {
         const int behind = pes_.at((rank_ + pes_.size - distance) % pes_.size);
         counts_.atomic(AtomicOp::add, area_.on(pes_.at(ahead), layout_of(ahead).arrivals.at(round)),
                        std::uint32_t{1}, std::uint32_t{0}, nullptr, Blocking::no);
+        counts_.push();
 
         const std::atomic<std::uint32_t>& count = layout_of(rank_).arrivals.at(round);
         const auto arrived = [&] { return static_cast<std::int32_t>(count.load() - syncs_) >= 0; };

@@ -16,17 +16,15 @@ const Key::OnRail* Key::on(std::size_t rail) const {
     return found == rails.end() ? nullptr : &*found;
 }
 
-void Key::check(std::size_t offset, std::size_t bytes, Rights needed) const {
+void Key::refuse(std::size_t offset, std::size_t bytes, Rights needed) const {
     if (!allows(rights, needed)) {
         throw Error(Fault::denied,
                     "this needs the rights `{}`, and the region's are `{}`; its owner must "
                     "register it with more",
                     name_of(needed), name_of(rights));
     }
-    if (offset > size || bytes > size - offset) {
-        throw Error(Fault::out_of_range, "{} bytes at offset {} do not fit in a region of {} bytes",
-                    bytes, offset, size);
-    }
+    throw Error(Fault::out_of_range, "{} bytes at offset {} do not fit in a region of {} bytes",
+                bytes, offset, size);
 }
 
 void Key::check(std::size_t offset, const Atomic& atomic) const {
@@ -34,7 +32,7 @@ void Key::check(std::size_t offset, const Atomic& atomic) const {
     if (atomic.op > AtomicOp::bit_xor) {
         throw Error("{} is not an AtomicOp", static_cast<int>(atomic.op));
     }
-    if ((misalignment + offset) % atomic.width != 0) {
+    if (((misalignment + offset) & (atomic.width - 1U)) != 0) {
         throw Error("the word at offset {} is misaligned; put it at an address that {} divides",
                     offset, atomic.width);
     }

@@ -59,8 +59,12 @@ struct Key {
     const OnRail* on(std::size_t rail) const;
 
     // Throws unless holders of this key may do that.
-    void check(std::size_t offset, std::size_t bytes, Rights needed) const;
+    void check(std::size_t offset, std::size_t bytes, Rights needed) const {
+        if (!allows(rights, needed) || offset > size || bytes > size - offset)
+            refuse(offset, bytes, needed);
+    }
     void check(std::size_t offset, const Atomic& atomic) const;
+    [[noreturn]] void refuse(std::size_t offset, std::size_t bytes, Rights needed) const;
 
     bool valid() const;
     bool operator==(const Key&) const = default;

@@ -83,14 +83,16 @@ Engine::Engine(const Settings& settings)
       registrar_(address_.engine, rails_.open, mutex_),
       board_{address_, rails_.open, mail_, settings.timeout, {}},
       target_(address_.engine, mail_, settings.timeout),
-      initiator_(board_, registrar_) {}
+      initiator_(board_, registrar_),
+      batcher_(initiator_) {}
 
 Engine::~Engine() { close(true); }  // NOLINT(*-exception-escape): only if out of memory
 
 void Engine::close(bool tell_peers) {
-    thread_.reset();
+    if (thread_) thread_->stop();
     const std::scoped_lock lock(mutex_);
     if (std::exchange(closed_, true)) return;
+    batcher_.close_all();
     initiator_.close();
     target_.close(tell_peers);
     // Messages to peers that have gone already may never complete.
@@ -185,6 +187,7 @@ std::shared_ptr<Operation> Engine::submit(Stream& stream, Work work) {
     try {
         check(work, board_);
         if (do_directly(stream, work)) return nullptr;
+        if (std::shared_ptr<Operation> batch; try_to_batch(stream, work, batch)) return batch;
     } catch (const Error& error) {
         refusal = error.status();
     }
@@ -193,6 +196,7 @@ std::shared_ptr<Operation> Engine::submit(Stream& stream, Work work) {
         operation->status = std::move(refusal);
         operation->done = operation->source_is_free = true;
         const std::scoped_lock lock(mutex_);
+        stream.close_batches();
         stream.add(operation);
         initiator_.start_ready(stream);
         return operation;
@@ -216,6 +220,56 @@ bool Engine::do_directly(const Stream& stream, Work& work) {
     return true;
 }
 
+bool Engine::try_to_batch(Stream& stream, const Work& work, std::shared_ptr<Operation>& joined) {
+    if (work.region == nullptr && work.update && work.update->region->batch_room() != 0) {
+        const WordUpdate& update = *work.update;
+        submit(stream, *update.region,
+               Record::update(update.offset, update.atomic, update.old != nullptr), update.old,
+               &joined);
+        return true;
+    }
+    if (work.region == nullptr || work.update || work.layout.pieces() != 1 ||
+        registrar_.devices().any())
+        return false;
+    const Piece piece = work.layout.rest();
+    if (!Batch::suits(piece.bytes, work.region->batch_room())) return false;
+    submit(stream, *work.region,
+           work.write ? Record::put(piece.offset, piece.local, piece.bytes)
+                      : Record::get(piece.offset, piece.bytes),
+           piece.local, &joined);
+    return true;
+}
+
+void Engine::start_batch(Stream& stream, RemoteRegion& region, const Record& record, void* result,
+                         std::shared_ptr<Operation>* joined) {
+    const std::scoped_lock lock(mutex_);
+    const bool streaming = stream.backlog() != 0;
+    std::shared_ptr<Operation> batch = batcher_.add(stream, region, record, result);
+    if (joined != nullptr) *joined = std::move(batch);
+    initiator_.advance();
+    // A program that only sends must still take in its replies, and serve its peers.
+    if (streaming && !closed_) {
+        attended_.store(true, std::memory_order_relaxed);
+        serve_rails();
+    }
+    if (batcher_.any_open() && std::exchange(thread_sleeps_long_, false) && thread_)
+        thread_->wake();
+}
+
+void Engine::fence(Stream& stream) {
+    mark(stream);
+    stream.fence();
+}
+
+std::uint64_t Engine::mark(Stream& stream) {
+    if (stream.has_open_batches()) {
+        const std::scoped_lock lock(mutex_);
+        batcher_.close(stream);
+        initiator_.advance();
+    }
+    return stream.submitted();
+}
+
 void Engine::enqueue(Stream& stream, const std::shared_ptr<Operation>& operation) {
     const Work& work = operation->work;
     const std::scoped_lock lock(mutex_);
@@ -223,6 +277,7 @@ void Engine::enqueue(Stream& stream, const std::shared_ptr<Operation>& operation
     operation->region = work.region != nullptr ? work.region->shared_from_this()
                                                : std::move(operation->next_region);
     if (registrar_.devices().any()) find_device_memory(*operation, registrar_.devices());
+    stream.close_batches();
     stream.add(operation);
     initiator_.start_ready(stream);
     initiator_.advance();
@@ -241,7 +296,7 @@ Status Engine::take_failure(Stream& stream) {
 
 bool Engine::busy() {
     const std::scoped_lock lock(mutex_);
-    return initiator_.busy();
+    return initiator_.busy() || batcher_.any_open();
 }
 
 bool Engine::poll(bool attentive) {
@@ -267,6 +322,11 @@ bool Engine::wait(const std::function<bool()>& done, Clock::time_point deadline)
 }
 
 bool Engine::progress() {
+    if (batcher_.close_all()) initiator_.advance();
+    return serve_rails();
+}
+
+bool Engine::serve_rails() {
     bool moved = false;
     for (const std::unique_ptr<Rail>& rail : rails_.open) {
         try {
@@ -281,9 +341,17 @@ bool Engine::progress() {
 }
 
 Clock::duration Engine::background_round(std::vector<pollfd>& wakers) {
-    if (attended_.exchange(false, std::memory_order_relaxed)) return 1ms;
+    // Short enough for a batch that is opened just after this to leave within a millisecond.
+    constexpr Clock::duration short_nap = 800us;
+    const bool attended = attended_.exchange(false, std::memory_order_relaxed);
+    if (attended && !batcher_.any_open()) return short_nap;
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) return 100us;
+    if (attended) {
+        // The program may be filling other batches, and never get round to these.
+        if (batcher_.close_all()) initiator_.advance();
+        return short_nap;
+    }
     const Clock::time_point now = Clock::now();
     if (progress()) {
         last_event_ = now;
@@ -298,7 +366,9 @@ Clock::duration Engine::background_round(std::vector<pollfd>& wakers) {
             wakers.push_back({rail->wait_fd(), POLLIN, 0});
         }
     }
-    return unannounced ? std::clamp<Clock::duration>((now - last_event_) / 8, 20us, 1ms) : 10ms;
+    thread_sleeps_long_ = !unannounced;
+    return unannounced ? std::clamp<Clock::duration>((now - last_event_) / 8, 20us, short_nap)
+                       : 10ms;
 }
 
 void Engine::on_message(Rail& rail, ByteView bytes, os::Fd file) {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "base/settings.hpp"
+#include "rma/batcher.hpp"
 #include "rma/initiator.hpp"
 #include "rma/progress_thread.hpp"
 #include "rma/target.hpp"
@@ -40,6 +41,16 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
 
     // Returns null if the work is done already. A failure goes to the operation and the stream.
     std::shared_ptr<Operation> submit(Stream& stream, Work work);
+    // The short way for a small operation that the key allows, and that suits a batch. A put's data
+    // is copied. `joined` gets the operation that it is part of, unless it is null.
+    void submit(Stream& stream, RemoteRegion& region, const Record& record, void* result,
+                std::shared_ptr<Operation>* joined = nullptr) {
+        if (!stream.try_batch(region, record, result, joined))
+            start_batch(stream, region, record, result, joined);
+    }
+    void fence(Stream& stream);
+    // Sends what waits in batches, and returns a mark for Stream::has_finished.
+    std::uint64_t mark(Stream& stream);
     Status failure_of(const Stream& stream);
     Status take_failure(Stream& stream);
 
@@ -63,7 +74,11 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     void borrow(RemoteRegion& region);
     void enqueue(Stream& stream, const std::shared_ptr<Operation>& operation);
     bool do_directly(const Stream& stream, Work& work);
+    bool try_to_batch(Stream& stream, const Work& work, std::shared_ptr<Operation>& joined);
+    void start_batch(Stream& stream, RemoteRegion& region, const Record& record, void* result,
+                     std::shared_ptr<Operation>* joined);
     bool progress();
+    bool serve_rails();
     Clock::duration background_round(std::vector<pollfd>& wakers);
 
     void on_message(Rail& rail, ByteView bytes, os::Fd file) override;
@@ -80,6 +95,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     Switchboard board_;
     Target target_;
     Initiator initiator_;
+    Batcher batcher_;
+    bool thread_sleeps_long_ = false;
     std::atomic<bool> attended_ = false;
     Clock::time_point last_event_;
     std::string last_warning_;

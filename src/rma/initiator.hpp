@@ -58,6 +58,7 @@ class Initiator {
 
     // Each returns whether the operation is now wholly issued, and throws if it fails.
     bool issue(const std::shared_ptr<Operation>& operation);
+    bool issue_batch(const std::shared_ptr<Operation>& operation, Lane& lane);
     bool issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane);
     bool issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route);
     bool borrow(RemoteRegion& region, const Route& route);

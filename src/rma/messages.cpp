@@ -1,5 +1,6 @@
 #include "rma/messages.hpp"
 
+#include "rma/batch.hpp"
 #include "transport/address.hpp"
 
 namespace farside::rma {
@@ -25,6 +26,12 @@ bool is_valid(const Get& get) {
 bool is_valid(const Update& update) {
     return update.atomic.op <= AtomicOp::bit_xor &&
            (update.atomic.width == 4 || update.atomic.width == 8);
+}
+bool is_valid(const Records& batch) {
+    RecordReader reader(batch.records);
+    std::size_t fetched = 0;
+    for (Record record; reader.next(record);) fetched += record.fetches ? record.bytes : 0;
+    return reader.sound() && fetched <= largest_message - Message::overhead;
 }
 bool is_valid(const Reply& reply) { return reply.fault <= Fault::unsupported; }
 bool is_valid(const auto& /*other*/) { return true; }

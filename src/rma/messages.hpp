@@ -60,6 +60,12 @@ struct Update : Request {
     }
 };
 
+// See batch.hpp.
+struct Records : Request {
+    ByteView records;
+    static void fields(auto& self, auto& codec) { codec(self.serial, self.region, self.records); }
+};
+
 // Asks for leave to reach a region without the target's CPU. A wrong key makes providers hang or
 // drop the connection, so the target vouches for it first, and recalls it before it goes.
 struct Borrow : Request {
@@ -104,13 +110,13 @@ struct Closing {
 
 struct Message {
     static constexpr std::uint8_t version = 1;
-    // The most that a Put, Get or Reply needs beside its extents and data.
+    // The most that any message needs beside its extents and data.
     static constexpr std::size_t overhead = 32;
 
     // A secret of the recipient's: its engine's id in a Hello, and then the lane's token or cookie.
     std::uint64_t to = 0;
     std::variant<Hello, Goodbye, Put, Get, Update, Borrow, GiveBack, Welcome, Reply, Recall,
-                 Closing>
+                 Closing, Records>
         body;
 
     // Replaces what `out` holds.

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "memory/registration_cache.hpp"
+#include "rma/batch.hpp"
 #include "rma/layout.hpp"
 #include "transport/shm/access.hpp"
 
@@ -45,6 +46,7 @@ struct Work {
 // is done.
 struct Operation {
     Work work;
+    std::optional<Batch> batch;  // in its place
     Status status;
     std::atomic<bool> source_is_free = false;
     std::atomic<bool> done = false;

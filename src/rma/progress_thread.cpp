@@ -1,5 +1,6 @@
 #include "rma/progress_thread.hpp"
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "os/threads.hpp"
@@ -23,26 +24,30 @@ std::atomic<bool> process_is_ending = false;
 }  // namespace
 
 ProgressThread::ProgressThread(Round round)
-    : round_(std::move(round)), thread_(os::start_service_thread([this] { run(); })) {
+    : round_(std::move(round)), bell_(os::Fd::adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")), thread_(os::start_service_thread([this] { run(); })) {
     process_with_threads = ::getpid();
 }
 
-ProgressThread::~ProgressThread() {
-    stopping_ = true;
-    os::write_all(stop_.write_end.get(), "!");
+void ProgressThread::wake() const { ::eventfd_write(bell_.get(), 1); }
+
+void ProgressThread::stop() {
+    if (stopping_.exchange(true)) return;
+    wake();
     thread_.join();
 }
 
 void ProgressThread::run() {
     std::vector<pollfd> wakers;
     while (!stopping_) {
-        wakers.assign(1, {stop_.read_end.get(), POLLIN, 0});
+        wakers.assign(1, {bell_.get(), POLLIN, 0});
         ++in_a_round;
         const Clock::duration rest = process_is_ending ? 1s : round_(wakers);
         --in_a_round;
         if (rest == Clock::duration::zero()) continue;
         const timespec timeout{rest / 1s, (rest % 1s) / 1ns};
         ::ppoll(wakers.data(), wakers.size(), &timeout, nullptr);
+        eventfd_t rings = 0;
+        if (wakers[0].revents != 0) ::eventfd_read(bell_.get(), &rings);
     }
 }
 

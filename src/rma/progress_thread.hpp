@@ -21,13 +21,17 @@ class ProgressThread {
     explicit ProgressThread(Round round);
     ProgressThread(const ProgressThread&) = delete;
     ProgressThread& operator=(const ProgressThread&) = delete;
-    ~ProgressThread();
+    ~ProgressThread() { stop(); }
+
+    // Ends its sleep.
+    void wake() const;
+    void stop();
 
   private:
     void run();
 
     Round round_;
-    os::Pipe stop_ = os::make_pipe();
+    os::Fd bell_;
     std::atomic<bool> stopping_ = false;
     std::thread thread_;
 };

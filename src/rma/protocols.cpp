@@ -61,6 +61,7 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
     const Route::Origin origin = origin_of(*operation);
     const Route& route = region.route(origin);
     if (route.messages == nullptr) return false;
+    if (operation->batch) return issue_batch(operation, *route.messages);
     if (operation->only_borrows) return route.settled && borrow(region, route);
 
     if (!operation->transferring()) {
@@ -93,6 +94,15 @@ bool Initiator::borrow(RemoteRegion& region, const Route& route) {
         launch(nullptr, lane, false).region = region.shared_from_this();
     }
     return false;
+}
+
+bool Initiator::issue_batch(const std::shared_ptr<Operation>& operation, Lane& lane) {
+    std::optional<Batch>& batch = operation->batch;
+    if (!batch || lane.peer->requests >= most_requests_per_peer) return false;
+    lane.peer->send(lane, Records{{next_serial_, operation->region->key().region}, batch->records()});
+    launch(operation, lane, false).destinations = batch->take_destinations();
+    batch.reset();
+    return true;
 }
 
 bool Initiator::issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane) {

@@ -7,6 +7,13 @@
 #include "os/identity.hpp"
 
 namespace farside::rma {
+namespace {
+
+bool shares_our_memory(Peer& peer) {
+    return std::ranges::any_of(peer.lanes(), [](const Lane& lane) { return lane.pair.affinity == Affinity::shared_memory; });
+}
+
+}  // namespace
 
 RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
     : peer_(std::move(peer)), key_(Key::unpack(packed_key)), loan_(os::random_number()) {
@@ -20,6 +27,9 @@ RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
         return std::ranges::none_of(
             peer_->lanes(), [&](const Lane& lane) { return lane.pair.theirs == theirs.rail; });
     });
+    if (key_.backing != Backing::device && !shares_our_memory(*peer_)) {
+        batch_room_ = std::ranges::min_element(peer_->lanes(), {}, &Lane::max_message)->max_message - Message::overhead;
+    }
     peer_->regions[loan_] = this;
 }
 
@@ -29,10 +39,7 @@ RemoteRegion::~RemoteRegion() {  // NOLINT(*-exception-escape): only if out of m
 }
 
 bool RemoteRegion::worth_mapping() const {
-    return key_.backing == Backing::mappable &&
-           std::ranges::any_of(peer_->lanes(), [](const Lane& lane) {
-               return lane.pair.affinity == Affinity::shared_memory;
-           });
+    return key_.backing == Backing::mappable && shares_our_memory(*peer_);
 }
 
 const Route& RemoteRegion::route(const Route::Origin& origin) {

@@ -24,6 +24,8 @@ class RemoteRegion : public std::enable_shared_from_this<RemoteRegion> {
     Peer& peer() const { return *peer_; }
     // Null unless it is mapped here, and still valid.
     std::byte* mapped() const { return mapped_.load(std::memory_order_acquire); }
+    // 0 if small operations are not batched, as on this host.
+    std::size_t batch_room() const { return batch_room_; }
 
     bool worth_mapping() const;
     const Route& route(const Route::Origin& origin);
@@ -49,6 +51,7 @@ class RemoteRegion : public std::enable_shared_from_this<RemoteRegion> {
     std::shared_ptr<Peer> peer_;
     Key key_;
     Blob key_checksum_;
+    std::size_t batch_room_ = 0;
     Status status_;
     os::Mapping view_;
     std::atomic<std::byte*> mapped_ = nullptr;

@@ -4,6 +4,24 @@
 
 namespace farside::rma {
 
+void Stream::open_batch(const std::shared_ptr<Operation>& batch) {
+    const std::scoped_lock lock(batches_mutex_);
+    std::shared_ptr<Operation>& open = open_batches_[batch->region.get()];
+    if (open) add(open);
+    latest_batch_ = &(open = batch);
+    has_open_batches_ = true;
+}
+
+void Stream::close_batches() {
+    if (!has_open_batches()) return;
+    const std::scoped_lock lock(batches_mutex_);
+    for (const auto& [region, batch] : open_batches_) add(batch);
+    open_batches_.clear();
+    latest_batch_ = nullptr;
+    // Last, so that a flush which sees this also counts them.
+    has_open_batches_ = false;
+}
+
 void Stream::add(const std::shared_ptr<Operation>& operation) {
     if (!operation->done) operation->stream = shared_from_this();
     operation->fenced = fence_due_.exchange(false);

@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "os/identity.hpp"
+#include "rma/batch.hpp"
 #include "transport/shm/access.hpp"
 
 namespace farside::rma {
@@ -143,6 +144,28 @@ Target::Answer Target::apply(const Get& get, const LocalRegion& region) {
 Target::Answer Target::apply(const Update& update, const LocalRegion& region) {
     region.key.check(update.offset, update.atomic);
     return {.value = shm::apply(update.atomic, &region.range[update.offset])};
+}
+
+Target::Answer Target::apply(const Records& batch, const LocalRegion& region) {
+    check_extents({}, region, Rights::none);
+    Record record;
+    for (RecordReader reader(batch.records); reader.next(record);) record.check(region.key);
+    gathered_.resize(largest_message);
+    std::byte* fetched = gathered_.data();
+    shm::fence();
+    for (RecordReader reader(batch.records); reader.next(record);) {
+        std::byte* const place = region.range.data() + record.offset;
+        if (record.kind == Record::Kind::put) {
+            shm::copy(place, record.data, record.bytes);
+        } else if (record.kind == Record::Kind::get) {
+            shm::copy(fetched, place, record.bytes);
+        } else {
+            record.atomic.deliver(shm::apply(record.atomic, place), record.fetches ? fetched : nullptr);
+        }
+        if (record.fetches) fetched += record.bytes;
+    }
+    shm::finish_loads();
+    return {.data = {gathered_.data(), fetched}};
 }
 
 Target::Answer Target::lend(const Borrow& borrow, Exposed& exposed, std::uint64_t token,

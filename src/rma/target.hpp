@@ -57,6 +57,7 @@ class Target {
     void answer(std::uint64_t token, const Guest& guest, const Body& request);
     static Answer apply(const Put& put, const LocalRegion& region);
     Answer apply(const Get& get, const LocalRegion& region);
+    Answer apply(const Records& batch, const LocalRegion& region);
     static Answer apply(const Update& update, const LocalRegion& region);
     Answer lend(const Borrow& borrow, Exposed& exposed, std::uint64_t token,
                 const Guest& guest) const;

@@ -100,6 +100,20 @@ TEST_F(Strict, CachedBuffersMakeWayForARegion) {
     EXPECT_EQ(initiator.allocate(large / 2).ok(), pinned);
 }
 
+TEST_F(Strict, SmallOperationsShareMessages) {
+    constexpr std::size_t count = 20'000;
+    const Region region = need(target.allocate(8));
+    const RemoteRegion remote = reach(region);
+    const std::size_t before = strict::counts().messages;
+    for (std::size_t i = 0; i < count; ++i) stream.atomic64(remote, 0, AtomicOp::add, 1);
+    std::uint64_t total = 0;
+    stream.fence();
+    stream.get(remote, 0, &total, sizeof total);
+    ASSERT_TRUE(flushes(stream));
+    EXPECT_EQ(total, count);
+    EXPECT_LT(strict::counts().messages - before, count) << "each alone would take two";
+}
+
 TEST_F(Strict, LargeTransfersUseBothNicsOutOfOrder) {
     const Region region = need(target.allocate(8 * large));
     const RemoteRegion remote = reach(region);

@@ -231,6 +231,7 @@ ssize_t post(fid_ep* ep, const Request* request, std::uint64_t flags) {
         posted.awaits_answer = kind == Kind::read || (flags & FI_DELIVERY_COMPLETE) != 0;
         ++totals.transfers[self.domain->nic];
     }
+    if (kind == Kind::send) ++totals.messages;
     posted.kind = kind;
     posted.to = self.av->names.at(request->addr);
     posted.serial = ++self.serials;

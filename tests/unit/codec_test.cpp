@@ -4,6 +4,7 @@
 
 #include "base/error.hpp"
 #include "memory/key.hpp"
+#include "rma/batch.hpp"
 #include "rma/messages.hpp"
 #include "transport/address.hpp"
 
@@ -111,6 +112,46 @@ TEST(Codec, MessagesComeBackWholeOrNotAtAll) {
         RC_ASSERT(refuses(rma::Message::decode, ByteView(bytes).first(below(bytes.size()))));
         bytes.emplace_back();
         RC_ASSERT(refuses(rma::Message::decode, bytes));
+    }));
+}
+
+TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
+    using rma::Record;
+    EXPECT_TRUE(rc::check([] {
+        const Blob data = any_bytes(20);
+        const std::size_t room = 100 + below(400);
+        rma::Batch batch(room);
+        std::vector<Record> added;
+        std::size_t fetched = 0;
+        for (;;) {
+            const std::size_t offset = any<std::uint64_t>() >> below(64);
+            const auto op = static_cast<AtomicOp>(below(8));
+            const Atomic atomic{op, static_cast<std::uint8_t>(4 + (4 * below(2))), any<std::uint32_t>(),
+                                op == AtomicOp::compare_swap ? any<std::uint32_t>() : 0};
+            const std::array choices{Record::put(offset, data.data(), below(20)), Record::get(offset, below(20)),
+                                     Record::update(offset, atomic, below(2) == 0)};
+            const Record record = choices.at(below(3));
+            if (!batch.try_add(record, nullptr)) break;
+            added.push_back(record);
+            fetched += record.fetches ? record.bytes : 0;
+        }
+        RC_ASSERT(batch.records().size() <= room && fetched <= room);
+
+        const auto summary = [](const Record& of) {
+            const Atomic atomic = of.kind == Record::Kind::atomic ? of.atomic : Atomic{};
+            const Blob carried = of.kind == Record::Kind::put ? Blob(of.data, of.data + of.bytes) : Blob();
+            return std::tuple(of.kind, of.fetches, of.offset, of.bytes, carried, atomic.op, atomic.operand, atomic.expected);
+        };
+        rma::RecordReader reader(batch.records());
+        Record read;
+        for (const Record& record : added) {
+            const bool same = reader.next(read) && summary(read) == summary(record);
+            RC_ASSERT(same);
+        }
+        RC_ASSERT(!reader.next(read) && reader.sound());
+        Blob cut;
+        rma::Message{1, rma::Records{{}, batch.records().first(batch.records().size() - 1)}}.encode(cut);
+        RC_ASSERT(refuses(rma::Message::decode, cut));
     }));
 }
 
