@@ -68,7 +68,7 @@ void Initiator::abandon_requests(Peer& peer) {
     if (peer.requests == 0) return;
     std::vector<std::uint64_t> serials;
     for (const auto& [serial, flight] : flights_) {
-        if (flight.lane->peer == &peer && !flight.is_transfer) serials.push_back(serial);
+        if (flight.lane->peer == &peer && !flight.is_transfer()) serials.push_back(serial);
     }
     for (const std::uint64_t serial : serials) land(serial, peer.status());
 }
@@ -92,17 +92,21 @@ void Initiator::settle(const std::shared_ptr<Operation>& operation) {
 }
 
 Initiator::Flight& Initiator::launch(const std::shared_ptr<Operation>& operation, Lane& lane,
-                                     bool is_transfer) {
+                                     std::size_t transfer_bytes) {
     Flight& flight = flights_[next_serial_++];
     flight.operation = operation;
     flight.lane = &lane;
-    flight.is_transfer = is_transfer;
-    ++(is_transfer ? lane.transfers : lane.peer->requests);
+    flight.transfer_bytes = transfer_bytes;
     if (operation) {
         ++operation->in_flight;
         flight.region = operation->region;
     }
-    if (is_transfer) flight.region->on_transfer_started();
+    if (flight.is_transfer()) {
+        lane.load.on_start(transfer_bytes, Clock::now());
+        flight.region->on_transfer_started();
+    } else {
+        ++lane.peer->requests;
+    }
     moved_ = true;
     return flight;
 }
@@ -110,8 +114,12 @@ Initiator::Flight& Initiator::launch(const std::shared_ptr<Operation>& operation
 void Initiator::land(std::uint64_t serial, const Status& status) {
     Flight flight = std::move(flights_.extract(serial).mapped());
     flight.local.reset();
-    --(flight.is_transfer ? flight.lane->transfers : flight.lane->peer->requests);
-    if (flight.is_transfer) flight.region->on_transfer_ended();
+    if (flight.is_transfer()) {
+        flight.lane->load.on_end(flight.transfer_bytes, Clock::now());
+        flight.region->on_transfer_ended();
+    } else {
+        --flight.lane->peer->requests;
+    }
     if (!flight.operation) return;
     --flight.operation->in_flight;
     flight.operation->fail(status);
@@ -138,7 +146,8 @@ void Initiator::receive(const Message& message, const os::Fd& file) {
 
 void Initiator::on_reply(const Lane& lane, const Reply& reply, const os::Fd& file) {
     const auto found = flights_.find(reply.serial);
-    if (found == flights_.end() || found->second.lane != &lane || found->second.is_transfer) return;
+    if (found == flights_.end() || found->second.lane != &lane || found->second.is_transfer())
+        return;
     const Flight& flight = found->second;
     Status status;
     if (reply.fault != Fault::none) {

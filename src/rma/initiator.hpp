@@ -42,9 +42,11 @@ class Initiator {
         std::shared_ptr<Operation> operation;  // null for a Borrow
         std::shared_ptr<RemoteRegion> region;
         Lane* lane = nullptr;
-        bool is_transfer = false;
+        std::size_t transfer_bytes = 0;  // 0 for a request
         std::shared_ptr<Registration> local;
         std::vector<os::Bytes> destinations;  // of a Get
+
+        bool is_transfer() const { return transfer_bytes != 0; }
     };
 
     void start(const std::shared_ptr<Operation>& operation);
@@ -54,7 +56,8 @@ class Initiator {
     void settle(const std::shared_ptr<Operation>& operation);
     void on_reply(const Lane& lane, const Reply& reply, const os::Fd& file);
     void land(std::uint64_t serial, const Status& status);
-    Flight& launch(const std::shared_ptr<Operation>& operation, Lane& lane, bool is_transfer);
+    Flight& launch(const std::shared_ptr<Operation>& operation, Lane& lane,
+                   std::size_t transfer_bytes = 0);
 
     // Each returns whether the operation is now wholly issued, and throws if it fails.
     bool issue(const std::shared_ptr<Operation>& operation);

@@ -87,10 +87,8 @@ std::vector<std::size_t> widest(std::span<const RatedPair> pairs) {
          })) {
         const auto [pair, distance] = pairs[index];
         const RatedPair& best = pairs[chosen.empty() ? index : chosen[0]];
-        if (pair.affinity != best.pair.affinity ||
-            distance.megabytes_per_second < best.distance.megabytes_per_second / 4 * 3) {
-            break;
-        }
+        if (pair.affinity != best.pair.affinity) break;
+        if (distance.latency_ns > best.distance.latency_ns) continue;
         if (ours_taken[pair.ours] || theirs_taken[pair.theirs]) continue;
         ours_taken[pair.ours] = theirs_taken[pair.theirs] = true;
         chosen.push_back(index);

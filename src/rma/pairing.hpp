@@ -39,7 +39,8 @@ Distance end_to_end(Distance ours, Distance theirs);
 
 // These return indices. For small operations and atomics: the lowest latency.
 std::optional<std::size_t> quickest(std::span<const RatedPair> pairs);
-// For transfers: the pairs near the highest bandwidth, with no rail used twice.
+// For transfers: the pair with the highest bandwidth and those that are as near, with no rail used
+// twice.
 std::vector<std::size_t> widest(std::span<const RatedPair> pairs);
 
 }  // namespace farside::rma

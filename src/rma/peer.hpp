@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "rma/lane_load.hpp"
 #include "rma/mailroom.hpp"
 #include "rma/operation.hpp"
 #include "rma/pairing.hpp"
@@ -27,7 +28,7 @@ struct Lane {
     std::uint64_t cookie = 0;
     std::uint64_t token = 0;
     std::size_t max_message = 0;
-    std::size_t transfers = 0;  // in flight
+    LaneLoad load;
 };
 
 // What all of an engine's peers share.

@@ -24,7 +24,9 @@ std::atomic<bool> process_is_ending = false;
 }  // namespace
 
 ProgressThread::ProgressThread(Round round)
-    : round_(std::move(round)), bell_(os::Fd::adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")), thread_(os::start_service_thread([this] { run(); })) {
+    : round_(std::move(round)),
+      bell_(os::Fd::adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+      thread_(os::start_service_thread([this] { run(); })) {
     process_with_threads = ::getpid();
 }
 

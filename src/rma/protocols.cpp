@@ -1,6 +1,7 @@
 // The ways in which an Initiator moves data, and its choice between them.
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
@@ -9,10 +10,8 @@
 namespace farside::rma {
 namespace {
 
-// These bound what a target must buffer, and how long a recall waits.
+// This bounds what a target must buffer.
 constexpr std::size_t most_requests_per_peer = 32;
-constexpr std::size_t most_transfers_per_lane = 16;
-constexpr std::size_t largest_transfer = MiB;
 // The engine serves nobody while it registers a local buffer.
 constexpr std::size_t largest_pin = 64 * MiB;
 
@@ -34,6 +33,23 @@ Protocol choose(const RemoteRegion& region, const Route& route, const Shape& sha
     const std::size_t room =
         route.messages->max_message - Message::overhead - Extent::encoded_bytes;
     return shape.piece_bytes <= room ? Protocol::software : Protocol::rdma;
+}
+
+// For the next stripe of `rest` bytes: the lane with room that would end it first. Null if it is
+// better to wait, because a full lane would end all the rest before that.
+Lane* choose_lane(std::span<Lane* const> lanes, std::size_t rest) {
+    Lane* best = nullptr;
+    double soonest = HUGE_VAL;
+    for (Lane* lane : lanes) {
+        const bool has_room = lane->load.has_room(lanes.size() > 1);
+        if (!has_room && !lane->load.measured()) continue;
+        const double seconds =
+            lane->load.seconds_for(has_room ? std::min(rest, lane->load.stripe()) : rest);
+        if (seconds >= soonest) continue;
+        soonest = seconds;
+        best = has_room ? lane : nullptr;
+    }
+    return best;
 }
 
 }  // namespace
@@ -91,7 +107,7 @@ bool Initiator::borrow(RemoteRegion& region, const Route& route) {
     if (region.on_loan()) return true;
     if (!region.borrowing()) {
         Lane& lane = region.borrow(*route.messages, next_serial_);
-        launch(nullptr, lane, false).region = region.shared_from_this();
+        launch(nullptr, lane).region = region.shared_from_this();
     }
     return false;
 }
@@ -99,8 +115,9 @@ bool Initiator::borrow(RemoteRegion& region, const Route& route) {
 bool Initiator::issue_batch(const std::shared_ptr<Operation>& operation, Lane& lane) {
     std::optional<Batch>& batch = operation->batch;
     if (!batch || lane.peer->requests >= most_requests_per_peer) return false;
-    lane.peer->send(lane, Records{{next_serial_, operation->region->key().region}, batch->records()});
-    launch(operation, lane, false).destinations = batch->take_destinations();
+    lane.peer->send(lane,
+                    Records{{next_serial_, operation->region->key().region}, batch->records()});
+    launch(operation, lane).destinations = batch->take_destinations();
     batch.reset();
     return true;
 }
@@ -112,7 +129,7 @@ bool Initiator::issue_messages(const std::shared_ptr<Operation>& operation, Lane
             lane.peer->send(lane, Update{{next_serial_, operation->region->key().region},
                                          work.update->offset,
                                          work.update->atomic});
-            launch(operation, lane, false);
+            launch(operation, lane);
             return true;
         }
         send_pieces(operation, lane);
@@ -144,28 +161,31 @@ void Initiator::send_pieces(const std::shared_ptr<Operation>& operation, Lane& l
 
     if (!operation->work.write) {
         lane.peer->send(lane, Get{request, std::move(extents)});
-        launch(operation, lane, false).destinations = std::move(buffers);
+        launch(operation, lane).destinations = std::move(buffers);
         return;
     }
     gathered_.clear();
     for (const os::Bytes from : buffers)
         gathered_.insert(gathered_.end(), from.begin(), from.end());
     lane.peer->send(lane, Put{request, std::move(extents), gathered_});
-    launch(operation, lane, false);
+    launch(operation, lane);
 }
 
 bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route) {
     Layout& layout = operation->work.layout;
     RemoteRegion& region = *operation->region;
     for (std::size_t copied = 0; !layout.finished();) {
-        Lane& lane = **std::ranges::min_element(route.transfers, {}, &Lane::transfers);
-        // While the CPU copies, it serves nobody.
-        if (lane.transfers == most_transfers_per_lane || copied >= largest_transfer) return false;
-        const RailInfo& rail = lane.link.rail->info();
         const Piece piece = layout.rest();
         const os::Bytes buffer(static_cast<std::byte*>(piece.local), piece.bytes);
+        const bool shared = route.transfers.size() > 1;
+        Lane* const chosen = choose_lane(route.transfers, piece.bytes);
+        // While the CPU copies, it serves nobody.
+        if (chosen == nullptr || copied >= LaneLoad::largest_stripe) return false;
+        Lane& lane = *chosen;
+        const RailInfo& rail = lane.link.rail->info();
         const os::Bytes chunk =
-            buffer.first(std::min({buffer.size(), rail.max_transfer, largest_transfer}));
+            buffer.first(std::min({buffer.size(), rail.max_transfer,
+                                   shared ? lane.load.stripe() : LaneLoad::largest_stripe}));
         const bool registered = rail.needs_descriptors || operation->device != nullptr;
         if (registered && !register_buffer(*operation, buffer, chunk)) return issue(operation);
         // As late as can be, since this process may be stopped at any moment.
@@ -186,7 +206,7 @@ bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, con
                 region.cross_memory_forbidden = true;
                 return issue(operation);
             case Post::posted:
-                launch(operation, lane, true).local = operation->local;
+                launch(operation, lane, chunk.size()).local = operation->local;
                 break;
             case Post::done:
                 copied += transfer.local.size();

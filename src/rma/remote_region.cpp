@@ -10,7 +10,9 @@ namespace farside::rma {
 namespace {
 
 bool shares_our_memory(Peer& peer) {
-    return std::ranges::any_of(peer.lanes(), [](const Lane& lane) { return lane.pair.affinity == Affinity::shared_memory; });
+    return std::ranges::any_of(peer.lanes(), [](const Lane& lane) {
+        return lane.pair.affinity == Affinity::shared_memory;
+    });
 }
 
 }  // namespace
@@ -28,7 +30,9 @@ RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
             peer_->lanes(), [&](const Lane& lane) { return lane.pair.theirs == theirs.rail; });
     });
     if (key_.backing != Backing::device && !shares_our_memory(*peer_)) {
-        batch_room_ = std::ranges::min_element(peer_->lanes(), {}, &Lane::max_message)->max_message - Message::overhead;
+        batch_room_ =
+            std::ranges::min_element(peer_->lanes(), {}, &Lane::max_message)->max_message -
+            Message::overhead;
     }
     peer_->regions[loan_] = this;
 }

@@ -160,7 +160,8 @@ Target::Answer Target::apply(const Records& batch, const LocalRegion& region) {
         } else if (record.kind == Record::Kind::get) {
             shm::copy(fetched, place, record.bytes);
         } else {
-            record.atomic.deliver(shm::apply(record.atomic, place), record.fetches ? fetched : nullptr);
+            record.atomic.deliver(shm::apply(record.atomic, place),
+                                  record.fetches ? fetched : nullptr);
         }
         if (record.fetches) fetched += record.bytes;
     }

@@ -68,12 +68,14 @@ class Model {
     void update() {
         const std::size_t offset = below(bytes / 8) * 8;
         const std::span word = claim(offset, 8);
-        auto* const old = below(2) == 0 ? reinterpret_cast<std::uint64_t*>(expect_fetch(word)) : nullptr;
+        auto* const old =
+            below(2) == 0 ? reinterpret_cast<std::uint64_t*>(expect_fetch(word)) : nullptr;
         std::uint64_t value = 0;
         std::memcpy(&value, word.data(), sizeof value);
         const std::uint64_t operand = random_();
         const bool adds = below(2) == 0;
-        stream_.atomic64(remote_, offset, adds ? AtomicOp::add : AtomicOp::compare_swap, operand, old, value);
+        stream_.atomic64(remote_, offset, adds ? AtomicOp::add : AtomicOp::compare_swap, operand,
+                         old, value);
         value = adds ? value + operand : operand;
         std::memcpy(word.data(), &value, sizeof value);
     }
@@ -86,7 +88,8 @@ class Model {
         const std::span range = claim(offset, size);
         std::ranges::copy(data, range.begin());
         std::ranges::fill(range.first(8), std::byte{0xff});
-        stream_.put_signal(remote_, offset, data.data(), size, remote_, offset, AtomicOp::store, UINT64_MAX);
+        stream_.put_signal(remote_, offset, data.data(), size, remote_, offset, AtomicOp::store,
+                           UINT64_MAX);
     }
 
     const Stream& stream_;

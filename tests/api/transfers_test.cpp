@@ -214,7 +214,8 @@ TEST_P(Contract, ABatchLeavesThoughTheProgramNeverCallsAgain) {
     const Region region = make_region(8);
     const RemoteRegion remote = reach(region);
     for (int i = 0; i < 100; ++i) stream.atomic64(remote, 0, AtomicOp::add, 1);
-    for (const Deadline deadline = soon(); word_in<std::uint64_t>(region) != 100; std::this_thread::yield()) {
+    for (const Deadline deadline = soon(); word_in<std::uint64_t>(region) != 100;
+         std::this_thread::yield()) {
         ASSERT_LT(std::chrono::steady_clock::now(), deadline);
     }
     EXPECT_TRUE(flushes(stream));

@@ -13,7 +13,7 @@ struct Counts {
     std::size_t pinned_bytes = 0;
     std::size_t transfers[2] = {};  // NOLINT(*-c-arrays): by NIC
     std::size_t messages = 0;
-    std::size_t overtaken = 0;      // operations that left after a later one
+    std::size_t overtaken = 0;  // operations that left after a later one
 };
 
 #pragma GCC visibility push(default)

@@ -126,9 +126,11 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
         for (;;) {
             const std::size_t offset = any<std::uint64_t>() >> below(64);
             const auto op = static_cast<AtomicOp>(below(8));
-            const Atomic atomic{op, static_cast<std::uint8_t>(4 + (4 * below(2))), any<std::uint32_t>(),
+            const Atomic atomic{op, static_cast<std::uint8_t>(4 + (4 * below(2))),
+                                any<std::uint32_t>(),
                                 op == AtomicOp::compare_swap ? any<std::uint32_t>() : 0};
-            const std::array choices{Record::put(offset, data.data(), below(20)), Record::get(offset, below(20)),
+            const std::array choices{Record::put(offset, data.data(), below(20)),
+                                     Record::get(offset, below(20)),
                                      Record::update(offset, atomic, below(2) == 0)};
             const Record record = choices.at(below(3));
             if (!batch.try_add(record, nullptr)) break;
@@ -139,8 +141,10 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
 
         const auto summary = [](const Record& of) {
             const Atomic atomic = of.kind == Record::Kind::atomic ? of.atomic : Atomic{};
-            const Blob carried = of.kind == Record::Kind::put ? Blob(of.data, of.data + of.bytes) : Blob();
-            return std::tuple(of.kind, of.fetches, of.offset, of.bytes, carried, atomic.op, atomic.operand, atomic.expected);
+            const Blob carried =
+                of.kind == Record::Kind::put ? Blob(of.data, of.data + of.bytes) : Blob();
+            return std::tuple(of.kind, of.fetches, of.offset, of.bytes, carried, atomic.op,
+                              atomic.operand, atomic.expected);
         };
         rma::RecordReader reader(batch.records());
         Record read;
@@ -150,7 +154,8 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
         }
         RC_ASSERT(!reader.next(read) && reader.sound());
         Blob cut;
-        rma::Message{1, rma::Records{{}, batch.records().first(batch.records().size() - 1)}}.encode(cut);
+        rma::Message{1, rma::Records{{}, batch.records().first(batch.records().size() - 1)}}.encode(
+            cut);
         RC_ASSERT(refuses(rma::Message::decode, cut));
     }));
 }

@@ -57,14 +57,13 @@ TEST(Pairing, FamiliesDoNotMix) {
     EXPECT_THAT(pair_rails(efa, {2, {2, 1}, efa.rails}), ElementsAre(RailPair{0, 0, same_network}));
 }
 
-TEST(Pairing, AtomicsTakeTheQuickestLaneAndTransfersTheWidest) {
-    const std::vector<RatedPair> pairs{{{0, 0, same_network}, {1000, 3000}},
-                                       {{1, 2, same_network}, {2000, 12'000}},
-                                       {{1, 1, same_network}, {2000, 12'000}},
-                                       {{2, 2, same_network}, {2000, 11'000}},
-                                       {{3, 3, routed}, {10, 50'000}}};
+TEST(Pairing, AtomicsTakeTheQuickestLaneAndTransfersAllThatAreNear) {
+    const std::vector<RatedPair> pairs{
+        {{0, 0, same_network}, {1000, 3000}},   {{1, 2, same_network}, {2000, 12'000}},
+        {{1, 1, same_network}, {2000, 12'000}}, {{2, 2, same_network}, {2000, 11'000}},
+        {{3, 3, routed}, {10, 50'000}},         {{4, 4, same_network}, {2500, 6000}}};
     EXPECT_EQ(quickest(pairs), 0);
-    EXPECT_THAT(widest(pairs), ElementsAre(2, 3));
+    EXPECT_THAT(widest(pairs), ElementsAre(2, 3, 0));
     EXPECT_EQ(quickest({}), std::nullopt);
 }
 
