@@ -34,7 +34,7 @@ int main(void) {
         wrong |= block[0] != sample + 1 || memcmp(block, block + 1, BYTES - 1) != 0;
     }
     qsort(times, SAMPLES, sizeof *times, by_value);
-    if (shmem_my_pe() == 0) printf("%.0f\n", 8e-6 * BYTES / times[SAMPLES / 2]);
+    if (shmem_my_pe() == 0) printf("%.0f\n", 8e-6 * (double)BYTES / times[SAMPLES / 2]);
     shmem_finalize();
     return wrong;
 }

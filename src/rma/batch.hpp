@@ -62,8 +62,7 @@ class Batch {
   public:
     // `room` bounds both the records and what they fetch.
     explicit Batch(std::size_t room)
-        : bytes_(std::make_unique_for_overwrite<std::byte[]>(room)),
-          room_(room) {}  // NOLINT(*-c-arrays)
+        : bytes_(std::make_unique_for_overwrite<Buffer>(room)), room_(room) {}
 
     // Whether a batch with that room should take a put or get of that size.
     static bool suits(std::size_t bytes, std::size_t room) { return bytes <= room / 4; }
@@ -75,7 +74,9 @@ class Batch {
     std::vector<os::Bytes> take_destinations() { return std::move(destinations_); }
 
   private:
-    std::unique_ptr<std::byte[]> bytes_;  // NOLINT(*-c-arrays): a vector would zero it
+    using Buffer = std::byte[];  // NOLINT(*-c-arrays): a vector would be zeroed
+
+    std::unique_ptr<Buffer> bytes_;
     std::size_t room_;
     std::size_t used_ = 0;
     std::size_t fetched_ = 0;
@@ -149,7 +150,7 @@ class RecordReader {
         } else {
             record.kind = Record::Kind::atomic;
             sound_ = sound_ && code < Record::put_code && (record.bytes == 4 || record.bytes == 8);
-            take_operands(static_cast<AtomicOp>(code), record);
+            if (sound_) take_operands(static_cast<AtomicOp>(code), record);
         }
         return sound_;
     }
