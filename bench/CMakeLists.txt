@@ -1,5 +1,6 @@
 # The scripts build these themselves. They are here so that the compiler and clang-tidy check them.
-add_library(bench-sources OBJECT EXCLUDE_FROM_ALL floor.c large_put.c operations.c)
+add_library(bench-sources OBJECT EXCLUDE_FROM_ALL
+  floor.c footprint.c large_put.c operations.c progress.c sizes.c)
 target_compile_definitions(bench-sources PRIVATE _GNU_SOURCE)
 target_link_libraries(bench-sources PRIVATE farside-shmem)
 set_target_properties(bench-sources PROPERTIES UNITY_BUILD OFF)

@@ -7,17 +7,12 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "timing.h"
 
 enum { TABLE = 1 << 13, BATCH = 1 << 12, BULK = 4 << 20 };
 static int me;
-
-static double now(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return ((double)t.tv_sec * 1e9) + (double)t.tv_nsec;
-}
 
 static void need(int holds, const char* what) {
     if (!holds) perror(what), exit(1);

@@ -8,7 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+
+#include "timing.h"
 
 enum { TABLE = 1 << 13, BATCH = 1 << 12, BULK = 4 << 20, SAMPLES = 5 };
 static const double SAMPLE_NS = 20e6;
@@ -19,12 +20,6 @@ static double *bulk_in, *bulk_out, *work;
 static long global_table[TABLE], picks[BATCH], gathered[BATCH];
 static long psync[2][SHMEM_SYNC_SIZE];
 static long wrong;
-
-static double now(void) {
-    struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
-    return ((double)t.tv_sec * 1e9) + (double)t.tv_nsec;
-}
 
 static long stamp(int pe, long i) { return (pe * 1000003L) + i + 1; }
 static void expect(int holds) { wrong += !holds; }
@@ -173,18 +168,28 @@ static double sample(const struct row* row, long n) {
     return (double)shmem_long_g(agreed, 0);
 }
 
-static int ascending(const void* a, const void* b) {
-    return (*(double*)a > *(double*)b) - (*(double*)a < *(double*)b);
-}
-
 static double median_ns(const struct row* row) {
     long n = 1;
     sample(row, n);
     while (sample(row, n) < SAMPLE_NS && n < 1L << 34) n *= 4;
     double took[SAMPLES];
     for (int s = 0; s < SAMPLES; s++) took[s] = sample(row, n);
-    qsort(took, SAMPLES, sizeof *took, ascending);
-    return took[SAMPLES / 2] / (double)n / row->operations;
+    return median(took, SAMPLES) / (double)n / row->operations;
+}
+
+/* The mean time of 20 atomics, 2 ms apart, while the target computes outside the library. */
+static double busy_target_ns(void) {
+    reset();
+    double waited = 0;
+    if (me == 1) compute_for(200e6);
+    for (long i = 0; i < 20 && me == 0; i++) {
+        compute_for(2e6);
+        const double start = now();
+        expect(shmem_long_atomic_fetch_add(flag, 1, 1) == i);
+        waited += now() - start;
+    }
+    shmem_barrier_all();
+    return waited / 20;
 }
 
 static void report(const char* name, double ns) {
@@ -222,6 +227,7 @@ int main(int argc, char** argv) {
 
     for (size_t r = 0; r < sizeof rows / sizeof *rows; r++)
         if (wanted(rows[r].name, argc, argv)) report(rows[r].name, median_ns(&rows[r]));
+    if (wanted("busy_target", argc, argv)) report("busy_target", busy_target_ns());
     shmem_finalize();
     return 0;
 }

@@ -12,16 +12,17 @@ add_library(farside-engine STATIC
   memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/range_allocator.cpp
   memory/region.cpp memory/registration_cache.cpp
 
-  rma/batcher.cpp
-  rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp rma/messages.cpp rma/pairing.cpp
-  rma/peer.cpp rma/progress_thread.cpp rma/protocols.cpp rma/remote_region.cpp rma/route.cpp
-  rma/stream.cpp rma/target.cpp
+  rma/applier.cpp rma/batcher.cpp rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp
+  rma/messages.cpp rma/open_batches.cpp rma/pairing.cpp rma/peer.cpp rma/progress.cpp
+  rma/progress_thread.cpp rma/protocols.cpp rma/remote_region.cpp rma/route.cpp rma/stream.cpp
+  rma/submission.cpp rma/target.cpp
 
-  job/board.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp job/globals.cpp
-  job/heap.cpp job/heap_keys.cpp job/invitation.cpp job/job.cpp job/lock.cpp job/memory_plan.cpp
-  job/named_teams.cpp job/network.cpp job/network_sync.cpp job/oshrun_bootstrap.cpp job/pmi1.cpp
-  job/pmix.cpp job/reduce_kernels.cpp job/reductions.cpp job/stall_detector.cpp
-  job/symmetric_memory.cpp job/sync_area.cpp job/team.cpp job/waiter.cpp)
+  job/board.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp
+  job/collectives_across.cpp job/delegates.cpp job/globals.cpp job/heap.cpp job/heap_keys.cpp
+  job/host_sync.cpp job/hosts.cpp job/invitation.cpp job/job.cpp job/lock.cpp job/memory_plan.cpp
+  job/named_teams.cpp job/network.cpp job/notes.cpp job/oshrun_bootstrap.cpp job/pmi1.cpp
+  job/pmix.cpp job/process_manager.cpp job/reduce_kernels.cpp job/reductions.cpp
+  job/stall_detector.cpp job/symmetric_memory.cpp job/sync_area.cpp job/team.cpp job/waiter.cpp)
 target_include_directories(farside-engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(farside-engine SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR} ${pmix_INCLUDE_DIRS})
 target_compile_definitions(farside-engine PUBLIC FARSIDE_VERSION="${PROJECT_VERSION}")

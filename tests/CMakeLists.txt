@@ -31,12 +31,13 @@ endfunction()
 add_test_program(unit-tests
   unit/base_test.cpp unit/codec_test.cpp unit/copy_test.cpp unit/lane_load_test.cpp
   unit/line_merger_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp unit/range_allocator_test.cpp
-  unit/reduce_kernels_test.cpp unit/unmap_watch_test.cpp
+  unit/reduce_kernels_test.cpp unit/start_up_test.cpp unit/target_test.cpp unit/unmap_watch_test.cpp
   LINK farside-launcher GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 add_check(unit unit-tests)
 
 # The rails. Those with sockets are pinned to loopback.
-set(on_tcp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp)
+set(on_tcp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp,net)
+set(on_rxm FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp)
 set(on_udp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=udp)
 set(on_strict FARSIDE_TRANSPORT=ofi FARSIDE_LIBFABRIC=$<TARGET_FILE:strict>)
 
@@ -58,6 +59,7 @@ add_check(api.shm api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=cross_memory
 add_check(api.shm-software api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=software)
 add_check(api.auto api-tests WITH FARSIDE_RAILS=lo EXPECT_LARGE=cross_memory)
 add_check(api.tcp api-tests WITH ${on_tcp})
+add_check(api.rxm api-tests WITH ${on_rxm})
 add_check(api.udp api-tests WITH ${on_udp})
 foreach(rules efa cxi)
   add_check(api.${rules} strict-tests WITH ${on_strict} STRICT_RULES=${rules})
@@ -70,8 +72,8 @@ endforeach()
 add_test_program(shmem-tests
   shmem/active_sets_test.cpp shmem/atomics_test.cpp shmem/collectives_test.cpp
   shmem/contexts_test.cpp shmem/heap_test.cpp shmem/main.cpp shmem/memory_test.cpp
-  shmem/rma_test.cpp shmem/setup_test.cpp shmem/teams_test.cpp shmem/threads_test.cpp
-  shmem/waits_test.cpp
+  shmem/model_test.cpp shmem/rma_test.cpp shmem/setup_test.cpp shmem/teams_test.cpp
+  shmem/threads_test.cpp shmem/waits_test.cpp
   LINK farside-shmem GTest::gtest)
 add_test_program(typed-inline shmem/every_routine.c LINK farside-shmem)
 add_test_program(typed-calls shmem/every_routine.c LINK farside-shmem DEFINE FARSIDE_SHMEM_NO_INLINE)
@@ -105,10 +107,13 @@ add_job(efa-direct.shmem 3 ${unthreaded}:Heap.CostsOnlyWhatIsTouched
 add_job(cxi.typed 2 ./typed-calls WITH ${on_strict} STRICT_RULES=cxi)
 add_check(two-hosts.shmem ${script}/isolated ${script}/two-hosts ${script}/across aabb ${unthreaded}
   WITH EXPECT_SHARING=2)
+# To Hydra these are five nodes, over which it deals the PEs unevenly, and then starts again.
+add_check(five-nodes.collectives ${script}/isolated mpiexec.hydra -launcher fork -iface lo
+  -hosts a:1,b:2,c:1,d:1,e:2 -n 9 ./shmem-tests --gtest_filter=Collectives.*:Reductions.*:ActiveSets.*)
 
 # Whole jobs and the commands, as a user sees them.
 add_test_program(scenarios jobs/scenarios.c LINK farside-shmem Threads::Threads DEFINE _GNU_SOURCE)
-add_test_program(network-scenarios jobs/network_scenarios.c LINK farside-shmem)
+add_test_program(network-scenarios jobs/network_scenarios.c LINK farside-shmem DEFINE _GNU_SOURCE)
 add_library(profiler OBJECT EXCLUDE_FROM_ALL jobs/profiler.c)
 target_link_libraries(profiler PRIVATE farside-shmem)
 add_dependencies(test-programs profiler)

@@ -92,7 +92,7 @@ void Stream::fence() const {
 Status Stream::flush(Deadline deadline) const {
     rma::Stream& stream = inside(*this);
     rma::Engine& engine = Access::engine(*this);
-    const std::uint64_t mark = engine.mark(stream);
+    const std::uint64_t mark = engine.hurry(stream);
     if (!stream.has_finished(mark) &&
         !engine.wait([&] { return stream.has_finished(mark); }, deadline)) {
         return timed_out("the stream's operations");
@@ -104,6 +104,7 @@ Status Stream::flush(Deadline deadline) const {
 bool Completion::test() const {
     const auto* const operation = Access::object<rma::Operation>(*this);
     if (operation == nullptr) return true;
+    Access::engine(*this).hurry(*operation);
     if (!operation->done) Access::engine(*this).poll();
     return operation->done;
 }
@@ -114,6 +115,7 @@ Status Completion::wait(Deadline deadline) const {
         shm::flush();
         return {};
     }
+    Access::engine(*this).hurry(*operation);
     const bool ended = Access::engine(*this).wait([&] { return operation->done.load(); }, deadline);
     return ended ? operation->status : timed_out("the operation");
 }

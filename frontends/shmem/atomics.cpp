@@ -13,9 +13,9 @@ namespace {
 
 using job::Blocking;
 
-template <AtomicOp op, typename Word>
-[[gnu::noinline]] void on_word(shmem_ctx_t ctx, const void* address, int pe, Word operand,
-                               Word expected, void* old, Blocking blocking) {
+template <AtomicOp op, Blocking blocking, typename Word>
+[[gnu::noinline, gnu::flatten]] void on_word(shmem_ctx_t ctx, const void* address, int pe,
+                                             Word operand, Word expected, void* old) {
     const Target target(ctx, pe);
     const auto access = op == AtomicOp::load ? job::Access::read : job::Access::write;
     target.channel().atomic(op, target.at(address, sizeof(Word), access), operand, expected, old,
@@ -23,25 +23,25 @@ template <AtomicOp op, typename Word>
 }
 
 // Whatever its type, a variable is a word of 32 or 64 bits.
-template <AtomicOp op, typename T>
-void start(void* old, Blocking blocking, shmem_ctx_t ctx, const T* address, int pe,
+template <AtomicOp op, Blocking blocking, typename T>
+void start(void* old, shmem_ctx_t ctx, const T* address, int pe,
            std::type_identity_t<T> operand = 0, std::type_identity_t<T> expected = 0) {
     using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-    on_word<op>(ctx, address, pe, std::bit_cast<Word>(operand), std::bit_cast<Word>(expected), old,
-                blocking);
+    on_word<op, blocking>(ctx, address, pe, std::bit_cast<Word>(operand),
+                          std::bit_cast<Word>(expected), old);
 }
 
 template <AtomicOp op, typename T, typename... Operands>
 T atomic(shmem_ctx_t ctx, const T* address, int pe, Operands... operands) {
     T old{};
-    start<op>(&old, Blocking::yes, ctx, address, pe, static_cast<T>(operands)...);
+    start<op, Blocking::yes>(&old, ctx, address, pe, static_cast<T>(operands)...);
     return old;
 }
 
 // For those that fetch nothing, or not yet.
 template <AtomicOp op, typename T, typename... Operands>
 void post(void* old, shmem_ctx_t ctx, const T* address, int pe, Operands... operands) {
-    start<op>(old, Blocking::no, ctx, address, pe, static_cast<T>(operands)...);
+    start<op, Blocking::no>(old, ctx, address, pe, static_cast<T>(operands)...);
 }
 
 job::Lock lock_at(long* lock) {

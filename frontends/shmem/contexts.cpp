@@ -35,8 +35,9 @@ int get_team(shmem_ctx_t ctx, shmem_team_t* team) {
     return context == nullptr ? failed : 0;
 }
 
-// A session is a hint that operations may be delayed, and a store gains nothing from that.
-void session(shmem_ctx_t ctx) { context_of(ctx); }
+void set_session(shmem_ctx_t ctx, bool batches) {
+    if (Context* context = context_of(ctx)) context->channel.set_session(batches);
+}
 
 void fence(shmem_ctx_t ctx) {
     if (Context* context = context_of(ctx)) context->channel.fence();
@@ -65,10 +66,10 @@ ROUTINE(void, _ctx_destroy, (shmem_ctx_t ctx), destroy(ctx))
 ROUTINE(int, _ctx_get_team, (shmem_ctx_t ctx, shmem_team_t* team), get_team(ctx, team))
 
 ROUTINE(void, _ctx_session_start,
-        (shmem_ctx_t ctx, long /*options*/, const shmem_ctx_session_config_t* /*config*/,
+        (shmem_ctx_t ctx, long options, const shmem_ctx_session_config_t* /*config*/,
          long /*config_mask*/),
-        session(ctx))
-ROUTINE(void, _ctx_session_stop, (shmem_ctx_t ctx), session(ctx))
+        (options & SHMEM_CTX_SESSION_BATCH) != 0 ? set_session(ctx, true) : void(context_of(ctx)))
+ROUTINE(void, _ctx_session_stop, (shmem_ctx_t ctx), set_session(ctx, false))
 
 ROUTINE(void, _fence, (), fence(SHMEM_CTX_DEFAULT))
 ROUTINE(void, _ctx_fence, (shmem_ctx_t ctx), fence(ctx))

@@ -75,10 +75,12 @@ class Target {
 // What the routines that can report a failure return.
 inline constexpr int failed = -1;
 
+[[noreturn]] void refuse_null(const char* parameter);
+
 // Many routines return their results through pointers.
 template <typename T>
 T& required(T* pointer, const char* parameter) {
-    if (pointer == nullptr) throw Error("`{}` is a null pointer", parameter);
+    if (pointer == nullptr) refuse_null(parameter);
     return *pointer;
 }
 

@@ -11,18 +11,16 @@ using job::Access;
 using job::Blocking;
 
 // Not inlined: a thousand entry points share these few bodies.
-[[gnu::noinline]] void put(shmem_ctx_t ctx, void* dest, const void* source, std::size_t count,
-                           std::size_t size, int pe, Blocking blocking) {
+[[gnu::noinline, gnu::flatten]] void put(shmem_ctx_t ctx, void* dest, const void* source,
+                                         std::size_t bytes, int pe, Blocking blocking) {
     const Target target(ctx, pe);
-    const std::size_t bytes = total_bytes(count, size);
     if (bytes != 0) required(static_cast<const char*>(source), "source");
     target.channel().put(target.at(dest, bytes, Access::write), source, bytes, blocking);
 }
 
-[[gnu::noinline]] void get(shmem_ctx_t ctx, void* dest, const void* source, std::size_t count,
-                           std::size_t size, int pe, Blocking blocking) {
+[[gnu::noinline, gnu::flatten]] void get(shmem_ctx_t ctx, void* dest, const void* source,
+                                         std::size_t bytes, int pe, Blocking blocking) {
     const Target target(ctx, pe);
-    const std::size_t bytes = total_bytes(count, size);
     if (bytes != 0) required(static_cast<char*>(dest), "dest");
     target.channel().get(dest, target.at(source, bytes, Access::read), bytes, blocking);
 }
@@ -30,7 +28,7 @@ using job::Blocking;
 template <typename T>
 T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     T value{};
-    get(ctx, &value, source, 1, sizeof value, pe, Blocking::yes);
+    get(ctx, &value, source, sizeof value, pe, Blocking::yes);
     return value;
 }
 
@@ -81,11 +79,12 @@ struct Signal {
 
 using namespace farside::shmem;
 using farside::strides_of_elements;
+using farside::total_bytes;
 using farside::job::Blocking;
 
 #define CONTIGUOUS(T, size, name, transfer, blocking)                           \
     CTX_ROUTINE(void, name, (T * dest, const T* source, size_t nelems, int pe), \
-                transfer(ctx, dest, source, nelems, size, pe, Blocking::blocking))
+                transfer(ctx, dest, source, total_bytes(nelems, size), pe, Blocking::blocking))
 
 #define SIGNALLING(T, size, name, blocking)                                                     \
     CTX_ROUTINE(void, name,                                                                     \
@@ -114,7 +113,7 @@ using farside::job::Blocking;
 
 #define TYPED(T, N, A)                                                           \
     CTX_ROUTINE(void, N##_p, (T * dest, T value, int pe),                        \
-                put(ctx, dest, &value, 1, sizeof value, pe, Blocking::yes))      \
+                put(ctx, dest, &value, sizeof value, pe, Blocking::yes))         \
     CTX_ROUTINE(T, N##_g, (const T* source, int pe), get_value(ctx, source, pe)) \
     ALL_CONTIGUOUS(T, sizeof(T), N##_put, N##_get)                               \
     STRIDED(T, sizeof(T), N##_iput, N##_ibput, put_strided)                      \

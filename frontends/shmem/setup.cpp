@@ -168,6 +168,8 @@ void get_name(char* name) {
 
 }  // namespace
 
+void refuse_null(const char* parameter) { throw Error("`{}` is a null pointer", parameter); }
+
 void refuse_uninitialised() {
     if (is_forked_child())
         throw Error("called in a process that a PE forked; only the PE itself may");

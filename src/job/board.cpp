@@ -6,9 +6,27 @@ namespace farside::job {
 
 static_assert(std::atomic<Verdict>::is_always_lock_free, "processes share no lock table");
 
+Terms Terms::of(const Card& card) {
+    return {card.memory,
+            card.program,
+            true,
+            card.concurrent,
+            card.transport == Transport::ofi,
+            card.transport == Transport::shm};
+}
+
+void Terms::merge(const Terms& later) {
+    memory = memory.common_with(later.memory);
+    one_program = one_program && later.one_program && program == later.program;
+    any_concurrent = any_concurrent || later.any_concurrent;
+    any_asks_for_ofi = any_asks_for_ofi || later.any_asks_for_ofi;
+    any_asks_for_shm = any_asks_for_shm || later.any_asks_for_shm;
+}
+
 std::size_t Board::size_for(int pes) {
-    return align_up(sizeof(Header) + (static_cast<std::size_t>(pes) * sizeof(PeRecord)),
-                    os::page_size());
+    return align_up(
+        sizeof(Header) + (static_cast<std::size_t>(pes) * (sizeof(PeRecord) + sizeof(int))),
+        os::page_size());
 }
 
 os::MemoryFile Board::create(int pes, bool crowded) {
@@ -22,6 +40,8 @@ Board::Board(int fd, int pes) : pes_(pes), mapping_(os::Mapping::of_file(fd, 0, 
 PeRecord& Board::record(int pe) const {
     return reinterpret_cast<PeRecord*>(mapping_.data() + sizeof(Header))[pe];
 }
+
+int& Board::host_of(int pe) const { return reinterpret_cast<int*>(&record(pes_))[pe]; }
 
 bool Board::give(Verdict verdict) const {
     Verdict none{};

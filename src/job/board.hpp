@@ -21,6 +21,20 @@ struct Card {
     Transport transport;
 };
 
+// The cards of some PEs, summed up.
+struct Terms {
+    MemoryPlan memory;
+    std::uint64_t program;  // the first PE's
+    bool one_program;
+    bool any_concurrent;
+    bool any_asks_for_ofi;
+    bool any_asks_for_shm;
+
+    static Terms of(const Card& card);
+    // With those of later PEs.
+    void merge(const Terms& later);
+};
+
 // A PE that others reach over the network stays to serve them, even on its way out.
 // NOLINTNEXTLINE(*-enum-size): they read it as a word
 enum class Departure : std::uint32_t { none, finalized, exited };
@@ -40,6 +54,7 @@ struct alignas(128) PeRecord {
     std::atomic<bool> running_exit_handlers;
     std::atomic<Departure> departure;
     Card card;
+    std::size_t note_offset;  // see Notes
     std::size_t note_bytes;
 
     // The process that the launcher started has ended.
@@ -71,6 +86,9 @@ class Board {
     // Whether PEs outnumber the hardware threads.
     bool crowded() const { return header().crowded; }
     PeRecord& record(int pe) const;
+    // The lowest PE on that one's host. Whoever creates the board fills these in.
+    int& host_of(int pe) const;
+    std::atomic<std::size_t>& note_bytes() const { return header().note_bytes; }
 
     // Only the first verdict stands. Whoever gave it explains it, so that users get one message.
     bool give(Verdict verdict) const;
@@ -80,6 +98,7 @@ class Board {
     struct alignas(128) Header {
         std::atomic<Verdict> verdict;
         bool crowded;
+        std::atomic<std::size_t> note_bytes;
     };
     Header& header() const { return *reinterpret_cast<Header*>(mapping_.data()); }
 

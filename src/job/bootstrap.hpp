@@ -10,6 +10,7 @@
 #include "base/codec.hpp"
 #include "job/board.hpp"
 #include "job/invitation.hpp"
+#include "job/notes.hpp"
 #include "job/process_manager.hpp"
 #include "os/fd.hpp"
 
@@ -38,13 +39,13 @@ class Bootstrap {
     // Collective. Visits the files of every other neighbour.
     virtual void fetch(const VisitFiles& visit) = 0;
 
-    // Collective. Every PE's card, from its own board.
-    virtual std::vector<Card> cards() = 0;
+    // Collective. Sums up all hosts' terms.
+    virtual Terms agree(const Terms& of_this_host) = 0;
 
-    // Offers some bytes to all PEs.
-    virtual void post_note(ByteView note) = 0;
-    // Collective.
-    virtual std::vector<Blob> notes() = 0;
+    // Collective. Offers some bytes to all PEs.
+    virtual void post_note(ByteView note) { notes_->post(pe_, note); }
+    // Any thread may call this, at any time after that.
+    virtual Blob note_of(int pe) const { return notes_->read(pe); }
 
     // Has the launcher act on the board's verdict now, if it can without killing us.
     virtual void announce_verdict() const noexcept = 0;
@@ -54,8 +55,14 @@ class Bootstrap {
     virtual void on_exit(int status) const noexcept = 0;
 
   protected:
+    void open_board(os::Fd file, int pes) {
+        board_ = std::make_unique<Board>(file.get(), pes);
+        notes_ = std::make_unique<Notes>(*board_, std::move(file));
+    }
+
     int pe_ = 0;
     std::unique_ptr<Board> board_;
+    std::unique_ptr<Notes> notes_;
     std::vector<int> neighbours_;
 };
 

@@ -2,9 +2,7 @@
 
 #include "base/error.hpp"
 #include "job/heap_keys.hpp"
-#include "job/network.hpp"
 #include "job/waiter.hpp"
-#include "rma/engine.hpp"
 
 namespace farside::job {
 namespace {
@@ -12,14 +10,13 @@ namespace {
 // A program that never flushes must not queue without end.
 constexpr std::uint64_t most_backlog = 256;
 
-rma::Work work_on(rma::RemoteRegion& region, bool write, rma::Layout layout) {
-    return {&region, write, std::move(layout), std::nullopt};
-}
-
 }  // namespace
 
 Channel::Channel(Network* network)
-    : network_(network), stream_(network == nullptr ? nullptr : std::make_shared<rma::Stream>()) {}
+    : network_(network),
+      stream_(network == nullptr ? nullptr
+                                 : std::make_shared<rma::Stream>(rma::Stream::Fencing::each_peer)) {
+}
 
 // A PE that is finalizing still serves us. Only one whose process has gone does not.
 template <typename Done>
@@ -35,10 +32,9 @@ void Channel::make_room() const {
     check();
 }
 
-[[gnu::always_inline]] inline void Channel::submit(rma::RemoteRegion& region,
-                                                   const rma::Record& record, void* result) {
+void Channel::start_batch(rma::RemoteRegion& region, const rma::Record& record, void* result) {
     make_room();
-    network_->engine().submit(*stream_, region, record, result);
+    network_->engine().start_batch(*stream_, region, record, result);
 }
 
 std::shared_ptr<rma::Operation> Channel::submit(rma::Work work) {
@@ -48,32 +44,16 @@ std::shared_ptr<rma::Operation> Channel::submit(rma::Work work) {
 }
 
 void Channel::wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const {
-    push();
-    wait([&] { return only_reads_it ? operation.source_is_free.load() : operation.done.load(); });
+    const std::atomic<bool>& ended = only_reads_it ? operation.source_is_free : operation.done;
+    if (!ended) network_->engine().hurry(operation);
+    wait([&] { return ended.load(); });
 }
 
 void Channel::transfer(const Place& remote, bool write, const void* local, std::size_t bytes,
                        Blocking blocking, const Signal* signal) {
-    rma::RemoteRegion& segment = network_->segment(remote.pe, remote.address.segment);
-    // A put's data is copied, so it never waits.
-    if (signal == nullptr && bytes != 0 && (write || blocking == Blocking::no) &&
-        rma::Batch::suits(bytes, segment.batch_room())) {
-        const std::size_t offset = remote.address.offset;
-        submit(segment,
-               write ? rma::Record::put(offset, local, bytes) : rma::Record::get(offset, bytes),
-               const_cast<void*>(local));
-        return;
-    }
-    transfer_in_parts(remote, write, local, bytes, blocking, signal);
-}
-
-// Not inlined, so that the short path above does not pay for its frame.
-[[gnu::noinline]] void Channel::transfer_in_parts(const Place& remote, bool write,
-                                                  const void* local, std::size_t bytes,
-                                                  Blocking blocking, const Signal* signal) {
-    rma::RemoteRegion& segment = network_->segment(remote.pe, remote.address.segment);
+    rma::RemoteRegion& segment = segment_of(remote);
     const bool by_chunks =
-        remote.address.segment == SymmetricMemory::heap_segment && bytes >= largest_message;
+        remote.address.segment == SymmetricMemory::heap_segment && bytes >= usual_message;
     auto* const start = static_cast<std::byte*>(const_cast<void*>(local));
     std::vector<std::shared_ptr<rma::Operation>> parts;
     for (std::size_t done = 0; done < bytes || (signal != nullptr && parts.empty());) {
@@ -81,13 +61,13 @@ void Channel::transfer(const Place& remote, bool write, const void* local, std::
         HeapKeys::Stretch stretch{nullptr, 0, bytes - done};
         if (by_chunks) stretch = network_->heap_keys().find(remote.pe, offset, bytes - done);
         const Piece piece{start + done, stretch.region ? stretch.offset : offset, stretch.bytes};
-        rma::Work work =
-            work_on(stretch.region ? *stretch.region : segment, write, rma::Layout(piece));
+        rma::Work work = rma::Work::transfer(stretch.region ? *stretch.region : segment, write,
+                                             rma::Layout(piece));
         done += stretch.bytes;
         if (signal != nullptr && done == bytes) {
             if (!parts.empty()) fence();
-            work.update = {&network_->segment(remote.pe, signal->word.address.segment),
-                           signal->word.address.offset, signal->atomic, nullptr};
+            work.update = {&segment_of(signal->word), signal->word.address.offset, signal->atomic,
+                           nullptr};
         }
         parts.push_back(submit(std::move(work)));
     }
@@ -105,8 +85,7 @@ void Channel::transfer(const Place& remote, bool write, const void* local, const
     const rma::Layout layout({const_cast<void*>(local), remote.address.offset, strides.block_bytes},
                              strides.blocks, write ? strides.from : strides.to,
                              write ? strides.to : strides.from);
-    const auto operation =
-        submit(work_on(network_->segment(remote.pe, remote.address.segment), write, layout));
+    const auto operation = submit(rma::Work::transfer(segment_of(remote), write, layout));
     if (blocking == Blocking::yes) wait_for_buffer(*operation, write);
 }
 
@@ -115,19 +94,27 @@ void Channel::get(os::Bytes to, rma::RemoteRegion& from, std::size_t offset) {
                     false);
 }
 
-void Channel::update(const Place& word, const Atomic& atomic, void* old, Blocking blocking) {
-    rma::RemoteRegion& segment = network_->segment(word.pe, word.address.segment);
-    if (blocking == Blocking::yes) {
-        wait_for_buffer(*submit(rma::Work::atomic({&segment, word.address.offset, atomic, old})),
-                        false);
-        return;
-    }
-    // Here, so that the error names this routine and not a later one.
-    segment.key().check(word.address.offset, atomic);
-    submit(segment, rma::Record::update(word.address.offset, atomic, old != nullptr), old);
+void Channel::update_and_wait(const rma::WordUpdate& update) {
+    wait_for_buffer(*submit(rma::Work::atomic(update)), false);
 }
 
-void Channel::push() const { network_->engine().mark(*stream_); }
+void Channel::post_letter(int pe, std::uint64_t box, ByteView text) {
+    rma::RemoteRegion& heap = network_->segment(pe, SymmetricMemory::heap_segment);
+    while (!text.empty()) {
+        const ByteView page =
+            text.first(std::min(text.size(), rma::Batch::longest_piece(heap.batch_room())));
+        submit(heap, rma::Record::letter(box, page), nullptr);
+        text = text.subspan(page.size());
+    }
+}
+
+void Channel::push() const { network_->engine().push(*stream_); }
+
+void Channel::hurry() const { network_->engine().hurry(*stream_); }
+
+void Channel::set_session(bool open) {
+    if (stream_ && stream_->in_session.exchange(open) && !open) push();
+}
 
 void Channel::fence() {
     shm::fence();
@@ -135,10 +122,10 @@ void Channel::fence() {
 }
 
 void Channel::flush_stream() const {
-    wait([this, mark = network_->engine().mark(*stream_)] { return stream_->has_finished(mark); });
+    wait([this, mark = network_->engine().hurry(*stream_)] { return stream_->has_finished(mark); });
 }
 
-bool Channel::idle() const { return !stream_->has_open_batches() && stream_->backlog() == 0; }
+bool Channel::idle() const { return stream_->idle(); }
 
 bool Channel::has_failed() const { return stream_->has_failed(); }
 

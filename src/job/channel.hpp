@@ -4,20 +4,13 @@
 #include <cstddef>
 #include <memory>
 
+#include "base/codec.hpp"
+#include "job/network.hpp"
 #include "job/symmetric_memory.hpp"
+#include "rma/engine.hpp"
 #include "transport/shm/access.hpp"
 
-namespace farside::rma {
-class RemoteRegion;
-class Stream;
-struct Operation;
-struct Record;
-struct Work;
-}  // namespace farside::rma
-
 namespace farside::job {
-
-class Network;
 
 // Whether a call waits until its local buffer is free, or filled. If not, a flush does.
 enum class Blocking : bool { no, yes };
@@ -32,14 +25,14 @@ class Channel {
 
     void put(const Place& to, const void* from, std::size_t bytes, Blocking blocking) {
         if (to.mapped == nullptr) {
-            transfer(to, true, from, bytes, blocking, nullptr);
+            put_remote(to, from, bytes, blocking);
             return;
         }
         shm::copy(to.mapped, static_cast<const std::byte*>(from), bytes);
     }
     void get(void* to, const Place& from, std::size_t bytes, Blocking blocking) {
         if (from.mapped == nullptr) {
-            transfer(from, false, to, bytes, blocking, nullptr);
+            get_remote(to, from, bytes, blocking);
             return;
         }
         shm::copy(static_cast<std::byte*>(to), from.mapped, bytes);
@@ -97,8 +90,15 @@ class Channel {
         if (old != nullptr) std::memcpy(old, &value, sizeof value);
     }
 
+    // Appends the text to one of the boxes in that PE's rma::Inbox. It is not mapped here.
+    void post_letter(int pe, std::uint64_t box, ByteView text);
+
     // Sends at once what waits in batches.
     void push() const;
+    // Also asks for the answers, as a flush does.
+    void hurry() const;
+    // During a session, small operations wait longer for company.
+    void set_session(bool open);
     // Earlier operations reach each target before later ones.
     void fence();
     // Earlier operations are complete, and visible to everyone.
@@ -117,11 +117,50 @@ class Channel {
                   Blocking blocking, const Signal* signal);
     void transfer(const Place& remote, bool write, const void* local, const Strides& strides,
                   Blocking blocking);
-    void transfer_in_parts(const Place& remote, bool write, const void* local, std::size_t bytes,
-                           Blocking blocking, const Signal* signal);
-    void update(const Place& word, const Atomic& atomic, void* old, Blocking blocking);
+    // Small operations join a batch without another call. A put's data is copied, so it never
+    // waits.
+    void put_remote(const Place& to, const void* from, std::size_t bytes, Blocking blocking) {
+        rma::RemoteRegion& segment = segment_of(to);
+        constexpr std::size_t word = 8;  // the commonest size has a path on which it is a constant
+        if (bytes == word) {
+            submit(segment, rma::Record::put(to.address.offset, from, word), nullptr);
+        } else if (bytes != 0 && rma::Batch::suits(bytes, segment.batch_room())) {
+            submit(segment, rma::Record::put(to.address.offset, from, bytes), nullptr);
+        } else {
+            transfer(Place(to), true, from, bytes, blocking, nullptr);
+        }
+    }
+    void get_remote(void* to, const Place& from, std::size_t bytes, Blocking blocking) {
+        rma::RemoteRegion& segment = segment_of(from);
+        if (blocking == Blocking::no && bytes != 0 &&
+            rma::Batch::suits(bytes, segment.batch_room())) {
+            submit(segment, rma::Record::get(from.address.offset, bytes), to);
+        } else {
+            transfer(Place(from), false, to, bytes, blocking, nullptr);
+        }
+    }
+    void update(const Place& word, const Atomic& atomic, void* old, Blocking blocking) {
+        const rma::WordUpdate update{&segment_of(word), word.address.offset, atomic, old};
+        if (blocking == Blocking::yes) {
+            update_and_wait(update);
+            return;
+        }
+        // Here, so that the error names this routine and not a later one.
+        update.region->key().check(update.offset, atomic);
+        submit(*update.region, update.record(), old);
+    }
+    // The slow paths get copies, so that the originals can stay in registers.
+    void submit(rma::RemoteRegion& region, const rma::Record& record, void* result) {
+        if (!rma::Engine::try_batch(*stream_, region, record, result))
+            start_batch(region, rma::Record(record), result);
+    }
+    rma::RemoteRegion& segment_of(const Place& place) const {
+        return network_->segment(place.pe, place.address.segment);
+    }
+
+    void update_and_wait(const rma::WordUpdate& update);
+    void start_batch(rma::RemoteRegion& region, const rma::Record& record, void* result);
     void make_room() const;
-    void submit(rma::RemoteRegion& region, const rma::Record& record, void* result);
     std::shared_ptr<rma::Operation> submit(rma::Work work);
     void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;
     void flush_stream() const;

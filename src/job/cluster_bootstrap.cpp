@@ -1,6 +1,7 @@
 // Start-up under a cluster's launcher. On each host the lowest PE makes the board, and passes the
 // files on.
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -13,6 +14,7 @@
 #include "base/error.hpp"
 #include "job/bootstrap.hpp"
 #include "job/launch_protocol.hpp"
+#include "job/placement.hpp"
 #include "os/identity.hpp"
 #include "os/message_socket.hpp"
 
@@ -28,6 +30,18 @@ struct Whereabouts {
     static bool valid() { return true; }
     static void fields(auto& self, auto& codec) { codec(self.host, self.socket); }
 };
+
+Blob pack(const Terms& terms) {
+    const auto bytes = std::as_bytes(std::span(&terms, 1));
+    return {bytes.begin(), bytes.end()};
+}
+
+Terms unpack(ByteView bytes) {
+    Terms terms{};
+    if (bytes.size() != sizeof terms) throw Error("the PEs use different builds of Farside");
+    std::memcpy(&terms, bytes.data(), sizeof terms);
+    return terms;
+}
 
 [[noreturn]] void refuse_deserter() { throw Error("another PE left during start-up"); }
 
@@ -65,20 +79,29 @@ class ClusterBootstrap final : public Bootstrap {
         const os::HostId host = os::HostId::of_this_thread();
         Blob leader;
         int on_this_machine = 0;
-        int pes = 0;
-        for (const Blob& bytes :
-             manager_->all_gather(Whereabouts::envelope.pack(Whereabouts{host, listener.name}))) {
-            const auto theirs = Whereabouts::envelope.unpack<Whereabouts>(bytes);
+        const int posting =
+            manager_->post(Whereabouts::envelope.pack(Whereabouts{host, listener.name}));
+        for (const int pe : manager_->pes_on_node()) {
+            const auto theirs =
+                Whereabouts::envelope.unpack<Whereabouts>(manager_->get(pe, posting));
             if (theirs.host.machine == host.machine) ++on_this_machine;
             if (theirs.host == host && leader.empty()) leader = theirs.socket;
-            if (theirs.host == host) neighbours_.push_back(pes);
-            ++pes;
+            if (theirs.host == host) neighbours_.push_back(pe);
         }
-        if (leads()) {
-            lead(listener, pes, on_this_machine > ::get_nprocs());
-        } else {
-            follow(leader, pes);
+        const int placement =
+            one_host() ? 0 : manager_->reduce(Placement::of(pe_, neighbours_), Placement::append);
+        if (!leads()) {
+            follow(leader);
+            return;
         }
+        const int pes = manager_->pes();
+        const os::MemoryFile file = Board::create(pes, on_this_machine > ::get_nprocs());
+        open_board(os::Fd::adopt(::fcntl(file.fd(), F_DUPFD_CLOEXEC, 3), "share the job's board"),
+                   pes);
+        if (!one_host())
+            Placement::read(manager_->get(0, placement),
+                            {&board().host_of(0), static_cast<std::size_t>(pes)});
+        lead(listener, file.fd());
     }
 
     void publish(std::span<const int> files) override {
@@ -102,18 +125,28 @@ class ClusterBootstrap final : public Bootstrap {
         }
     }
 
-    std::vector<Card> cards() override {
-        std::vector<Card> all;
-        for (const Blob& bytes : manager_->all_gather(launch::bytes_of(board().record(pe_).card))) {
-            if (bytes.size() != sizeof(Card))
-                throw Error("the PEs use different builds of Farside");
-            std::memcpy(&all.emplace_back(), bytes.data(), sizeof(Card));
-        }
-        return all;
+    Terms agree(const Terms& of_this_host) override {
+        if (one_host()) return of_this_host;
+        const int posting = manager_->reduce(pack(of_this_host), [](Blob& earlier, ByteView later) {
+            Terms terms = unpack(earlier);
+            terms.merge(unpack(later));
+            earlier = pack(terms);
+        });
+        return unpack(manager_->get(0, posting));
     }
 
-    void post_note(ByteView note) override { note_.assign(note.begin(), note.end()); }
-    std::vector<Blob> notes() override { return manager_->all_gather(note_); }
+    // If they cannot be read at need, the host's PEs share the work of reading them now.
+    void post_note(ByteView note) override {
+        notes_posting_ = manager_->post(note);
+        if (manager_->answers_later()) return;
+        const auto first = std::ranges::find(neighbours_, pe_) - neighbours_.begin();
+        for (auto pe = static_cast<int>(first); pe < pes();
+             pe += static_cast<int>(neighbours_.size()))
+            notes_->post(pe, manager_->get(pe, notes_posting_));
+    }
+    Blob note_of(int pe) const override {
+        return manager_->answers_later() ? manager_->get(pe, notes_posting_) : notes_->read(pe);
+    }
 
     void announce_verdict() const noexcept override {}
     bool launcher_reads_board() const override { return false; }
@@ -135,6 +168,7 @@ class ClusterBootstrap final : public Bootstrap {
 
   private:
     bool leads() const { return pe_ == neighbours_[0]; }
+    bool one_host() const { return std::ssize(neighbours_) == manager_->pes(); }
 
     // The launcher may kill them without a warning. Those that wait in the library soon see the
     // verdict, and flush their files.
@@ -149,9 +183,7 @@ class ClusterBootstrap final : public Bootstrap {
         }
     }
 
-    void lead(const os::Listener& listener, int pes, bool crowded) {
-        const os::MemoryFile file = Board::create(pes, crowded);
-        board_ = std::make_unique<Board>(file.fd(), pes);
+    void lead(const os::Listener& listener, int board_file) {
         while (links_.size() + 1 < neighbours_.size()) {
             pollfd calling{listener.socket.get(), POLLIN, 0};
             ::poll(&calling, 1, -1);
@@ -159,16 +191,16 @@ class ClusterBootstrap final : public Bootstrap {
             // Any user can see the socket's name, and these files are all our memory.
             if (!link || os::credentials_of_peer(link.get()).uid != ::geteuid()) continue;
             const int pe = receive(link, 0).first;
-            send(link, pe_, std::array{file.fd()});
+            send(link, pe_, std::array{board_file});
             links_[pe] = std::move(link);
         }
     }
 
-    void follow(ByteView leader, int pes) {
+    void follow(ByteView leader) {
         os::Fd& link = links_[neighbours_[0]];
         while (!(link = os::connect_to(leader))) ::usleep(1000);
         send(link, pe_, {});
-        board_ = std::make_unique<Board>(receive(link, 1).second[0].get(), pes);
+        open_board(std::move(receive(link, 1).second[0]), manager_->pes());
     }
 
     void pass_on(int owner, std::span<const int> files) const {
@@ -180,7 +212,7 @@ class ClusterBootstrap final : public Bootstrap {
     std::unique_ptr<ProcessManager> manager_;
     std::map<int, os::Fd> links_;  // the leader's to all neighbours, or ours to the leader
     std::vector<int> my_files_;
-    Blob note_;
+    int notes_posting_ = 0;
 };
 
 }  // namespace

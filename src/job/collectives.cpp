@@ -2,9 +2,11 @@
 
 #include <array>
 #include <cstring>
+#include <vector>
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
+#include "job/collectives_across.hpp"
 #include "transport/shm/access.hpp"
 
 namespace farside::job {
@@ -19,12 +21,17 @@ void broadcast(Team& team, void* dest, const void* source, std::size_t bytes, in
     const SymmetricAddress from = team.memory().locate(source, bytes, Access::read);
     const bool is_root = team.rank() == root;
     const bool receives = !is_root || (write_root && dest != source);
+    if (!team.is_mapped()) {
+        across::broadcast(team, receives ? to : nullptr, static_cast<const std::byte*>(source),
+                          bytes, root);
+        return;
+    }
     if (bytes <= Team::max_payload) {
-        team.exchange(source, is_root ? bytes : 0, root);
+        team.exchange(source, is_root ? bytes : 0);
         if (receives) shm::copy(to, team.payload_of(root), bytes);
         return;
     }
-    team.exchange(&from, sizeof from, root);
+    team.exchange(from);
     const Place theirs = team.on(root, team.value_of<SymmetricAddress>(root));
     if (receives) team.channel().get(to, theirs, bytes, Blocking::no);
     team.sync();
@@ -46,10 +53,21 @@ void collect(Team& team, void* dest, const void* source, std::size_t bytes) {
     team.exchange(payload.data(), sizeof mine + carried);
 
     std::size_t total = 0;
-    for (int rank = 0; rank < team.size(); ++rank) total += team.value_of<Part>(rank).bytes;
-    team.memory().locate(dest, total, Access::write);
-    auto* to = static_cast<std::byte*>(dest);
     bool all_small = true;
+    for (int rank = 0; rank < team.size(); ++rank) {
+        total += team.value_of<Part>(rank).bytes;
+        all_small = all_small && team.value_of<Part>(rank).bytes <= small;
+    }
+    const SymmetricAddress whole = team.memory().locate(dest, total, Access::write);
+    if (!all_small && !team.is_mapped()) {
+        std::vector<std::size_t> offsets{0};
+        offsets.reserve(static_cast<std::size_t>(team.size()) + 1);
+        for (int rank = 0; rank < team.size(); ++rank)
+            offsets.push_back(offsets.back() + team.value_of<Part>(rank).bytes);
+        across::collect(team, whole, static_cast<const std::byte*>(source), offsets);
+        return;
+    }
+    auto* to = static_cast<std::byte*>(dest);
     for (int rank = 0; rank < team.size(); ++rank) {
         const auto part = team.value_of<Part>(rank);
         if (part.bytes <= small) {
@@ -58,7 +76,6 @@ void collect(Team& team, void* dest, const void* source, std::size_t bytes) {
             team.channel().get(to, from, part.bytes, Blocking::no);
         }
         to += part.bytes;
-        all_small = all_small && part.bytes <= small;
     }
     if (!all_small) team.sync();
 }
@@ -79,6 +96,12 @@ void alltoall(Team& team, void* dest, const void* source, std::size_t count,
         return static_cast<std::size_t>(rank) * count * static_cast<std::size_t>(stride);
     };
     strides.blocks = count;
+    // Going through the leaders saves messages, but moves each byte several times.
+    if (!team.is_mapped() && count != 0 && count * element_size <= 256 &&
+        total * element_size <= MiB) {
+        across::alltoall(team, to, from, strides);
+        return;
+    }
 
     team.exchange(from);
     // Each member starts with itself, so that they do not all read from the same one.

@@ -5,7 +5,8 @@
 #include "job/team.hpp"
 
 // Collectives that move data. Each member reads straight from the others' memory into its own
-// destination, between one sync that says the sources are ready and one that releases them.
+// destination, between one sync that says the sources are ready and one that releases them. See
+// collectives_across.hpp for teams with several hosts.
 namespace farside::job {
 
 void broadcast(Team& team, void* dest, const void* source, std::size_t bytes, int root,

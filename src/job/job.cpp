@@ -34,25 +34,31 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings, bool 
       memory_(share_memory(globals, settings, concurrent)),
       network_(std::ssize(mapped_pes_) == pes()
                    ? nullptr
-                   : std::make_unique<Network>(settings, pe(), memory_, waiter_)),
+                   : std::make_unique<Network>(settings, bootstrap, memory_, waiter_)),
       heap_(memory_, network_ ? &network_->heap_keys() : nullptr),
       sync_area_(memory_, pe()),
-      team_resources_{pe(), memory_, sync_area_, waiter_, network_.get(), sync_radix(bootstrap)},
+      team_resources_{pe(),
+                      memory_,
+                      sync_area_,
+                      waiter_,
+                      network_.get(),
+                      [this](int pe) { return host_of(pe); },
+                      sync_radix(bootstrap)},
       world_(predefined_team({0, 1, pes()})),
       machine_(predefined_team(PeRange::run_around(pe(), mapped_pes_))),
       leavers_(predefined_team({0, 1, pes()})),
       named_teams_(team_resources_) {
-    if (network_) bootstrap.post_note(network_->introduction());
     meet();
     bootstrap.publish({});  // so that the memory goes when the PEs are done with it
     if (!network_) return;
-    network_->introduce(bootstrap.notes());
+    if (!terms_.one_program)
+        memory_.ask_who_runs_our_program([this](int pe) { return runs_same_program(pe); });
     waiter_.attach(*network_);
 }
 
 SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings, bool concurrent) {
     const auto neighbours = static_cast<int>(bootstrap_.neighbours().size());
-    MemoryPlan plan = MemoryPlan::for_this_process(neighbours, settings.heap_size);
+    const MemoryPlan plan = MemoryPlan::for_this_process(neighbours, settings.heap_size);
     os::MemoryFile heap_file("farside-heap", plan.total_bytes());
     // Unless that was done before main, a running thread could lose a write while the globals move.
     if (neighbours > 1 && !globals.shared() && os::other_threads_are_parked(std::array{::gettid()}))
@@ -62,37 +68,34 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings, bo
     bootstrap_.publish(
         std::array{heap_file.fd(), globals.shared() ? globals.fd() : heap_file.fd()});
     meet();
-    cards_ = bootstrap_.cards();
+    // In the same order on every PE, so that all name the same limit.
+    Terms of_this_host = Terms::of(card_of(bootstrap_.neighbours()[0]));
+    for (const int peer : bootstrap_.neighbours()) of_this_host.merge(Terms::of(card_of(peer)));
+    terms_ = bootstrap_.agree(of_this_host);
     mapped_pes_ = choose_mapped_pes();
 
-    // In the same order on every PE, so that all name the same limit.
-    plan = cards_[0].memory;
-    for (const Card& card : cards_) plan = plan.common_with(card.memory);
-    SymmetricMemory memory(pe(), pes(), plan, std::move(heap_file), globals);
-    const auto is_mapped = [&](int peer) { return std::ranges::binary_search(mapped_pes_, peer); };
+    SymmetricMemory memory(pe(), pes(), terms_.memory, std::move(heap_file), globals);
     bootstrap_.fetch([&](int peer, std::span<const os::Fd> files) {
-        const bool symmetric =
-            runs_same_program(peer) && cards_[static_cast<std::size_t>(peer)].globals_shared;
-        if (is_mapped(peer)) memory.attach(peer, files[0].get(), symmetric ? files[1].get() : -1);
+        if (host_of(peer) != host_of(pe())) return;
+        const bool symmetric = runs_same_program(peer) && card_of(peer).globals_shared;
+        memory.attach(peer, files[0].get(), symmetric ? files[1].get() : -1);
     });
-    for (int peer = 0; peer < pes(); ++peer) {
-        if (!is_mapped(peer)) memory.attach_remote(peer, runs_same_program(peer));
-    }
     return memory;
 }
 
 // One PE's setting counts for all, since both ends must agree.
 std::vector<int> Job::choose_mapped_pes() const {
-    const auto any_pe_asks_for = [&](Transport transport) {
-        return std::ranges::find(cards_, transport, &Card::transport) != cards_.end();
-    };
-    if (any_pe_asks_for(Transport::ofi)) return {pe()};
-    if (any_pe_asks_for(Transport::shm) && std::ssize(bootstrap_.neighbours()) != pes()) {
+    if (terms_.any_asks_for_ofi) return {pe()};
+    if (terms_.any_asks_for_shm && std::ssize(bootstrap_.neighbours()) != pes()) {
         throw Error(
             "FARSIDE_TRANSPORT is shm, but only {} of the {} PEs are on this host; unset it",
             bootstrap_.neighbours().size(), pes());
     }
     return bootstrap_.neighbours();
+}
+
+int Job::host_of(int pe) const {
+    return terms_.any_asks_for_ofi ? pe : roster_.board().host_of(pe);
 }
 
 void Job::wait_for_neighbours(const std::function<bool(int)>& absent) {
@@ -109,9 +112,9 @@ void Job::meet() {
 // Every PE makes these first, so their blocks have the same index everywhere.
 Team Job::predefined_team(PeRange pes) {
     SyncArea::OwnedBlock mine = sync_area_.allocate();
-    std::vector<SyncArea::Index> blocks(static_cast<std::size_t>(pes.size),
-                                        sync_area_.index_of(*mine));
-    return {team_resources_, pes, std::move(mine), std::move(blocks)};
+    const SyncArea::Index index = sync_area_.index_of(*mine);
+    return {team_resources_, pes, mix_into(0, index), std::move(mine),
+            [&](int /*rank*/) { return index; }};
 }
 
 void Job::finish(Departure how) {
@@ -131,9 +134,9 @@ void Job::finish(Departure how) {
 }
 
 bool Job::runs_same_program(int pe) const {
-    return cards_[static_cast<std::size_t>(pe)].program == roster_.mine().card.program;
+    if (terms_.one_program) return true;
+    return (bootstrap_.is_neighbour(pe) ? card_of(pe).program : network_->program_of(pe)) ==
+           roster_.mine().card.program;
 }
-
-bool Job::any_pe_is_concurrent() const { return std::ranges::any_of(cards_, &Card::concurrent); }
 
 }  // namespace farside::job

@@ -34,7 +34,7 @@ class Job {
     int pe() const { return roster_.pe(); }
     int pes() const { return roster_.pes(); }
     bool runs_same_program(int pe) const;
-    bool any_pe_is_concurrent() const;
+    bool any_pe_is_concurrent() const { return terms_.any_concurrent; }
     // Whether some PE is not mapped here.
     bool networked() const { return network_ != nullptr; }
 
@@ -50,6 +50,8 @@ class Job {
   private:
     SymmetricMemory share_memory(Globals& globals, const Settings& settings, bool concurrent);
     std::vector<int> choose_mapped_pes() const;
+    const Card& card_of(int neighbour) const { return roster_.board().record(neighbour).card; }
+    int host_of(int pe) const;
     void wait_for_neighbours(const std::function<bool(int pe)>& absent);
     void meet();
     Team predefined_team(PeRange pes);
@@ -58,7 +60,7 @@ class Job {
     Roster roster_;
     bool crowded_;
     Waiter waiter_;
-    std::vector<Card> cards_;
+    Terms terms_{};
     std::vector<int> mapped_pes_;
     SymmetricMemory memory_;
     std::unique_ptr<Network> network_;

@@ -1,5 +1,7 @@
 #include "job/named_teams.hpp"
 
+#include <numeric>
+
 #include "base/error.hpp"
 
 namespace farside::job {
@@ -33,19 +35,17 @@ std::unique_ptr<Team> NamedTeams::gather(SymmetricAddress name, PeRange pes) con
                                 word(pes.stride)};
     resources_.waiter.wait([&] { return area.offer(offered, label); });
 
-    Channel channel(resources_.network);
-    std::vector<SyncArea::Index> blocks;
-    for (int rank = 0; rank < pes.size; ++rank) {
+    const auto block_of = [&](int rank) {
         std::optional<SyncArea::Index> theirs;
         // No member gets past the sync below without us, so one that has left is missed.
         resources_.waiter.wait(
-            [&] { return (theirs = area.find_offer(channel, pes.at(rank), label)).has_value(); },
-            [&](int pe) {
-                return pes.rank_of(pe) && (pe == pes.at(rank) || resources_.memory.is_mapped(pe));
-            });
-        blocks.push_back(theirs.value_or(0));
-    }
-    auto team = std::make_unique<Team>(resources_, pes, std::move(mine), std::move(blocks));
+            [&] { return (theirs = area.find_offer(pes.at(rank), label)).has_value(); },
+            [&](int pe) { return pes.rank_of(pe) && resources_.memory.is_mapped(pe); });
+        return theirs.value_or(0);
+    };
+    const std::uint64_t team_name =
+        std::accumulate(label.begin(), label.end(), std::uint64_t{0}, mix_into);
+    auto team = std::make_unique<Team>(resources_, pes, team_name, std::move(mine), block_of);
     team->sync();
     area.withdraw(offered);
     return team;

@@ -2,6 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "job/bootstrap.hpp"
 #include "job/heap_keys.hpp"
 #include "job/roster.hpp"
 #include "job/sync_area.hpp"
@@ -14,8 +15,9 @@ struct Introduction {
     Blob address;
     std::vector<Blob> keys;
     Blob heap_key_list;
+    std::uint64_t program = 0;
     static void fields(auto& self, auto& codec) {
-        codec(self.address, self.keys, self.heap_key_list);
+        codec(self.address, self.keys, self.heap_key_list, self.program);
     }
 };
 
@@ -32,13 +34,16 @@ std::shared_ptr<const LocalRegion> expose_unregistered(rma::Engine& engine, os::
 
 }  // namespace
 
-Network::Network(const Settings& settings, int pe, const SymmetricMemory& memory, Waiter& waiter)
-    : pe_(pe),
+Network::Network(const Settings& settings, Bootstrap& bootstrap, const SymmetricMemory& memory,
+                 Waiter& waiter)
+    : bootstrap_(bootstrap),
       memory_(memory),
       waiter_(waiter),
       timeout_(settings.timeout),
       engine_(open_engine(settings)),
-      heap_keys_(std::make_unique<HeapKeys>(*this, memory.heap())) {
+      heap_keys_(std::make_unique<HeapKeys>(*this, memory.heap())),
+      regions_per_pe_(memory.segments().size() + 1),
+      shortcuts_(static_cast<std::size_t>(bootstrap.pes()) * regions_per_pe_) {
     regions_.push_back(
         expose_unregistered(*engine_, {memory.heap().data(), memory.plan().total_bytes()}));
     for (const auto& segment : memory.segments().subspan(SymmetricMemory::first_globals_segment)) {
@@ -48,6 +53,8 @@ Network::Network(const Settings& settings, int pe, const SymmetricMemory& memory
         regions_.push_back(region ? region : expose_unregistered(*engine_, range));
     }
     regions_.push_back(expose_unregistered(*engine_, heap_keys_->list()));
+    engine_->take_letters(inbox_);
+    bootstrap.post_note(introduction());
 }
 
 // First, so that no region waits for peers that may have gone.
@@ -58,7 +65,10 @@ bool Network::busy() const { return engine_->busy(); }
 void Network::close() const { engine_->close(false); }
 
 Blob Network::introduction() const {
-    Introduction mine{engine_->address(), {}, regions_.back()->packed_key};
+    Introduction mine{engine_->address(),
+                      {},
+                      regions_.back()->packed_key,
+                      bootstrap_.board().record(bootstrap_.pe()).card.program};
     for (const auto& region : std::span(regions_).first(regions_.size() - 1)) {
         mine.keys.push_back(region->packed_key);
     }
@@ -67,27 +77,29 @@ Blob Network::introduction() const {
     return bytes;
 }
 
-void Network::introduce(std::vector<Blob> everyone) {
-    by_pe_ = std::vector<std::atomic<const Contact*>>(everyone.size());
-    introductions_ = std::move(everyone);
-}
-
 Network::Contact& Network::contact(int pe) {
     if (const auto known = contacts_.find(pe); known != contacts_.end()) return known->second;
     Introduction theirs;
-    Decoder{introductions_.at(static_cast<std::size_t>(pe)), "address of another PE"}(theirs);
+    const Blob note = bootstrap_.note_of(pe);
+    Decoder{note, "address of another PE"}(theirs);
     // Another executable may have another number of segments, which we never use.
     theirs.keys.resize(regions_.size() - 1, theirs.heap_key_list);
     theirs.keys.push_back(theirs.heap_key_list);
     Contact made;
+    made.program = theirs.program;
     made.peer = engine_->add_peer(theirs.address, fmt::format("PE {}", pe));
     for (const Blob& key : theirs.keys) made.regions.push_back(engine_->unpack(*made.peer, key));
     return contacts_[pe] = std::move(made);
 }
 
-const Network::Contact& Network::make_contact(int pe) {
+rma::RemoteRegion& Network::find_segment(int pe, std::size_t index) {
     const std::scoped_lock lock(mutex_);
-    return *(by_pe_[static_cast<std::size_t>(pe)] = &contact(pe));
+    return *(shortcut(pe, index) = contact(pe).regions[index].get());
+}
+
+std::uint64_t Network::program_of(int pe) {
+    const std::scoped_lock lock(mutex_);
+    return contact(pe).program;
 }
 
 std::shared_ptr<rma::RemoteRegion> Network::unpack(int pe, ByteView key) {
@@ -102,8 +114,8 @@ std::shared_ptr<const LocalRegion> Network::try_register(os::Bytes range) {
         });
     } catch (const Error& error) {
         if (!std::exchange(warned_, true)) {
-            log("warning: PE {}: {}; large transfers to that memory will be slower", pe_,
-                error.what());
+            log("warning: PE {}: {}; large transfers to that memory will be slower",
+                bootstrap_.pe(), error.what());
         }
         return nullptr;
     }

@@ -10,6 +10,8 @@
 #include "base/codec.hpp"
 #include "base/settings.hpp"
 #include "job/symmetric_memory.hpp"
+#include "os/sparse_array.hpp"
+#include "rma/inbox.hpp"
 
 namespace farside {
 struct LocalRegion;
@@ -23,13 +25,16 @@ struct Operation;
 
 namespace farside::job {
 
+class Bootstrap;
 class HeapKeys;
 class Waiter;
 
 // How this PE reaches those that are not mapped here. Each becomes a peer at its first use.
 class Network {
   public:
-    Network(const Settings& settings, int pe, const SymmetricMemory& memory, Waiter& waiter);
+    // Collective. Other PEs can be reached after the next meeting.
+    Network(const Settings& settings, Bootstrap& bootstrap, const SymmetricMemory& memory,
+            Waiter& waiter);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
     ~Network();
@@ -39,20 +44,19 @@ class Network {
     // Lets the last messages leave.
     void close() const;
 
-    // Our address and keys, and then everyone's.
-    Blob introduction() const;
-    void introduce(std::vector<Blob> everyone);
+    // The fingerprint of its executable.
+    std::uint64_t program_of(int pe);
 
     rma::Engine& engine() const { return *engine_; }
+    rma::Inbox& inbox() { return inbox_; }
     Waiter& waiter() const { return waiter_; }
     HeapKeys& heap_keys() const { return *heap_keys_; }
     Clock::duration timeout() const { return timeout_; }
 
     // The heap's region is not registered, and so serves only in software. See HeapKeys.
     rma::RemoteRegion& segment(int pe, std::size_t index) {
-        const Contact* const known =
-            by_pe_[static_cast<std::size_t>(pe)].load(std::memory_order_acquire);
-        return *(known != nullptr ? *known : make_contact(pe)).regions[index];
+        rma::RemoteRegion* const known = shortcut(pe, index).load(std::memory_order_acquire);
+        return known != nullptr ? *known : find_segment(pe, index);
     }
     rma::RemoteRegion& heap_key_list(int pe) { return segment(pe, regions_.size() - 1); }
     std::shared_ptr<rma::RemoteRegion> unpack(int pe, ByteView key);
@@ -67,25 +71,31 @@ class Network {
     struct Contact {
         std::shared_ptr<rma::Peer> peer;
         std::vector<std::shared_ptr<rma::RemoteRegion>> regions;
+        std::uint64_t program = 0;
         std::shared_ptr<rma::Operation> inquiry;
         Clock::time_point next_inquiry;
         std::uint32_t departure = 0;
     };
-    const Contact& make_contact(int pe);
+    std::atomic<rma::RemoteRegion*>& shortcut(int pe, std::size_t index) const {
+        return shortcuts_[(static_cast<std::size_t>(pe) * regions_per_pe_) + index];
+    }
+    [[gnu::cold]] rma::RemoteRegion& find_segment(int pe, std::size_t index);
     Contact& contact(int pe);  // under the lock
+    Blob introduction() const;
 
-    int pe_;
+    const Bootstrap& bootstrap_;
     const SymmetricMemory& memory_;
     Waiter& waiter_;
     Clock::duration timeout_;
+    rma::Inbox inbox_;
     std::shared_ptr<rma::Engine> engine_;
     bool warned_ = false;
     std::unique_ptr<HeapKeys> heap_keys_;
     std::vector<std::shared_ptr<const LocalRegion>> regions_;  // the writable segments, the list
-    std::vector<Blob> introductions_;
     std::mutex mutex_;
     std::map<int, Contact> contacts_;
-    std::vector<std::atomic<const Contact*>> by_pe_;
+    std::size_t regions_per_pe_;  // at most
+    os::SparseArray<std::atomic<rma::RemoteRegion*>> shortcuts_;
 };
 
 }  // namespace farside::job

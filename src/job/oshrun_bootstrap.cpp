@@ -5,7 +5,6 @@
 
 #include <numeric>
 
-#include "base/bytes.hpp"
 #include "base/error.hpp"
 #include "job/bootstrap.hpp"
 #include "job/launch_protocol.hpp"
@@ -45,34 +44,7 @@ class OshrunBootstrap final : public Bootstrap {
         }
     }
 
-    std::vector<Card> cards() override {
-        std::vector<Card> all;
-        all.reserve(neighbours_.size());
-        for (const int pe : neighbours_) all.push_back(board().record(pe).card);
-        return all;
-    }
-
-    void post_note(ByteView note) override {
-        if (os::file_id(board_file_.get()) != board_id_) refuse_closed();
-        if (note.size() > note_room) throw Error("there are too many rails; set FARSIDE_RAILS");
-        if (::pwrite(board_file_.get(), note.data(), note.size(), note_offset(pe_)) !=
-            std::ssize(note)) {
-            throw_errno("write to the job's board");
-        }
-        board().record(pe_).note_bytes = note.size();
-    }
-
-    std::vector<Blob> notes() override {
-        std::vector<Blob> all;
-        for (const int pe : neighbours_) {
-            Blob& note = all.emplace_back(board().record(pe).note_bytes);
-            if (::pread(board_file_.get(), note.data(), note.size(), note_offset(pe)) !=
-                std::ssize(note)) {
-                throw_errno("read the job's board");
-            }
-        }
-        return all;
-    }
+    Terms agree(const Terms& of_this_host) override { return of_this_host; }
 
     void announce_verdict() const noexcept override {
         const launch::Request request{.verb = launch::Verb::job_is_ending};
@@ -83,37 +55,25 @@ class OshrunBootstrap final : public Bootstrap {
     void on_exit(int /*status*/) const noexcept override {}
 
   private:
-    // Notes follow the board in its file, which grows only if there are any.
-    static constexpr std::size_t note_room = 64 * KiB;
-
     struct Answer {
         launch::Reply reply;
         std::vector<os::Fd> files;
     };
 
-    off_t note_offset(int pe) const {
-        return static_cast<off_t>(Board::size_for(pes()) +
-                                  (static_cast<std::size_t>(pe) * note_room));
-    }
-
     void join() {
         Answer answer = ask({.verb = launch::Verb::join}, {}, 2);
         pe_ = answer.reply.pe;
-        board_file_ = std::move(answer.files[0]);
-        board_id_ = os::file_id(board_file_.get());
-        board_ = std::make_unique<Board>(board_file_.get(), answer.reply.pes);
+        open_board(std::move(answer.files[0]), answer.reply.pes);
         // A wrapper may have moved us out of the process group that the launcher watches over.
         lifeline_ = std::move(answer.files[1]);
         os::kill_when_pipe_closes(lifeline_.get(), ::getpid());
     }
 
     bool connected() const { return socket_ && os::file_id(socket_.get()) == socket_id_; }
-    [[noreturn]] static void refuse_closed() {
-        throw Error("the program has closed its connection to oshrun; keep it open");
-    }
 
     Answer ask(launch::Request request, std::span<const int> files, std::size_t files_due) const {
-        if (!connected()) refuse_closed();
+        if (!connected())
+            throw Error("the program has closed its connection to oshrun; keep it open");
         Answer answer;
         std::optional<std::vector<os::Fd>> received;
         if (os::send_message(socket_.get(), launch::bytes_of(request), files)) {
@@ -132,8 +92,6 @@ class OshrunBootstrap final : public Bootstrap {
 
     os::Fd socket_;
     std::optional<os::FileId> socket_id_;
-    os::Fd board_file_;
-    std::optional<os::FileId> board_id_;
     os::Fd lifeline_;
 };
 

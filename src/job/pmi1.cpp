@@ -9,6 +9,7 @@
 #include <array>
 #include <charconv>
 #include <cstdio>
+#include <sstream>
 #include <string>
 
 #include "base/error.hpp"
@@ -55,31 +56,41 @@ class Pmi1 final : public ProcessManager {
     }
 
     int pe() const override { return pe_; }
+    int pes() const override { return pes_; }
 
-    // Values are short text, so ours go in parts. The last ends in a full stop.
-    std::vector<Blob> all_gather(ByteView mine) override {
-        const int round = rounds_++;
-        const auto key = [&](int pe, std::size_t part) {
-            return fmt::format("kvsname={} key=farside-{}-{}-{}", space_, round, pe, part);
+    // The mapping is "(vector,(FIRST_NODE,NODES,PES_ON_EACH),...)", over and over.
+    std::vector<int> pes_on_node() override {
+        const std::string mapping =
+            field(say(fmt::format("get kvsname={} key=PMI_process_mapping", space_)), "value");
+        std::vector<int> nodes;
+        for (std::size_t at = 0; (at = mapping.find('(', at + 1)) != std::string::npos;) {
+            int first = 0;
+            int count = 0;
+            int each = 0;
+            char mark = 0;
+            std::istringstream(mapping.substr(at)) >> mark >> first >> mark >> count >> mark >>
+                each;
+            for (std::int64_t i = 0; i < std::int64_t{count} * each && std::ssize(nodes) < pes_;
+                 ++i)
+                nodes.push_back(first + static_cast<int>(i / each));
+        }
+        std::vector<int> found = all_pes();
+        const auto node_of = [&](int pe) {
+            return nodes[static_cast<std::size_t>(pe) % nodes.size()];
         };
-        const std::string text = fmt::format("{:02x}.", fmt::join(mine, ""));
-        for (std::size_t at = 0; at < text.size(); at += part_length_) {
-            ask(fmt::format("put {} value={}", key(pe_, at / part_length_),
-                            text.substr(at, part_length_)));
-        }
-        ask("barrier_in");
-
-        std::vector<Blob> all;
-        for (int pe = 0; pe < pes_; ++pe) {
-            std::string theirs;
-            for (std::size_t part = 0; !theirs.ends_with('.'); ++part) {
-                theirs += field(ask("get " + key(pe, part)), "value");
-            }
-            theirs.pop_back();
-            all.push_back(from_hex(theirs).value_or(Blob()));
-        }
-        return all;
+        if (!nodes.empty())
+            std::erase_if(found, [&](int pe) { return node_of(pe) != node_of(pe_); });
+        return found;
     }
+
+    Blob get(int pe, int posting) override {
+        std::string text;
+        for (std::size_t part = 0; !text.ends_with('.'); ++part)
+            text += field(ask("get " + key(pe, posting, part)), "value");
+        text.pop_back();
+        return from_hex(text).value_or(Blob());
+    }
+    bool answers_later() const override { return false; }
 
     void abort(int status) noexcept override {
         std::array<char, 64> line{};
@@ -93,13 +104,27 @@ class Pmi1 final : public ProcessManager {
     }
 
   private:
+    std::string key(int pe, int posting, std::size_t part) const {
+        return fmt::format("kvsname={} key=farside-{}-{}-{}", space_, posting, pe, part);
+    }
+
+    // Values are short text, so ours go in parts. The last ends in a full stop.
+    void put(int posting, ByteView mine) override {
+        const std::string text = fmt::format("{:02x}.", fmt::join(mine, ""));
+        for (std::size_t at = 0; at < text.size(); at += part_length_) {
+            ask(fmt::format("put {} value={}", key(pe_, posting, at / part_length_),
+                            text.substr(at, part_length_)));
+        }
+    }
+    void fence() override { ask("barrier_in"); }
+
     bool tell(std::string_view line) const noexcept {
         return socket_id_ && os::file_id(socket_) == socket_id_ &&
                TEMP_FAILURE_RETRY(::send(socket_, line.data(), line.size(), MSG_NOSIGNAL)) ==
                    std::ssize(line);
     }
 
-    std::string ask(const std::string& command) const {
+    std::string say(const std::string& command) const {
         std::string answer;
         for (bool open = tell("cmd=" + command + "\n"); !answer.ends_with('\n');) {
             std::array<char, 1024> buffer{};
@@ -114,6 +139,12 @@ class Pmi1 final : public ProcessManager {
             answer.append(buffer.data(), static_cast<std::size_t>(count));
         }
         answer.pop_back();
+        return answer;
+    }
+
+    // The same, but it throws if the answer is a refusal.
+    std::string ask(const std::string& command) const {
+        std::string answer = say(command);
         if (const std::string result = field(answer, "rc"); !result.empty() && result != "0") {
             throw Error("the launcher answers {:?} with {:?}", command.substr(0, 60), answer);
         }
@@ -126,7 +157,6 @@ class Pmi1 final : public ProcessManager {
     int pes_;
     std::size_t part_length_ = 0;
     std::string space_;
-    int rounds_ = 0;
 };
 
 }  // namespace

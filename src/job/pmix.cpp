@@ -3,6 +3,8 @@
 
 #include <pmix.h>
 
+#include <algorithm>
+#include <sstream>
 #include <string>
 
 #include "base/error.hpp"
@@ -25,6 +27,7 @@ os::SharedLibrary load() {
 struct FreeValue {
     void operator()(pmix_value_t* value) const {
         if (value->type == PMIX_BYTE_OBJECT) std::free(value->data.bo.bytes);
+        if (value->type == PMIX_STRING) std::free(value->data.string);
         std::free(value);
     }
 };
@@ -46,48 +49,66 @@ class Pmix final : public ProcessManager {
             const os::StartingServiceThreads its_progress_thread;
             check(init(&me_, nullptr, 0), "reach the launcher");
         }
-        pes_ = get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32;
+        pes_ = find(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32)->data.uint32;
     }
 
     int pe() const override { return static_cast<int>(me_.rank); }
+    int pes() const override { return static_cast<int>(pes_); }
 
-    std::vector<Blob> all_gather(ByteView mine) override {
-        const std::string key = fmt::format("farside.{}", rounds_++);
+    std::vector<int> pes_on_node() override {
+        std::vector<int> found;
+        try {
+            std::istringstream list(
+                find(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS, PMIX_STRING)->data.string);
+            for (int pe = 0; list >> pe; list.ignore()) found.push_back(pe);
+        } catch (const Error&) {
+            return all_pes();
+        }
+        std::ranges::sort(found);
+        return std::ranges::binary_search(found, pe()) ? found : all_pes();
+    }
+
+    Blob get(int pe, int posting) override {
+        const auto theirs =
+            find(static_cast<pmix_rank_t>(pe), key(posting).c_str(), PMIX_BYTE_OBJECT);
+        const auto* const bytes = reinterpret_cast<const std::byte*>(theirs->data.bo.bytes);
+        return {bytes, bytes + theirs->data.bo.size};
+    }
+    bool answers_later() const override { return true; }
+
+    void abort(int status) noexcept override { abort_(status, "Farside ends the job", nullptr, 0); }
+    void leave() noexcept override { finalize_(nullptr, 0); }
+
+  private:
+    static std::string key(int posting) { return fmt::format("farside.{}", posting); }
+
+    void put(int posting, ByteView mine) override {
         pmix_value_t value{};
         value.type = PMIX_BYTE_OBJECT;
         value.data.bo = {const_cast<char*>(reinterpret_cast<const char*>(mine.data())),
                          mine.size()};
-        check(put_(PMIX_GLOBAL, key.c_str(), &value), "store our address");
+        check(put_(PMIX_GLOBAL, key(posting).c_str(), &value), "store our address");
         check(commit_(), "publish our address");
+    }
 
+    // Data that a server fetches on demand may be cached before a later posting has joined it.
+    void fence() override {
         pmix_info_t collect{};
         std::string_view(PMIX_COLLECT_DATA).copy(collect.key, sizeof collect.key - 1);
         collect.value.type = PMIX_BOOL;
         collect.value.data.flag = true;
         const pmix_proc_t everyone = process(PMIX_RANK_WILDCARD);
         check(fence_(&everyone, 1, &collect, 1), "meet the other PEs");
-
-        std::vector<Blob> all;
-        for (pmix_rank_t rank = 0; rank < pes_; ++rank) {
-            const auto theirs = get(rank, key.c_str(), PMIX_BYTE_OBJECT);
-            const auto* const bytes = reinterpret_cast<const std::byte*>(theirs->data.bo.bytes);
-            all.emplace_back(bytes, bytes + theirs->data.bo.size);
-        }
-        return all;
     }
 
-    void abort(int status) noexcept override { abort_(status, "Farside ends the job", nullptr, 0); }
-    void leave() noexcept override { finalize_(nullptr, 0); }
-
-  private:
     pmix_proc_t process(pmix_rank_t rank) const {
         pmix_proc_t process = me_;
         process.rank = rank;
         return process;
     }
 
-    std::unique_ptr<pmix_value_t, FreeValue> get(pmix_rank_t rank, const char* key,
-                                                 pmix_data_type_t type) const {
+    std::unique_ptr<pmix_value_t, FreeValue> find(pmix_rank_t rank, const char* key,
+                                                  pmix_data_type_t type) const {
         const pmix_proc_t owner = process(rank);
         pmix_value_t* found = nullptr;
         check(get_(&owner, key, nullptr, 0, &found), "learn about the other PEs");
@@ -111,7 +132,6 @@ class Pmix final : public ProcessManager {
     decltype(&PMIx_Error_string) describe_ = nullptr;
     pmix_proc_t me_{};
     std::uint32_t pes_ = 0;
-    int rounds_ = 0;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -23,17 +24,39 @@ class ProcessManager {
     }
 
     virtual int pe() const = 0;
-    // Collective. Everyone's bytes, by PE.
-    virtual std::vector<Blob> all_gather(ByteView mine) = 0;
+    virtual int pes() const = 0;
+    // In order. Those that the launcher has put on our node, or all if it does not say.
+    virtual std::vector<int> pes_on_node() = 0;
+
+    // Collective. Publishes some bytes, unless they are empty, and returns a name for get().
+    int post(ByteView mine);
+    virtual Blob get(int pe, int posting) = 0;
+    // Whether get() goes on working after start-up, in any thread.
+    virtual bool answers_later() const = 0;
+
+    // Adds to `earlier` the value of the PEs that follow its own.
+    using Merge = std::function<void(Blob& earlier, ByteView later)>;
+    // Collective. Merges everyone's bytes up a tree, so that nobody reads more than a few values.
+    // Returns the posting in which PE 0 has the result.
+    int reduce(Blob mine, const Merge& merge);
+
     // Ends every process, perhaps before it returns.
     virtual void abort(int status) noexcept = 0;
     // Says that our exit is no failure.
     virtual void leave() noexcept = 0;
 
+  protected:
+    std::vector<int> all_pes() const;
+
   private:
+    virtual void put(int posting, ByteView mine) = 0;
+    virtual void fence() = 0;
+
     static bool offers_pmix() { return std::getenv("PMIX_RANK") != nullptr; }
     static std::unique_ptr<ProcessManager> connect_pmix();
     static std::unique_ptr<ProcessManager> connect_pmi1();
+
+    int postings_ = 0;
 };
 
 }  // namespace farside::job

@@ -6,19 +6,23 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "job/delegates.hpp"
 #include "transport/shm/access.hpp"
 
 namespace farside::job {
 namespace {
 
-// The pieces in which a member works through its slice, with room for some of them.
+constexpr std::size_t tile_alignment = 64;
+// Small enough to stay in the first-level cache while every member's part passes through it.
+constexpr std::size_t near_tile_bytes = 4 * KiB;
+
+// The pieces in which a member works through its slice of a scan, with room for some of them.
 class Tiles {
   public:
     explicit Tiles(Team& team)  // NOLINT(*-member-init): they are written before they are read
         : team_(team), far_(team.is_mapped() ? 0 : count * far_bytes / sizeof(Line)) {}
 
-    static constexpr std::size_t alignment = 64;
-    std::size_t bytes() const { return far_.empty() ? near_bytes : far_bytes; }
+    std::size_t bytes() const { return far_.empty() ? near_tile_bytes : far_bytes; }
 
     // There are two.
     std::byte* scratch(std::size_t index) {
@@ -38,14 +42,12 @@ class Tiles {
     }
 
   private:
-    // Small enough to stay in the first-level cache while every member's part passes through it,
-    // or else large enough to be worth a round trip.
-    static constexpr std::size_t near_bytes = 4 * KiB;
+    // Large enough to be worth a round trip.
     static constexpr std::size_t far_bytes = 256 * KiB;
     static constexpr std::size_t count = 4;
-    struct alignas(alignment) Line : std::array<std::byte, alignment> {};
+    struct alignas(tile_alignment) Line : std::array<std::byte, tile_alignment> {};
 
-    std::array<Line, 2 * near_bytes / alignment> near_;
+    std::array<Line, 2 * near_tile_bytes / tile_alignment> near_;
     Team& team_;
     std::vector<Line> far_;
 };
@@ -86,14 +88,61 @@ void fold_small(Team& team, void* dest, const void* source, int members, std::si
 // Each member takes one slice of the arrays, reads it from everyone and writes it to everyone. No
 // other PE touches that slice, which is what makes working in place safe.
 template <typename Work>
-void for_each_tile_of_my_slice(Team& team, std::size_t bytes, std::size_t tile_bytes, Work work) {
-    const auto members = static_cast<std::size_t>(team.size());
-    const std::size_t slice = align_up((bytes + members - 1) / members, Tiles::alignment);
-    const std::size_t start = slice * static_cast<std::size_t>(team.rank());
+void for_each_tile_of_slice(int index, int slices, std::size_t bytes, std::size_t tile_bytes,
+                            Work work) {
+    const auto count = static_cast<std::size_t>(slices);
+    const std::size_t slice = align_up((bytes + count - 1) / count, tile_alignment);
+    const std::size_t start = slice * static_cast<std::size_t>(index);
     const std::size_t end = std::min(bytes, start + slice);
-    team.sync();
     for (std::size_t at = start; at < end; at += tile_bytes)
         work(at, std::min(tile_bytes, end - at));
+}
+
+// Reduces the sources of this host's members into the destinations of its first `seats`.
+void reduce_on_host(Team& team, const Operands& operands, ReduceKernel kernel, int seats) {
+    HostSync& host = team.host();
+    // NOLINTNEXTLINE(*-member-init): it is written before it is read
+    alignas(tile_alignment) std::array<std::byte, near_tile_bytes> result;
+    host.sync();
+    for_each_tile_of_slice(
+        host.seat(), host.size(), operands.bytes, result.size(),
+        [&](std::size_t at, std::size_t bytes) {
+            const auto input = [&](int seat) { return team.at_seat(seat, operands.source + at); };
+            fold(result.data(), host.size(), input, bytes / kernel.element_size, kernel);
+            for (int seat = 0; seat < seats; ++seat)
+                shm::copy(team.at_seat(seat, operands.dest + at), result.data(), bytes);
+        });
+    host.sync();
+}
+
+void reduce_small_across(Team& team, void* dest, const void* source, std::size_t count,
+                         ReduceKernel kernel) {
+    const std::size_t bytes = count * kernel.element_size;
+    const Blob result = team.combine({static_cast<const std::byte*>(source), bytes}, bytes,
+                                     [&](Blob& lower, ByteView higher) {
+                                         Team::expect_size(lower, higher.size());
+                                         kernel.combine(lower.data(), lower.data(), higher.data(),
+                                                        lower.size() / kernel.element_size);
+                                     });
+    Team::expect_size(result, bytes);
+    shm::copy(static_cast<std::byte*>(dest), result.data(), bytes);
+}
+
+void reduce_large_across(Team& team, const Operands& operands, ReduceKernel kernel) {
+    HostSync& host = team.host();
+    if (host.size() > 1) reduce_on_host(team, operands, kernel, 1);
+    if (team.leads_host()) {
+        Delegates leaders(team, operands.dest,
+                          Delegates::even_blocks(operands.bytes, team.hosts().count()),
+                          std::nullopt);
+        leaders.reduce_scatter(host.size() > 1 ? operands.dest : operands.source, kernel);
+        leaders.all_gather();
+    }
+    host.sync();
+    if (!team.leads_host()) {
+        shm::copy(team.at_seat(host.seat(), operands.dest), team.at_seat(0, operands.dest),
+                  operands.bytes);
+    }
     team.sync();
 }
 
@@ -101,23 +150,17 @@ void for_each_tile_of_my_slice(Team& team, std::size_t bytes, std::size_t tile_b
 
 void reduce(Team& team, void* dest, const void* source, std::size_t count, ReduceKernel kernel) {
     const Operands operands(team, dest, source, count, kernel);
-    if (operands.bytes <= Team::max_payload) {
-        fold_small(team, dest, source, team.size(), count, kernel);
-        return;
+    if (team.is_mapped()) {
+        if (operands.bytes <= Team::max_payload) {
+            fold_small(team, dest, source, team.size(), count, kernel);
+        } else {
+            reduce_on_host(team, operands, kernel, team.size());
+        }
+    } else if (operands.bytes <= Team::longest_to_combine) {
+        reduce_small_across(team, dest, source, count, kernel);
+    } else {
+        reduce_large_across(team, operands, kernel);
     }
-
-    Tiles tiles(team);
-    std::byte* const result = tiles.scratch(0);
-    for_each_tile_of_my_slice(
-        team, operands.bytes, tiles.bytes(), [&](std::size_t at, std::size_t bytes) {
-            const auto input = [&](int rank) {
-                return tiles.read(rank, operands.source + at, bytes);
-            };
-            fold(result, team.size(), input, bytes / kernel.element_size, kernel);
-            for (int rank = 0; rank < team.size(); ++rank) {
-                tiles.write(rank, operands.dest + at, result, bytes);
-            }
-        });
 }
 
 void scan(Team& team, void* dest, const void* source, std::size_t count, ReduceKernel kernel,
@@ -130,8 +173,10 @@ void scan(Team& team, void* dest, const void* source, std::size_t count, ReduceK
     }
 
     Tiles tiles(team);
-    for_each_tile_of_my_slice(
-        team, operands.bytes, tiles.bytes(), [&](std::size_t at, std::size_t bytes) {
+    team.sync();
+    for_each_tile_of_slice(
+        team.rank(), team.size(), operands.bytes, tiles.bytes(),
+        [&](std::size_t at, std::size_t bytes) {
             std::byte* before = tiles.scratch(0);
             std::byte* after = tiles.scratch(1);
             std::memset(before, 0, bytes);
@@ -145,6 +190,7 @@ void scan(Team& team, void* dest, const void* source, std::size_t count, ReduceK
                 tiles.write(rank, operands.dest + at, inclusive ? after : before, bytes);
             }
         });
+    team.sync();
 }
 
 }  // namespace farside::job

@@ -6,8 +6,9 @@
 #include "job/reduce_kernels.hpp"
 #include "job/team.hpp"
 
-// Members are always combined in the order of their ranks, so floating-point results have the same
-// bits on every PE and in every run. `dest` may be `source`.
+// Members are combined in the order of their ranks, or across hosts in an order that their places
+// fix. So floating-point results have the same bits on every PE and in every run. `dest` may be
+// `source`.
 namespace farside::job {
 
 void reduce(Team& team, void* dest, const void* source, std::size_t count, ReduceKernel kernel);

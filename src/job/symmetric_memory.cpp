@@ -13,15 +13,14 @@ SymmetricMemory::SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::Me
     : plan_(plan),
       file_(std::move(file)),
       globals_(globals),
-      segments_(1 + globals.image().variables.size() + globals.image().constants.size()),
-      remote_globals_(static_cast<std::size_t>(pes)) {
+      segments_(1 + globals.image().variables.size() + globals.image().constants.size()) {
     auto next = segments_.begin();
     const auto add = [&](os::Bytes range, bool writable) {
         Segment& segment = *next++;
         segment.start = range.data();
         segment.size = range.size();
         segment.writable = writable;
-        segment.views.resize(static_cast<std::size_t>(pes));
+        segment.views = os::SparseArray<std::byte*>(static_cast<std::size_t>(pes));
         segment.views[static_cast<std::size_t>(pe)] = range.data();
     };
     add({map(file_.fd(), plan.total_bytes(), plan.heap_alignment()), 0}, true);
@@ -49,20 +48,7 @@ void SymmetricMemory::attach(int pe, int heap_fd, int globals_fd) {
         const std::ptrdiff_t lead = variables[index].exact.data() - variables[index].pages.data();
         (segment++)->views[peer] = file + globals_.file_offset(index) + lead;
     }
-    share_constants_with(peer);
-}
-
-void SymmetricMemory::attach_remote(int pe, bool same_program) {
-    if (!same_program) return;
-    remote_globals_[static_cast<std::size_t>(pe)] = true;
-    share_constants_with(static_cast<std::size_t>(pe));
-}
-
-// Constants are the same everywhere, so ours stand in for the peer's.
-void SymmetricMemory::share_constants_with(std::size_t pe) {
-    for (Segment& segment : segments_) {
-        if (!segment.writable) segment.views[pe] = segment.start;
-    }
+    for (; segment != segments_.end(); ++segment) segment->views[peer] = segment->start;
 }
 
 SymmetricAddress SymmetricMemory::locate(const void* first, std::size_t blocks,
@@ -102,7 +88,8 @@ void SymmetricMemory::refuse(const void* address, std::size_t bytes) const {
         address);
 }
 
-void SymmetricMemory::refuse_globals_of(int pe) {
+std::byte* SymmetricMemory::checked_pointer(SymmetricAddress address, int pe) const {
+    if (reaches(pe, address)) return pointer(address, pe);
     throw Error(
         "globals are not symmetric with PE {}, which runs another executable, or loaded the "
         "library while other threads ran; use the heap",

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <vector>
@@ -11,6 +12,7 @@
 #include "job/memory_plan.hpp"
 #include "os/mapping.hpp"
 #include "os/memory_file.hpp"
+#include "os/sparse_array.hpp"
 
 namespace farside::job {
 
@@ -39,7 +41,7 @@ class SymmetricMemory {
         std::byte* start = nullptr;
         std::atomic<std::size_t> size = 0;  // the heap's grows while other threads communicate
         bool writable = true;
-        std::vector<std::byte*> views;  // by PE; null where it is not mapped
+        os::SparseArray<std::byte*> views;  // by PE; null where it is not mapped
     };
     static constexpr std::size_t heap_segment = 0;
     static constexpr std::size_t first_globals_segment = 1;
@@ -49,8 +51,8 @@ class SymmetricMemory {
                     const Globals& globals);
     // `globals_fd` is -1 if its globals are not symmetric with ours.
     void attach(int pe, int heap_fd, int globals_fd);
-    // For a PE that only the network reaches.
-    void attach_remote(int pe, bool same_program);
+    // For the PEs that only the network reaches. Until this is called, all count as running it.
+    void ask_who_runs_our_program(std::function<bool(int pe)> ask) { ask_ = std::move(ask); }
 
     // Nothing unless the whole range is symmetric.
     std::optional<SymmetricAddress> find(const void* address, std::size_t bytes) const {
@@ -79,18 +81,26 @@ class SymmetricMemory {
 
     // Null if this process cannot load and store there.
     std::byte* pointer(SymmetricAddress address, int pe) const {
-        std::byte* view = segments_[address.segment].views[static_cast<std::size_t>(pe)];
+        const Segment& segment = segments_[address.segment];
+        std::byte* view = segment.views[static_cast<std::size_t>(pe)];
+        // Constants are the same everywhere, so ours stand in for the peer's.
+        if (view == nullptr && !segment.writable && has_our_globals(pe)) view = segment.start;
         return view == nullptr ? nullptr : view + address.offset;
     }
-    bool is_mapped(int pe) const { return pointer({heap_segment, 0}, pe) != nullptr; }
+    bool is_mapped(int pe) const {
+        return segments_[heap_segment].views[static_cast<std::size_t>(pe)] != nullptr;
+    }
     bool reaches(int pe, SymmetricAddress address) const {
-        return pointer(address, pe) != nullptr || address.segment == heap_segment ||
-               remote_globals_[static_cast<std::size_t>(pe)];
+        return address.segment == heap_segment || pointer(address, pe) != nullptr ||
+               has_our_globals(pe);
     }
     Place on(int pe, SymmetricAddress address) const {
-        std::byte* mapped = pointer(address, pe);
-        if (mapped == nullptr && !reaches(pe, address)) refuse_globals_of(pe);
-        return {mapped, pe, address};
+        const Segment& segment = segments_[address.segment];
+        std::byte* const view = segment.views[static_cast<std::size_t>(pe)];
+        if (view != nullptr) return {view + address.offset, pe, address};
+        const bool plain =
+            address.segment == heap_segment || (segment.writable && !ask_ && !is_mapped(pe));
+        return {plain ? nullptr : checked_pointer(address, pe), pe, address};
     }
 
     const MemoryPlan& plan() const { return plan_; }
@@ -107,16 +117,18 @@ class SymmetricMemory {
 
   private:
     std::byte* map(int fd, std::size_t bytes, std::size_t alignment);
-    void share_constants_with(std::size_t pe);
+    // Apart from those that are mapped.
+    bool has_our_globals(int pe) const { return !is_mapped(pe) && (!ask_ || ask_(pe)); }
     [[noreturn]] void refuse(const void* address, std::size_t bytes) const;
-    [[noreturn]] static void refuse_globals_of(int pe);
+    // Throws unless that PE has it.
+    std::byte* checked_pointer(SymmetricAddress address, int pe) const;
 
     MemoryPlan plan_;
     os::MemoryFile file_;
     const Globals& globals_;
     std::vector<os::Mapping> mappings_;  // our own file's comes first
     std::vector<Segment> segments_;      // the heap, the variables, the constants
-    std::vector<bool> remote_globals_;   // by PE
+    std::function<bool(int pe)> ask_;
 };
 
 }  // namespace farside::job

@@ -18,7 +18,6 @@ SyncArea::OwnedBlock SyncArea::allocate() {
     SyncBlock& mine = block(pe_, released_.back());
     released_.pop_back();
     mine.first_step = std::max(mine.slots[0].step.load(), mine.slots[1].step.load());
-    for (std::atomic<std::uint32_t>& count : mine.arrivals) count = 0;
     return {&mine, {this}};
 }
 
@@ -56,20 +55,16 @@ void SyncArea::withdraw(const SyncBlock& mine) {
     }
 }
 
-std::optional<SyncArea::Index> SyncArea::find_offer(Channel& channel, int pe,
-                                                    const Label& label) const {
-    const auto theirs = [&]<typename Word>(const std::atomic<Word>& mine) {
-        return channel.atomic(AtomicOp::load, on(pe, mine), Word{});
-    };
-    const Header& table = header(pe_);
-    for (const auto& entry : std::span(table.offers).first(theirs(table.most_offers))) {
-        const Index offered = theirs(entry);
+std::optional<SyncArea::Index> SyncArea::find_offer(int pe, const Label& label) const {
+    const Header& table = header(pe);
+    for (const auto& entry : std::span(table.offers).first(table.most_offers)) {
+        const Index offered = entry;
         if (offered == 0) continue;
         const auto matches = [&] {
-            return std::ranges::equal(label, block(pe_, offered - 1).label, {}, {}, theirs);
+            return std::ranges::equal(label, block(pe, offered - 1).label, std::equal_to());
         };
         // Another team's offer can be withdrawn, and its block relabelled, while we read it.
-        if (matches() && theirs(entry) == offered && matches()) return offered - 1;
+        if (matches() && entry == offered && matches()) return offered - 1;
     }
     return std::nullopt;
 }

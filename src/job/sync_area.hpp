@@ -10,12 +10,11 @@
 #include <vector>
 
 #include "job/board.hpp"
-#include "job/channel.hpp"
 #include "job/symmetric_memory.hpp"
 
 namespace farside::job {
 
-// One member's part of a team's shared state. Only its owner writes it, apart from `arrivals`.
+// One member's part of a team's shared state. Only its owner writes it.
 struct SyncBlock {
     // A small value travels in the same cache line as the word that announces it.
     struct alignas(128) Slot {
@@ -28,8 +27,6 @@ struct SyncBlock {
     std::atomic<std::uint64_t> first_step;
     // Which team this is, for members that have no parent team to tell them.
     std::array<std::atomic<std::uint64_t>, 4> label;
-    // For each round of a NetworkSync.
-    std::array<std::atomic<std::uint32_t>, 22> arrivals;
 };
 
 // The library's own shared memory on each PE. Unlike the heap it is not symmetric, since teams are
@@ -53,14 +50,6 @@ class SyncArea {
     Index index_of(const SyncBlock& mine) const;
     // That PE is mapped here.
     SyncBlock& block(int pe, Index index) const;
-    // What lies in any PE's area where `mine` lies in ours.
-    template <typename Field>
-    Place on(int pe, const Field& mine) const {
-        const auto* const start = reinterpret_cast<const std::byte*>(&header(pe_));
-        const auto offset =
-            static_cast<std::size_t>(reinterpret_cast<const std::byte*>(&mine) - start);
-        return memory_.on(pe, memory_.sync_area() + offset);
-    }
 
     // For PEs on other hosts to read.
     void announce(Departure how) const { header(pe_).departure = how; }
@@ -72,7 +61,7 @@ class SyncArea {
     // threads are doing so at once.
     bool offer(SyncBlock& mine, const Label& label);
     void withdraw(const SyncBlock& mine);
-    std::optional<Index> find_offer(Channel& channel, int pe, const Label& label) const;
+    std::optional<Index> find_offer(int pe, const Label& label) const;
 
   private:
     struct alignas(SyncBlock) Header {

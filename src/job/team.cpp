@@ -1,70 +1,87 @@
 #include "job/team.hpp"
 
-#include <algorithm>
-
-#include "os/processor.hpp"
-#include "transport/shm/access.hpp"
+#include "base/bytes.hpp"
+#include "base/error.hpp"
 
 namespace farside::job {
+namespace {
 
-Team::Team(const TeamResources& resources, PeRange pes, SyncArea::OwnedBlock mine,
-           std::vector<SyncArea::Index> blocks)
+std::vector<HostSync::Member> mapped_members(const TeamResources& resources, PeRange pes,
+                                             const Team::BlockOf& block_of) {
+    std::vector<HostSync::Member> members;
+    const int here = resources.host_of(resources.pe);
+    for (int rank = 0; rank < pes.size; ++rank) {
+        const int pe = pes.at(rank);
+        if (resources.host_of(pe) == here)
+            members.push_back({pe, &resources.sync_area.block(pe, block_of(rank))});
+    }
+    return members;
+}
+
+// Comes before each payload of an exchange across hosts, and keeps it aligned.
+struct alignas(16) PayloadHeading {
+    std::size_t rank;
+    std::size_t entry_bytes;
+};
+
+}  // namespace
+
+Team::Team(const TeamResources& resources, PeRange pes, std::uint64_t name,
+           SyncArea::OwnedBlock mine, const BlockOf& block_of)
     : resources_(resources),
       pes_(pes),
       rank_(pes.rank_of(resources.pe).value_or(-1)),
-      mine_(std::move(mine)),
-      channel_(resources.network) {
-    for (int rank = 0; rank < size(); ++rank) {
-        if (!memory().is_mapped(pes.at(rank))) {
-            across_ = std::make_unique<NetworkSync>(*resources.network, resources.sync_area, pes,
-                                                    rank_, std::move(blocks));
-            return;
-        }
-        blocks_.push_back(&resources.sync_area.block(pes.at(rank), blocks[blocks_.size()]));
-    }
-    for (const SyncBlock* block : blocks_) step_ = std::max(step_, block->first_step.load());
-    for (int heard = 1; heard < size(); heard *= resources_.radix) ++rounds_;
-}
+      name_(name),
+      channel_(resources.network),
+      host_(resources.waiter, resources.radix, mapped_members(resources, pes, block_of),
+            std::move(mine)),
+      hosts_(host_.size() == size() ? nullptr : std::make_unique<Hosts>(resources, pes, name)) {}
 
-// A dissemination barrier: after each round a member has heard, at first or second hand, from radix
-// times as many members. A small team needs one round.
-void Team::exchange_mapped(const void* payload, std::size_t bytes) {
-    const auto* const from = static_cast<const std::byte*>(payload);
-    turn_ ^= 1;
-    SyncBlock::Slot& mine = mine_->slots[turn_];
-    const std::uint64_t last_step = step_ + rounds_;
-    const auto has_yet_to_arrive = [&](int pe) {
-        const std::optional<int> member = pes_.rank_of(pe);
-        return member && slot(*member).step.load() < last_step;
-    };
-
-    // Back to back, or a member that polls would take the cache line away between the two.
-    const std::uint64_t first_step = step_ + 1;
-    shm::copy(mine.payload.data(), from, bytes);
-    mine.step.store(first_step, std::memory_order_release);
-    shm::copy(my_payload_.data(), from, bytes);
-
-    for (int heard = 1; heard < size(); heard *= resources_.radix) {
-        const std::uint64_t step = ++step_;
-        if (step != first_step) mine.step.store(step, std::memory_order_release);
-        const int reach = std::min(size(), heard * resources_.radix);
-        for (int back = heard; back < reach; back += heard) {
-            const auto& theirs = slot(rank_ - back + (rank_ < back ? size() : 0)).step;
-            resources_.waiter.wait([&] { return theirs.load(std::memory_order_acquire) >= step; },
-                                   has_yet_to_arrive);
-        }
-    }
-    // Everyone has finished with our other slot, so the next sync need not wait to own it.
-    os::prefetch_for_write(&mine_->slots[turn_ ^ 1]);
-}
-
-void Team::exchange_across(const void* payload, std::size_t bytes, std::optional<int> only) {
-    turn_ ^= 1;
-    shm::copy(mine_->slots[turn_].payload.data(), static_cast<const std::byte*>(payload), bytes);
-    shm::copy(my_payload_.data(), static_cast<const std::byte*>(payload), bytes);
+Blob Team::combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge) {
     channel_.flush();
-    across_->sync();
-    if (bytes != 0 || only) across_->fetch_payloads(turn_, only);
+    std::vector<Blob> values = host_.gather(mine, longest);
+    Blob result;
+    if (leads_host()) {
+        for (const Blob& value : std::span(values).subspan(1)) merge(values[0], value);
+        result = hosts_->combine(std::move(values[0]), merge);
+    }
+    host_.spread(result);
+    return result;
+}
+
+void Team::expect_size(ByteView value, std::size_t bytes) {
+    if (value.size() == bytes) return;
+    throw Error("another member gives {} bytes where {} are due; all must make the same call",
+                value.size(), bytes);
+}
+
+void Team::sync_across() {
+    combine({}, 0, [](Blob& /*nothing*/, ByteView /*nor*/) {});
+}
+
+void Team::part() {
+    host_.expect_leavers();
+    hosts_->expect_leavers();
+    sync_across();
+    hosts_->finish_parting();
+}
+
+void Team::exchange_across(const void* payload, std::size_t bytes) {
+    PayloadHeading heading{static_cast<std::size_t>(rank_),
+                           sizeof heading + align_up(bytes, alignof(PayloadHeading))};
+    Blob entry(heading.entry_bytes);
+    std::memcpy(entry.data(), &heading, sizeof heading);
+    shm::copy(entry.data() + sizeof heading, static_cast<const std::byte*>(payload), bytes);
+    exchanged_ = combine(entry, sizeof heading + max_payload, [](Blob& all, ByteView more) {
+        all.insert(all.end(), more.begin(), more.end());
+    });
+    payload_offsets_.assign(static_cast<std::size_t>(size()), 0);
+    for (std::size_t at = 0; at < exchanged_.size(); at += heading.entry_bytes) {
+        std::memcpy(&heading, &exchanged_[at], sizeof heading);
+        payload_offsets_.at(heading.rank) = at + sizeof heading;
+    }
+    if (std::ranges::count(payload_offsets_, 0) != 0)
+        throw Error("another member is in another collective; all must make the same call");
 }
 
 Team::Split Team::split(PeRange ranks) {
@@ -75,18 +92,15 @@ Team::Split Team::split(PeRange ranks) {
     SyncArea::Index index = 0;
     if (member) index = mine ? area.index_of(*mine) : no_room;
     exchange(index);
+    ++splits_;
 
     for (int rank = 0; rank < size(); ++rank) {
         if (value_of<SyncArea::Index>(rank) == no_room) return {false, nullptr};
     }
     if (!member) return {true, nullptr};
-    std::vector<SyncArea::Index> blocks;
-    blocks.reserve(static_cast<std::size_t>(ranks.size));
-    for (int i = 0; i < ranks.size; ++i) {
-        blocks.push_back(value_of<SyncArea::Index>(ranks.at(i)));
-    }
-    return {true, std::make_unique<Team>(resources_, pes_.select(ranks), std::move(mine),
-                                         std::move(blocks))};
+    const auto block_of = [&](int rank) { return value_of<SyncArea::Index>(ranks.at(rank)); };
+    return {true, std::make_unique<Team>(resources_, pes_.select(ranks), mix_into(name_, splits_),
+                                         std::move(mine), block_of)};
 }
 
 }  // namespace farside::job

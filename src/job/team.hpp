@@ -1,42 +1,31 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <type_traits>
 #include <vector>
 
 #include "job/channel.hpp"
-#include "job/network_sync.hpp"
+#include "job/host_sync.hpp"
+#include "job/hosts.hpp"
 #include "job/pe_range.hpp"
-#include "job/symmetric_memory.hpp"
-#include "job/sync_area.hpp"
-#include "job/waiter.hpp"
+#include "job/team_resources.hpp"
 
 namespace farside::job {
 
-// What all of a job's teams have in common.
-struct TeamResources {
-    int pe;
-    const SymmetricMemory& memory;
-    SyncArea& sync_area;
-    Waiter& waiter;
-    Network* network;
-    // How many members a PE hears from in each round of a sync. The same on all of a host's PEs.
-    int radix;
-};
-
-// PEs that synchronise with each other. One thread at a time may make a team's collective calls.
+// PEs that synchronise with each other: first within each host, and then through the hosts'
+// leaders. One thread at a time may make a team's collective calls.
 class Team {
   public:
-    static constexpr std::size_t max_payload = sizeof(SyncBlock::Slot::payload);
+    static constexpr std::size_t max_payload = HostSync::max_payload;
 
-    // `blocks` has each member's block, by rank, and ours is `mine`.
-    Team(const TeamResources& resources, PeRange pes, SyncArea::OwnedBlock mine,
-         std::vector<SyncArea::Index> blocks);
+    // Asked only about members that are mapped here. Our own block is `mine`.
+    using BlockOf = std::function<SyncArea::Index(int rank)>;
+    Team(const TeamResources& resources, PeRange pes, std::uint64_t name, SyncArea::OwnedBlock mine,
+         const BlockOf& block_of);
 
     PeRange pes() const { return pes_; }
     int size() const { return pes_.size; }
@@ -48,28 +37,32 @@ class Team {
     }
     // For the collectives' own operations, which a sync completes.
     Channel& channel() { return channel_; }
-    // Whether every member is mapped here.
-    bool is_mapped() const { return !across_; }
+    Channel new_channel() const { return Channel(resources_.network); }
+
+    // Whether every member is mapped here. If so, seats are ranks, and there are no hosts().
+    bool is_mapped() const { return !hosts_; }
+    HostSync& host() { return host_; }
+    Hosts& hosts() { return *hosts_; }
+    bool leads_host() const { return host_.seat() == 0; }
+    // The copy of an object that the member in that seat has.
+    std::byte* at_seat(int seat, SymmetricAddress address) const {
+        return memory().on(host_.pe_at(seat), address).mapped;
+    }
 
     // Returns once every member has called it. What each did before is then visible.
-    void sync() { exchange(nullptr, 0); }
-    // See NetworkSync.
-    void part() { across_->part(); }
+    void sync() { is_mapped() ? host_.sync() : sync_across(); }
+    // The last sync of a job with several hosts, which PEs come to after they have left.
+    void part();
 
-    // A sync that carries up to max_payload bytes from each member to all, or `only` from one. They
-    // can be read until this PE's next sync. Without `only`, all give some bytes or none does.
-    void exchange(const void* payload, std::size_t bytes, std::optional<int> only = std::nullopt) {
-        if (across_) {
-            exchange_across(payload, bytes, only);
-        } else {
-            exchange_mapped(payload, bytes);
-        }
+    // A sync that carries up to max_payload bytes from each member to all. They can be read until
+    // this PE's next sync.
+    void exchange(const void* payload, std::size_t bytes) {
+        is_mapped() ? host_.exchange(payload, bytes) : exchange_across(payload, bytes);
     }
     const std::byte* payload_of(int rank) const {
-        if (rank == rank_) return my_payload_.data();
-        return across_ ? across_->payload_of(rank) : slot(rank).payload.data();
+        return is_mapped() ? host_.payload_of(rank)
+                           : exchanged_.data() + payload_offsets_[static_cast<std::size_t>(rank)];
     }
-
     template <typename Value>
     void exchange(const Value& value) {
         static_assert(std::is_trivially_copyable_v<Value> && sizeof value <= max_payload);
@@ -82,6 +75,14 @@ class Team {
         return value;
     }
 
+    // Beyond this, transfers beat letters.
+    static constexpr std::size_t longest_to_combine = 4096;
+    // A sync across hosts that merges the members' values, of up to `longest` bytes, in an order
+    // that depends only on where they run.
+    Blob combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge);
+    // Throws unless another member's value has the size that our own call implies.
+    static void expect_size(ByteView value, std::size_t bytes);
+
     struct Split {
         bool succeeded = false;      // false on every member if any is out of room
         std::unique_ptr<Team> team;  // null on those that are not in it
@@ -90,24 +91,19 @@ class Team {
     Split split(PeRange ranks);
 
   private:
-    void exchange_mapped(const void* payload, std::size_t bytes);
-    void exchange_across(const void* payload, std::size_t bytes, std::optional<int> only);
-    SyncBlock::Slot& slot(int rank) const {
-        return blocks_[static_cast<std::size_t>(rank)]->slots[turn_];
-    }
+    void sync_across();
+    void exchange_across(const void* payload, std::size_t bytes);
 
     const TeamResources& resources_;
     PeRange pes_;
     int rank_;
-    SyncArea::OwnedBlock mine_;
+    std::uint64_t name_;
+    std::uint64_t splits_ = 0;
     Channel channel_;
-    std::unique_ptr<NetworkSync> across_;  // or, if all are mapped:
-    std::vector<SyncBlock*> blocks_;
-    std::uint64_t rounds_ = 0;
-    std::uint64_t step_ = 0;
-    std::size_t turn_ = 0;
-    // Reading our own slot would fetch its cache line back from whoever read it last.
-    alignas(16) std::array<std::byte, max_payload> my_payload_{};
+    HostSync host_;
+    std::unique_ptr<Hosts> hosts_;
+    Blob exchanged_;
+    std::vector<std::size_t> payload_offsets_;  // in that, by rank
 };
 
 }  // namespace farside::job

@@ -15,14 +15,17 @@ namespace farside::job {
 bool Waiter::poll_for_one_period(const std::function<bool()>& done,
                                  Clock::time_point& quiet_since) const {
     constexpr Clock::duration longest_nap = 4ms;
+    unsigned empty_polls = 0;
     Clock::time_point now = Clock::now();
     for (const auto end = now + StallDetector::period; now < end; now = Clock::now()) {
         const Clock::duration waited = now - quiet_since;
         const bool attentive = waited < (crowded_ ? 1ms : 20ms);
-        if (network_ != nullptr && network_->engine().poll(attentive)) {
+        if (network_ != nullptr && network_->engine().poll(attentive, now)) {
             quiet_since = now;
         } else if (attentive) {
-            std::this_thread::yield();
+            // A poll is a pause already, and a yield would delay the next.
+            if (crowded_ || network_ == nullptr || ++empty_polls % 64 == 0)
+                std::this_thread::yield();
         } else {
             std::this_thread::sleep_for(std::min(waited / (crowded_ ? 16 : 256), longest_nap));
         }
@@ -47,10 +50,11 @@ void Waiter::allow_for_verdict() const {
 // Empty if nobody is.
 std::string Waiter::find_missing(const std::function<bool(int)>& needs) const {
     for (int pe = 0; pe < roster_.pes(); ++pe) {
+        if (!needs(pe)) continue;
         const char* how = nullptr;
-        if (roster_.has_left(pe) && needs(pe)) {
+        if (roster_.has_left(pe)) {
             how = roster_.how_it_left(pe);
-        } else if (network_ != nullptr && !roster_.follows(pe) && needs(pe)) {
+        } else if (network_ != nullptr && !roster_.follows(pe)) {
             how = network_->departure_of(pe);
         }
         if (how != nullptr) return fmt::format("PE {}, which {}", pe, how);

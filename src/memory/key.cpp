@@ -27,20 +27,15 @@ void Key::refuse(std::size_t offset, std::size_t bytes, Rights needed) const {
                 bytes, offset, size);
 }
 
-void Key::check(std::size_t offset, const Atomic& atomic) const {
-    check(offset, atomic.width, atomic.needs());
-    if (atomic.op > AtomicOp::bit_xor) {
-        throw Error("{} is not an AtomicOp", static_cast<int>(atomic.op));
-    }
-    if (((misalignment + offset) & (atomic.width - 1U)) != 0) {
+void Key::refuse(std::size_t offset, AtomicOp op, std::size_t width) const {
+    if (op > AtomicOp::bit_xor) throw Error("{} is not an AtomicOp", static_cast<int>(op));
+    if ((misalignment + offset) % width != 0) {
         throw Error("the word at offset {} is misaligned; put it at an address that {} divides",
-                    offset, atomic.width);
+                    offset, width);
     }
-    if (backing == Backing::device) {
-        throw Error(Fault::unsupported,
-                    "the target's CPU applies atomics and cannot reach this region; keep the word "
-                    "in host memory");
-    }
+    throw Error(Fault::unsupported,
+                "the target's CPU applies atomics and cannot reach this region; keep the word "
+                "in host memory");
 }
 
 bool Key::valid() const {

@@ -63,7 +63,14 @@ struct Key {
         if (!allows(rights, needed) || offset > size || bytes > size - offset)
             refuse(offset, bytes, needed);
     }
-    void check(std::size_t offset, const Atomic& atomic) const;
+    void check(std::size_t offset, const Atomic& atomic) const {
+        check(offset, atomic.width, atomic.needs());
+        if (atomic.op > AtomicOp::bit_xor || backing == Backing::device ||
+            ((misalignment + offset) & (atomic.width - 1U)) != 0) {
+            refuse(offset, atomic.op, atomic.width);
+        }
+    }
+    [[noreturn]] void refuse(std::size_t offset, AtomicOp op, std::size_t width) const;
     [[noreturn]] void refuse(std::size_t offset, std::size_t bytes, Rights needed) const;
 
     bool valid() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <memory>
@@ -8,23 +9,26 @@
 #include "base/codec.hpp"
 #include "memory/key.hpp"
 #include "os/mapping.hpp"
+#include "transport/address.hpp"
 #include "transport/shm/access.hpp"
 
-// Small operations on one region, packed into one message that the target applies in order.
+// Small operations for one peer, packed into one message that the target applies in order.
 //
-// A record is a tag, an offset of 4 or 8 bytes, a 2-byte length unless the tag gives it, and then a
-// put's data or an atomic's operands. The reply has what the records fetch, one after the other.
-// All of this is inline, because it runs for every small operation.
+// A record is a tag, an offset of 4 or 8 bytes, a 2-byte length unless the tag gives it, and then
+// any data or an atomic's operands. The reply has what the records fetch, one after the other.
+// This is inline, because it runs for every small operation.
 namespace farside::rma {
 
 struct Record {
-    enum class Kind : std::uint8_t { put, get, atomic };
+    // A `region` names the one that the following records are for, in place of an offset. A
+    // `letter` is data for the target's Inbox, and its offset is a box.
+    enum class Kind : std::uint8_t { atomic, put = 8, get, region, letter };
 
     Kind kind = Kind::put;
     bool fetches = false;
     std::size_t offset = 0;
     std::size_t bytes = 0;
-    const std::byte* data = nullptr;  // of a put
+    const std::byte* data = nullptr;  // of a put or a letter
     Atomic atomic;
 
     static Record put(std::size_t offset, const void* from, std::size_t bytes) {
@@ -36,39 +40,67 @@ struct Record {
     static Record update(std::size_t offset, const Atomic& atomic, bool fetches) {
         return {Kind::atomic, fetches, offset, atomic.width, nullptr, atomic};
     }
+    static Record transfer(bool write, const Piece& piece) {
+        return write ? put(piece.offset, piece.local, piece.bytes) : get(piece.offset, piece.bytes);
+    }
+    static Record region(std::uint64_t id) { return {Kind::region, false, id, 0, nullptr, {}}; }
+    static Record letter(std::uint64_t box, ByteView text) {
+        return {Kind::letter, false, box, text.size(), text.data(), {}};
+    }
+
+    bool carries_data() const { return kind == Kind::put || kind == Kind::letter; }
 
     // Throws unless the key allows it.
     void check(const Key& key) const {
         if (kind == Kind::atomic) {
             key.check(offset, atomic);
+        } else if (kind == Kind::letter) {
+            key.check(0, 0, Rights::write);
         } else {
             key.check(offset, bytes, kind == Kind::put ? Rights::write : Rights::read);
         }
     }
 
-    // The tag's low bits are an AtomicOp, or one of the first two here.
-    static constexpr unsigned put_code = 8;
-    static constexpr unsigned get_code = 9;
+    // The tag's low bits are an AtomicOp, or else a Kind.
     static constexpr unsigned code_mask = 0x0f;
     static constexpr unsigned fetching = 0x10;
     static constexpr unsigned far_offset = 0x20;
     static constexpr unsigned four_bytes = 0x40;
     static constexpr unsigned eight_bytes = 0x80;
-    // Apart from a put's data.
-    static constexpr std::size_t longest = 1 + (3 * sizeof(std::uint64_t));
+    // Apart from its data, and with a `region` before it.
+    static constexpr std::size_t longest = 11 + 1 + (3 * sizeof(std::uint64_t));
 };
 
 class Batch {
   public:
     // `room` bounds both the records and what they fetch.
-    explicit Batch(std::size_t room)
-        : bytes_(std::make_unique_for_overwrite<Buffer>(room)), room_(room) {}
+    explicit Batch(std::size_t room) : room_(room) {}
 
-    // Whether a batch with that room should take a put or get of that size.
-    static bool suits(std::size_t bytes, std::size_t room) { return bytes <= room / 4; }
+    // Whether operations of that size should share a batch with that room. None does if it is 0.
+    static bool suits(std::size_t bytes, std::size_t room) {
+        return bytes < std::min(room, usual_message) / 2;
+    }
+    // The longest put or get that an empty one takes.
+    static std::size_t longest_piece(std::size_t room) { return room - Record::longest; }
 
+    // Whether it surely takes records of that size in all, Record::longest included for each.
+    bool has_room_for(std::size_t bytes) const {
+        return std::max(used_, fetched_) + bytes <= room_;
+    }
     // False if it is too full. What the record fetches will go to `result`.
-    bool try_add(const Record& record, void* result);
+    [[gnu::always_inline]] bool try_add(std::uint64_t region, const Record& record, void* result) {
+        const std::size_t carried = record.carries_data() ? record.bytes : 0;
+        const std::size_t needed = used_ + Record::longest + carried;
+        if (needed > capacity_ && !try_grow(needed)) return false;
+        if (record.fetches) {
+            if (fetched_ + record.bytes > room_) return false;
+            fetched_ += record.bytes;
+            destinations_.emplace_back(static_cast<std::byte*>(result), record.bytes);
+        }
+        if (region != region_ || used_ == 0) append(Record::region(region_ = region));
+        append(record);
+        return true;
+    }
 
     ByteView records() const { return {bytes_.get(), used_}; }
     std::vector<os::Bytes> take_destinations() { return std::move(destinations_); }
@@ -76,19 +108,29 @@ class Batch {
   private:
     using Buffer = std::byte[];  // NOLINT(*-c-arrays): a vector would be zeroed
 
+    // Most batches stay short, and there may be one for each of many peers.
+    [[gnu::noinline]] bool try_grow(std::size_t needed) {
+        if (needed > room_) return false;
+        capacity_ = std::min(room_, needed <= 512 ? 512 : 16 * needed);
+        auto larger = std::make_unique_for_overwrite<Buffer>(capacity_);
+        std::ranges::copy(records(), larger.get());
+        bytes_ = std::move(larger);
+        return true;
+    }
+    void append(const Record& record);
+
     std::unique_ptr<Buffer> bytes_;
     std::size_t room_;
+    std::size_t capacity_ = 0;
     std::size_t used_ = 0;
     std::size_t fetched_ = 0;
+    std::uint64_t region_ = 0;
     std::vector<os::Bytes> destinations_;
 };
 
-inline bool Batch::try_add(const Record& record, void* result) {
-    const std::size_t carried = record.kind == Record::Kind::put ? record.bytes : 0;
-    const std::size_t fetched = record.fetches ? record.bytes : 0;
-    if (used_ + Record::longest + carried > room_ || fetched_ + fetched > room_) return false;
-
-    std::byte* const start = &bytes_[used_];
+[[gnu::always_inline]] inline void Batch::append(const Record& record) {
+    std::byte* const buffer = bytes_.get();
+    std::byte* const start = buffer + used_;
     std::byte* end = start + 1;
     // There is room for the whole word, and the next field overwrites what is too much.
     const auto add = [&](std::uint64_t number, std::size_t width) {
@@ -103,83 +145,19 @@ inline bool Batch::try_add(const Record& record, void* result) {
     } else {
         add(record.bytes, 2);
     }
-    switch (record.kind) {
-        case Record::Kind::put:
-            tag |= Record::put_code;
-            shm::copy(end, record.data, carried);
-            end += carried;
-            break;
-        case Record::Kind::get:
-            tag |= Record::get_code;
-            break;
-        case Record::Kind::atomic:
-            tag |= static_cast<unsigned>(record.atomic.op);
-            add(record.atomic.operand, record.bytes);
-            if (record.atomic.op == AtomicOp::compare_swap)
-                add(record.atomic.expected, record.bytes);
+    if (record.kind == Record::Kind::atomic) {
+        tag |= static_cast<unsigned>(record.atomic.op);
+        add(record.atomic.operand, record.bytes);
+        if (record.atomic.op == AtomicOp::compare_swap) add(record.atomic.expected, record.bytes);
+    } else {
+        tag |= static_cast<unsigned>(record.kind);
+    }
+    if (record.carries_data()) {
+        shm::copy(end, record.data, record.bytes);
+        end += record.bytes;
     }
     *start = static_cast<std::byte>(tag);
-    used_ += static_cast<std::size_t>(end - start);
-    fetched_ += fetched;
-    if (record.fetches) destinations_.emplace_back(static_cast<std::byte*>(result), fetched);
-    return true;
+    used_ = static_cast<std::size_t>(end - buffer);
 }
-
-// Reads records from untrusted bytes.
-class RecordReader {
-  public:
-    explicit RecordReader(ByteView records) : rest_(records) {}
-
-    // False at the end, and at a record that is malformed.
-    [[gnu::always_inline]] bool next(Record& record) {
-        if (rest_.empty()) return false;
-        const unsigned tag = take<std::uint8_t>();
-        const unsigned code = tag & Record::code_mask;
-        const unsigned sized = tag & (Record::four_bytes | Record::eight_bytes);
-        record.fetches = (tag & Record::fetching) != 0;
-        record.offset =
-            (tag & Record::far_offset) != 0 ? take<std::uint64_t>() : take<std::uint32_t>();
-        record.bytes = sized == 0 ? take<std::uint16_t>() : sized / Record::four_bytes * 4;
-        if (code == Record::put_code) {
-            record.kind = Record::Kind::put;
-            record.data = skip(record.bytes);
-            sound_ = sound_ && !record.fetches;
-        } else if (code == Record::get_code) {
-            record.kind = Record::Kind::get;
-            sound_ = sound_ && record.fetches;
-        } else {
-            record.kind = Record::Kind::atomic;
-            sound_ = sound_ && code < Record::put_code && (record.bytes == 4 || record.bytes == 8);
-            if (sound_) take_operands(static_cast<AtomicOp>(code), record);
-        }
-        return sound_;
-    }
-    bool sound() const { return sound_; }
-
-  private:
-    const std::byte* skip(std::size_t bytes) {
-        sound_ = sound_ && bytes <= rest_.size();
-        const std::byte* const start = rest_.data();
-        rest_ = sound_ ? rest_.subspan(bytes) : ByteView();
-        return start;
-    }
-    template <typename Word>
-    Word take() {
-        Word word = 0;
-        const std::byte* const from = skip(sizeof word);
-        if (sound_) std::memcpy(&word, from, sizeof word);
-        return word;
-    }
-    void take_operands(AtomicOp op, Record& record) {
-        const auto word = [&] {
-            return record.bytes == 8 ? take<std::uint64_t>() : take<std::uint32_t>();
-        };
-        record.atomic = {op, static_cast<std::uint8_t>(record.bytes), word()};
-        if (op == AtomicOp::compare_swap) record.atomic.expected = word();
-    }
-
-    ByteView rest_;
-    bool sound_ = true;
-};
 
 }  // namespace farside::rma

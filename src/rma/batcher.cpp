@@ -1,38 +1,73 @@
 #include "rma/batcher.hpp"
 
-namespace farside::rma {
+#include <algorithm>
 
-std::shared_ptr<Operation> Batcher::add(Stream& stream, RemoteRegion& region, const Record& record,
-                                        void* result) {
-    const bool alone = stream.backlog() == 0 && !stream.has_open_batches();
-    auto operation = std::make_shared<Operation>();
-    operation->region = region.shared_from_this();
-    operation->batch.emplace(region.batch_room()).try_add(record, result);
-    if (alone) {
-        stream.add(operation);
-    } else {
-        stream.open_batch(operation);
-        if (!std::exchange(stream.listed, true)) streams_.push_back(stream.shared_from_this());
-        any_open_ = true;
+namespace farside::rma {
+namespace {
+
+// A few times what sending a message costs, so that sending every operation alone costs little.
+constexpr Clock::duration lone_after = 20us;
+constexpr Clock::duration longest_wait_in_session = 10ms;
+
+}  // namespace
+
+void Batcher::on_opened(Stream& stream, OpenBatches::Opened opened, Clock::time_point now) {
+    if (opened.first && !stream.in_session &&
+        (stream.backlog() == 0 || now - stream.batches_closed_at >= lone_after)) {
+        send(stream);
+        return;
+    }
+    const Clock::time_point due =
+        now + (stream.in_session ? longest_wait_in_session : longest_wait);
+    const auto listed = std::ranges::find_if(
+        waiting_, [&](const Waiting& each) { return each.stream.get() == &stream; });
+    if (listed == waiting_.end()) {
+        waiting_.push_back({stream.shared_from_this(), std::this_thread::get_id(), due});
+    } else if (opened.only) {
+        listed->due = due;
+    }
+    find_next_due();
+    for (const std::shared_ptr<Operation>& batch : stream.batches().take_full()) {
+        stream.add(batch);
+        batch->prompt = false;  // more are coming
     }
     initiator_.start_ready(stream);
-    return operation;
+    initiator_.advance();
 }
 
 void Batcher::close(Stream& stream) {
-    stream.close_batches();
-    initiator_.start_ready(stream);
+    if (stream.batches().any()) {
+        for (const std::shared_ptr<Operation>& batch : stream.batches().take_all())
+            stream.add(batch);
+        stream.batches().settle();
+    }
+    if (std::erase_if(waiting_,
+                      [&](const Waiting& each) { return each.stream.get() == &stream; }) != 0) {
+        find_next_due();
+    }
 }
 
-bool Batcher::close_all() {
-    if (streams_.empty()) return false;
-    for (const std::shared_ptr<Stream>& stream : streams_) {
-        close(*stream);
-        stream->listed = false;
+bool Batcher::send_due(Clock::time_point time, bool mine) {
+    const auto is_due = [&](const Waiting& each) {
+        return each.due <= time || (mine && each.thread == std::this_thread::get_id());
+    };
+    for (bool sent = false;; sent = true) {
+        const auto due = std::ranges::find_if(waiting_, is_due);
+        if (due == waiting_.end()) return sent;
+        send(*std::shared_ptr(due->stream));
     }
-    streams_.clear();
-    any_open_ = false;
-    return true;
+}
+
+void Batcher::send(Stream& stream) {
+    close(stream);
+    initiator_.start_ready(stream);
+    initiator_.advance();
+    stream.batches_closed_at = Clock::now();
+}
+
+void Batcher::find_next_due() {
+    const auto first = std::ranges::min_element(waiting_, {}, &Waiting::due);
+    next_due_ = first == waiting_.end() ? Clock::time_point::max() : first->due;
 }
 
 }  // namespace farside::rma

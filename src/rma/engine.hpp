@@ -16,7 +16,8 @@
 namespace farside::rma {
 
 // A process's rails, regions and peers, behind one lock. Any thread may call it. What it hands out
-// keeps it alive, and may be destroyed in any order.
+// keeps it alive, and may be destroyed in any order. Its parts are in engine.cpp, submission.cpp
+// and progress.cpp.
 class Engine final : public std::enable_shared_from_this<Engine>, private RailEvents {
   public:
     static std::shared_ptr<Engine> open(const Settings& settings);
@@ -39,24 +40,35 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     // Opens the region's lanes first.
     Path explain(RemoteRegion& region, std::size_t bytes, bool is_atomic);
 
+    // From now on, peers that may write to any region may send letters. It outlasts close().
+    void take_letters(Inbox& inbox);
+
     // Returns null if the work is done already. A failure goes to the operation and the stream.
     std::shared_ptr<Operation> submit(Stream& stream, Work work);
-    // The short way for a small operation that the key allows, and that suits a batch. A put's data
-    // is copied. `joined` gets the operation that it is part of, unless it is null.
-    void submit(Stream& stream, RemoteRegion& region, const Record& record, void* result,
-                std::shared_ptr<Operation>* joined = nullptr) {
-        if (!stream.try_batch(region, record, result, joined))
-            start_batch(stream, region, record, result, joined);
+    // The short way for a small operation that the key allows, and that suits a batch. Its data is
+    // copied. If there is no open batch with room, try_batch() returns false for start_batch().
+    [[gnu::always_inline]] static bool try_batch(Stream& stream, const RemoteRegion& region,
+                                                 const Record& record, void* result) {
+        const auto add = [&](Batch& batch) __attribute__((always_inline)) {
+            return batch.try_add(region.key().region, record, result);
+        };
+        return stream.batches().try_fill(stream.destination_of(region), add, nullptr);
     }
+    void start_batch(Stream& stream, RemoteRegion& region, const Record& record, void* result);
+
     void fence(Stream& stream);
-    // Sends what waits in batches, and returns a mark for Stream::has_finished.
-    std::uint64_t mark(Stream& stream);
+    // Sends what waits in batches.
+    void push(Stream& stream);
+    // Comes before a wait for all its operations. Returns a mark for Stream::has_finished.
+    std::uint64_t hurry(Stream& stream);
+    // The same for one of them.
+    void hurry(const Operation& operation);
     Status failure_of(const Stream& stream);
     Status take_failure(Stream& stream);
 
     // Makes progress, and returns whether anything happened. The progress thread stands aside for
     // callers that are `attentive`, and so will call again at once.
-    bool poll(bool attentive = true);
+    bool poll(bool attentive = true, Clock::time_point now = Clock::now());
     // Polls until done() or the deadline, and returns done().
     bool wait(const std::function<bool()>& done, Clock::time_point deadline);
     // Whether operations of ours are under way.
@@ -74,12 +86,14 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     void borrow(RemoteRegion& region);
     void enqueue(Stream& stream, const std::shared_ptr<Operation>& operation);
     bool do_directly(const Stream& stream, Work& work);
-    bool try_to_batch(Stream& stream, const Work& work, std::shared_ptr<Operation>& joined);
-    void start_batch(Stream& stream, RemoteRegion& region, const Record& record, void* result,
-                     std::shared_ptr<Operation>* joined);
-    bool progress();
+    std::shared_ptr<Operation> try_to_batch(Stream& stream, const Work& work);
+    std::shared_ptr<Operation> open_batch(Stream& stream, RemoteRegion& region,
+                                          std::unique_ptr<Batch> batch);
+    bool progress(Clock::time_point now, bool waiting);
     bool serve_rails();
     Clock::duration background_round(std::vector<pollfd>& wakers);
+    // Wakes it from a long sleep if the caller leaves work behind.
+    void keep_thread_close();
 
     void on_message(Rail& rail, ByteView bytes, os::Fd file) override;
     void on_transfer(std::uint64_t serial, std::string_view error) override;
@@ -97,7 +111,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     Initiator initiator_;
     Batcher batcher_;
     bool thread_sleeps_long_ = false;
-    std::atomic<bool> attended_ = false;
+    std::atomic<Clock::time_point> attended_at_ = Clock::time_point();
     Clock::time_point last_event_;
     std::string last_warning_;
     bool closed_ = false;

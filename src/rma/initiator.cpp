@@ -22,7 +22,22 @@ bool scatter(ByteView data, const std::vector<os::Bytes>& destinations) {
 }  // namespace
 
 void Initiator::start_ready(Stream& stream) {
-    while (const std::shared_ptr<Operation> operation = stream.next_ready()) start(operation);
+    while (const std::shared_ptr<Operation> operation = stream.next_ready()) {
+        ++operations_;
+        start(operation);
+    }
+    if (stream.held()) hurry(stream);
+}
+
+void Initiator::hurry(Stream& stream) {
+    while (Operation* const operation = stream.next_to_hurry()) {
+        operation->hurried = true;
+        if (std::exchange(operation->prompt, true) || operation->done || !operation->last_request)
+            continue;
+        Peer& peer = operation->region->peer();
+        peer.conversation.await(*operation->last_request);
+        activate(peer);
+    }
 }
 
 void Initiator::start(const std::shared_ptr<Operation>& operation) {
@@ -39,7 +54,10 @@ void Initiator::activate(Peer& peer) {
 bool Initiator::advance() {
     // By index, because an operation that ends may start others.
     for (std::size_t i = 0; i < active_.size(); ++i) advance(*active_[i]);  // NOLINT(*-convert)
-    std::erase_if(active_, [](const auto& peer) { return !(peer->active = !peer->queue.empty()); });
+    std::erase_if(active_, [](const auto& peer) {
+        peer->active = !peer->queue.empty() || peer->conversation.needs_reminder();
+        return !peer->active;
+    });
     return std::exchange(moved_, false);
 }
 
@@ -52,7 +70,7 @@ void Initiator::advance(Peer& peer) {
         operation->fail(operation->region->status());
         operation->fail(peer.status());
         try {
-            if (operation->status.ok() && !issue(operation)) return;
+            if (operation->status.ok() && !issue(operation)) break;
         } catch (const Error& error) {
             operation->fail({error.status().fault, peer.name() + ": " + error.what()});
         }
@@ -60,17 +78,16 @@ void Initiator::advance(Peer& peer) {
         operation->issued = moved_ = true;
         settle(operation);
     }
+    if (peer.conversation.needs_reminder() && peer.conversation.has_room()) remind(peer);
 }
 
 // Transfers are left to end by themselves, since a rail may still be using their buffers.
 void Initiator::abandon_requests(Peer& peer) {
     for (const auto& [loan, region] : peer.regions) region->fail(peer.status());
-    if (peer.requests == 0) return;
-    std::vector<std::uint64_t> serials;
-    for (const auto& [serial, flight] : flights_) {
-        if (flight.lane->peer == &peer && !flight.is_transfer()) serials.push_back(serial);
+    Conversation& conversation = peer.conversation;
+    while (const auto request = conversation.take(conversation.oldest())) {
+        if (request->operation) end_part(request->operation, peer.status());
     }
-    for (const std::uint64_t serial : serials) land(serial, peer.status());
 }
 
 void Initiator::settle(const std::shared_ptr<Operation>& operation) {
@@ -85,54 +102,53 @@ void Initiator::settle(const std::shared_ptr<Operation>& operation) {
         return;
     }
     operation->region.reset();
+    operation->batch.reset();
     const std::shared_ptr<Stream> stream = std::move(operation->stream);
-    if (!operation->status.ok()) stream->note_failure(operation->status);
+    stream->on_done(*operation);
+    --operations_;
     operation->done = true;
     start_ready(*stream);
 }
 
-Initiator::Flight& Initiator::launch(const std::shared_ptr<Operation>& operation, Lane& lane,
-                                     std::size_t transfer_bytes) {
-    Flight& flight = flights_[next_serial_++];
-    flight.operation = operation;
-    flight.lane = &lane;
-    flight.transfer_bytes = transfer_bytes;
-    if (operation) {
-        ++operation->in_flight;
-        flight.region = operation->region;
-    }
-    if (flight.is_transfer()) {
-        lane.load.on_start(transfer_bytes, Clock::now());
-        flight.region->on_transfer_started();
-    } else {
-        ++lane.peer->requests;
-    }
+void Initiator::end_part(const std::shared_ptr<Operation>& operation, const Status& status) {
+    --operation->in_flight;
+    operation->fail(status);
+    settle(operation);
+}
+
+void Initiator::launch(const std::shared_ptr<Operation>& operation, Lane& lane, std::size_t bytes) {
+    flights_[next_serial_++] = {operation, &lane, bytes, operation->local};
+    ++operation->in_flight;
+    lane.load.on_start(bytes, Clock::now());
+    operation->region->on_transfer_started();
     moved_ = true;
-    return flight;
 }
 
 void Initiator::land(std::uint64_t serial, const Status& status) {
     Flight flight = std::move(flights_.extract(serial).mapped());
     flight.local.reset();
-    if (flight.is_transfer()) {
-        flight.lane->load.on_end(flight.transfer_bytes, Clock::now());
-        flight.region->on_transfer_ended();
-    } else {
-        --flight.lane->peer->requests;
-    }
-    if (!flight.operation) return;
-    --flight.operation->in_flight;
-    flight.operation->fail(status);
-    settle(flight.operation);
+    flight.lane->load.on_end(flight.bytes, Clock::now());
+    flight.operation->region->on_transfer_ended();
+    end_part(flight.operation, status);
 }
 
 void Initiator::receive(const Message& message, const os::Fd& file) {
+    const Receipt& receipt = message.receipt;
+    if (const auto found = board_.lanes.find(receipt.cookie);
+        found != board_.lanes.end() && receipt.count != 0) {
+        const std::shared_ptr<Peer> peer = found->second->peer->shared_from_this();
+        peer->conversation.set_window(message.window);
+        for (unsigned i = 0; i < receipt.count; ++i)
+            on_answer(*peer, {receipt.first + i, Fault::none, 0, {}}, {});
+    }
+
     const auto found = board_.lanes.find(message.to);
     if (found == board_.lanes.end()) return;
     Lane& lane = *found->second;
     const std::shared_ptr<Peer> peer = lane.peer->shared_from_this();
+    peer->conversation.set_window(message.window);
     if (const auto* reply = std::get_if<Reply>(&message.body)) {
-        on_reply(lane, *reply, file);
+        on_answer(*peer, *reply, file);
     } else if (const auto* welcome = std::get_if<Welcome>(&message.body)) {
         peer->on_welcome(lane, welcome->token);
     } else if (const auto* recall = std::get_if<Recall>(&message.body)) {
@@ -144,25 +160,21 @@ void Initiator::receive(const Message& message, const os::Fd& file) {
     }
 }
 
-void Initiator::on_reply(const Lane& lane, const Reply& reply, const os::Fd& file) {
-    const auto found = flights_.find(reply.serial);
-    if (found == flights_.end() || found->second.lane != &lane || found->second.is_transfer())
-        return;
-    const Flight& flight = found->second;
+void Initiator::on_answer(Peer& peer, const Reply& reply, const os::Fd& file) {
+    const std::optional<Conversation::Pending> request = peer.conversation.take(reply.number);
+    if (!request || !request->region) return;
     Status status;
     if (reply.fault != Fault::none) {
-        status = refusal_by(*lane.peer, reply.fault);
-        flight.region->fail(status);
-    } else if (!flight.operation) {
+        status = refusal_by(peer, reply.fault);
+        if (reply.value == request->region->key().region) request->region->fail(status);
+    } else if (!request->operation) {
         constexpr std::uint64_t longest_term = 1'000'000'000;
-        flight.region->on_loan_granted(
+        request->region->on_loan_granted(
             std::chrono::milliseconds(std::min(reply.value, longest_term)), file);
-    } else if (!scatter(reply.data, flight.destinations)) {
-        status = {Fault::malformed, lane.peer->name() + " sent a reply of the wrong size"};
-    } else if (const Work& work = flight.operation->work; work.region == nullptr && work.update) {
-        work.update->atomic.deliver(reply.value, work.update->old);
+    } else if (!scatter(reply.data, request->destinations)) {
+        status = {Fault::malformed, peer.name() + " sent a reply of the wrong size"};
     }
-    land(reply.serial, status);
+    if (request->operation) end_part(request->operation, status);
 }
 
 void Initiator::on_transfer(std::uint64_t serial, std::string_view error) {

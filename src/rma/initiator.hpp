@@ -18,9 +18,13 @@ class Initiator {
 
     // Queues whatever the stream lets go.
     void start_ready(Stream& stream);
+    // Has its operations answered promptly, since somebody waits for them.
+    void hurry(Stream& stream);
     // Issues what it can. Returns whether anything happened.
     bool advance();
-    bool busy() const { return !active_.empty() || !flights_.empty(); }
+    bool busy() const { return operations_ != 0; }
+    // Whether it has more to do than wait for answers.
+    bool needs_polling() const { return !active_.empty() || !flights_.empty(); }
 
     // Ignores what is not for an initiator, and what comes from a stranger.
     void receive(const Message& message, const os::Fd& file);
@@ -37,16 +41,12 @@ class Initiator {
     Path explain(RemoteRegion& region, std::size_t bytes, bool is_atomic);
 
   private:
-    // A request or a transfer that has yet to end.
+    // A transfer that has yet to end.
     struct Flight {
-        std::shared_ptr<Operation> operation;  // null for a Borrow
-        std::shared_ptr<RemoteRegion> region;
+        std::shared_ptr<Operation> operation;
         Lane* lane = nullptr;
-        std::size_t transfer_bytes = 0;  // 0 for a request
+        std::size_t bytes = 0;
         std::shared_ptr<Registration> local;
-        std::vector<os::Bytes> destinations;  // of a Get
-
-        bool is_transfer() const { return transfer_bytes != 0; }
     };
 
     void start(const std::shared_ptr<Operation>& operation);
@@ -54,30 +54,31 @@ class Initiator {
     void advance(Peer& peer);
     void abandon_requests(Peer& peer);
     void settle(const std::shared_ptr<Operation>& operation);
-    void on_reply(const Lane& lane, const Reply& reply, const os::Fd& file);
+    void on_answer(Peer& peer, const Reply& reply, const os::Fd& file);
+    void end_part(const std::shared_ptr<Operation>& operation, const Status& status);
+    void launch(const std::shared_ptr<Operation>& operation, Lane& lane, std::size_t bytes);
     void land(std::uint64_t serial, const Status& status);
-    Flight& launch(const std::shared_ptr<Operation>& operation, Lane& lane,
-                   std::size_t transfer_bytes = 0);
 
     // Each returns whether the operation is now wholly issued, and throws if it fails.
     bool issue(const std::shared_ptr<Operation>& operation);
-    bool issue_batch(const std::shared_ptr<Operation>& operation, Lane& lane);
     bool issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane);
     bool issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route);
-    bool borrow(RemoteRegion& region, const Route& route);
+    static bool borrow(RemoteRegion& region, const Route& route);
 
-    void send_pieces(const std::shared_ptr<Operation>& operation, Lane& lane);
+    // The peer's conversation has room.
+    void send(const std::shared_ptr<Operation>& operation, Batch& batch, Lane& lane);
+    static void remind(Peer& peer);
     bool register_buffer(Operation& operation, os::Bytes buffer, os::Bytes chunk);
     Route::Origin origin_of(const Operation& operation) const;
 
     Switchboard& board_;
     Registrar& registrar_;
-    std::vector<std::shared_ptr<Peer>> active_;  // those with a queue
+    std::vector<std::shared_ptr<Peer>> active_;  // those with something to send
     std::unordered_map<std::uint64_t, Flight> flights_;
     std::uint64_t next_serial_ = 0;
+    std::size_t operations_ = 0;  // started, and not done
     bool closed_ = false;
     bool moved_ = false;
-    Blob gathered_;
 };
 
 }  // namespace farside::rma

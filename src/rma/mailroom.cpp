@@ -15,11 +15,42 @@ constexpr Clock::duration between_tries_when_stuck = 10ms;
 
 }  // namespace
 
-void Mailroom::send(Link link, const Message& message, int file) {
+void Mailroom::send(Link link, Message message, int file) {
+    message.window = window_;
+    if (const auto owed = receipts_.extract(link)) message.receipt = owed.mapped();
     message.encode(encoded_);
     if (!backlogs_.contains(link) && hand_over(link, encoded_, file)) return;
     backlogs_[link].parcels.push_back(
         {encoded_, os::Fd(file < 0 ? -1 : ::fcntl(file, F_DUPFD_CLOEXEC, 3))});
+}
+
+void Mailroom::owe_receipt(Link link, std::uint64_t cookie, std::uint64_t request) {
+    if (const auto owed = receipts_.find(link); owed != receipts_.end()) {
+        Receipt& receipt = owed->second;
+        if (receipt.cookie == cookie && receipt.first + receipt.count == request &&
+            receipt.count < Request::widest_window) {
+            ++receipt.count;
+            return;
+        }
+        send_receipt(link);
+    }
+    if (receipts_.empty()) owing_since_ = Clock::now();
+    receipts_[link] = {cookie, request, 1};
+}
+
+void Mailroom::send_receipt(Link link) {
+    if (const auto owed = receipts_.find(link); owed != receipts_.end())
+        send(link, {owed->second.cookie, Blank{}});
+}
+
+void Mailroom::send_receipts(Clock::time_point owed_since) {
+    if (owing_since_ > owed_since) return;
+    while (!receipts_.empty()) send_receipt(receipts_.begin()->first);
+}
+
+void Mailroom::forget(Link link) {
+    backlogs_.erase(link);
+    receipts_.erase(link);
 }
 
 // Returns whether we are rid of it.

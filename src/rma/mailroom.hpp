@@ -25,11 +25,18 @@ class Mailroom {
     explicit Mailroom(Clock::duration patience) : patience_(patience) {}
 
     // A failure comes later, as an event.
-    void send(Link link, const Message& message, int file = -1);
+    void send(Link link, Message message, int file = -1);
+
+    // Adds a request to the receipt that the link's next message will carry.
+    void owe_receipt(Link link, std::uint64_t cookie, std::uint64_t request);
+    void send_receipt(Link link);
+    // Sends them all, if some have been owed since that time.
+    void send_receipts(Clock::time_point owed_since = Clock::time_point::max());
+    void advertise(std::uint8_t window) { window_ = window; }
 
     // Returns whether anything happened.
     bool retry(RailEvents& events);
-    void forget(Link link) { backlogs_.erase(link); }
+    void forget(Link link);
 
     // Whether messages are held, apart from those on links that have been stuck for long.
     bool busy() const;
@@ -49,6 +56,9 @@ class Mailroom {
 
     Clock::duration patience_;
     Blob encoded_;
+    std::uint8_t window_ = Request::widest_window;
+    std::map<Link, Receipt> receipts_;
+    Clock::time_point owing_since_;
     std::map<Link, Backlog> backlogs_;
     std::map<Link, std::string> lost_;
 };

@@ -2,12 +2,10 @@
 
 #include <cstdint>
 #include <variant>
-#include <vector>
 
 #include "base/codec.hpp"
-#include "transport/operations.hpp"
 
-// What engines say to each other. Messages may overtake one another.
+// What engines say to each other. Messages may overtake one another, so requests are numbered.
 namespace farside::rma {
 
 // From an initiator to a target.
@@ -15,8 +13,9 @@ namespace farside::rma {
 // Opens a lane.
 struct Hello {
     std::uint64_t cookie = 0;  // for the answers to carry
-    ByteView endpoint;         // where they go
-    static void fields(auto& self, auto& codec) { codec(self.cookie, self.endpoint); }
+    std::uint64_t caller = 0;  // the same on all lanes that share one sequence of requests
+    ByteView endpoint;         // where the answers go
+    static void fields(auto& self, auto& codec) { codec(self.cookie, self.caller, self.endpoint); }
 };
 
 // Closes it, and gives back all its loans.
@@ -24,55 +23,30 @@ struct Goodbye {
     static void fields(auto& /*self*/, auto& /*codec*/) {}
 };
 
-struct Extent {
-    static constexpr std::size_t encoded_bytes = 10;
-
-    std::uint64_t offset = 0;
-    std::uint16_t bytes = 0;
-    static void fields(auto& self, auto& codec) { codec(self.offset, self.bytes); }
-};
-
-// Each request gets one Reply, once it has been applied.
+// The target applies a caller's requests in the order of their numbers, which count up from 0. It
+// answers each once: with a Reply if it has something to say, and otherwise in a Receipt.
 struct Request {
-    std::uint64_t serial = 0;
-    std::uint64_t region = 0;
-};
+    // The most that may be numbered beyond the oldest that is unanswered.
+    static constexpr std::uint8_t widest_window = 32;
 
-struct Put : Request {
-    std::vector<Extent> extents;
-    ByteView data;
-    static void fields(auto& self, auto& codec) {
-        codec(self.serial, self.region, self.extents, self.data);
-    }
-};
-
-struct Get : Request {
-    std::vector<Extent> extents;
-    static void fields(auto& self, auto& codec) { codec(self.serial, self.region, self.extents); }
-};
-
-struct Update : Request {
-    std::uint64_t offset = 0;
-    Atomic atomic;
-    static void fields(auto& self, auto& codec) {
-        codec(self.serial, self.region, self.offset, self.atomic.op, self.atomic.width,
-              self.atomic.operand, self.atomic.expected);
-    }
+    std::uint64_t number = 0;
 };
 
 // See batch.hpp.
 struct Records : Request {
+    bool prompt = false;  // if not, its receipt may wait for a message to ride on
     ByteView records;
-    static void fields(auto& self, auto& codec) { codec(self.serial, self.region, self.records); }
+    static void fields(auto& self, auto& codec) { codec(self.number, self.prompt, self.records); }
 };
 
 // Asks for leave to reach a region without the target's CPU. A wrong key makes providers hang or
 // drop the connection, so the target vouches for it first, and recalls it before it goes.
 struct Borrow : Request {
+    std::uint64_t region = 0;
     std::uint64_t loan = 0;
     ByteView key_checksum;
     static void fields(auto& self, auto& codec) {
-        codec(self.serial, self.region, self.loan, self.key_checksum);
+        codec(self.number, self.region, self.loan, self.key_checksum);
     }
 };
 
@@ -90,12 +64,12 @@ struct Welcome {
 };
 
 struct Reply {
-    std::uint64_t serial = 0;
+    std::uint64_t number = 0;
     Fault fault = Fault::none;
-    std::uint64_t value = 0;  // a word's old value, or the milliseconds that a loan lasts
+    std::uint64_t value = 0;  // the milliseconds that a loan lasts, or the region that is refused
     ByteView data;
     static void fields(auto& self, auto& codec) {
-        codec(self.serial, self.fault, self.value, self.data);
+        codec(self.number, self.fault, self.value, self.data);
     }
 };
 
@@ -108,20 +82,35 @@ struct Closing {
     static void fields(auto& /*self*/, auto& /*codec*/) {}
 };
 
+// Says that a run of requests has been applied. It rides on any message that goes the right way.
+struct Receipt {
+    std::uint64_t cookie = 0;
+    std::uint64_t first = 0;
+    std::uint8_t count = 0;
+    static void fields(auto& self, auto& codec) { codec(self.cookie, self.first, self.count); }
+};
+
+// For a receipt that cannot wait.
+struct Blank {
+    static void fields(auto& /*self*/, auto& /*codec*/) {}
+};
+
 struct Message {
     static constexpr std::uint8_t version = 1;
-    // The most that any message needs beside its extents and data.
-    static constexpr std::size_t overhead = 32;
+    // The most that any message needs beside its records or data.
+    static constexpr std::size_t overhead = 48;
 
     // A secret of the recipient's: its engine's id in a Hello, and then the lane's token or cookie.
     std::uint64_t to = 0;
-    std::variant<Hello, Goodbye, Put, Get, Update, Borrow, GiveBack, Welcome, Reply, Recall,
-                 Closing, Records>
+    std::variant<Hello, Goodbye, Records, Borrow, GiveBack, Welcome, Reply, Recall, Closing, Blank>
         body;
+    // The mailroom adds these two.
+    std::uint8_t window = Request::widest_window;  // the one that the sender's callers must keep to
+    Receipt receipt = {};  // NOLINT(*-redundant-member-init): so that it can be left out
 
     // Replaces what `out` holds.
     void encode(Blob& out) const;
-    // Throws unless it is well formed. The result points into `bytes`.
+    // Throws unless it is well formed, apart from its records. The result points into `bytes`.
     static Message decode(ByteView bytes);
 };
 

@@ -21,6 +21,7 @@ struct WordUpdate {
     Atomic atomic;
     void* old = nullptr;  // where its old value goes, if anywhere
 
+    Record record() const { return Record::update(offset, atomic, old != nullptr); }
     void apply_through(std::byte* mapped) const {
         atomic.deliver(shm::apply(atomic, mapped + offset), old);
     }
@@ -33,23 +34,28 @@ struct Work {
     Layout layout;
     std::optional<WordUpdate> update;
 
+    static Work transfer(RemoteRegion& region, bool write, Layout layout) {
+        return {&region, write, std::move(layout), std::nullopt};
+    }
     static Work put(RemoteRegion& region, Layout layout) {
-        return {&region, true, std::move(layout), std::nullopt};
+        return transfer(region, true, std::move(layout));
     }
     static Work get(RemoteRegion& region, Layout layout) {
-        return {&region, false, std::move(layout), std::nullopt};
+        return transfer(region, false, std::move(layout));
     }
     static Work atomic(const WordUpdate& update) { return {nullptr, false, {}, update}; }
 };
 
-// Work under way. Only the two flags may be read without the engine's lock, and `status` once it
+// Work under way. Only the atomic flags may be read without the engine's lock, and `status` once it
 // is done.
 struct Operation {
     Work work;
-    std::optional<Batch> batch;  // in its place
+    std::unique_ptr<Batch> batch;  // in its place, until it is sent
+    bool is_batch = false;
     Status status;
     std::atomic<bool> source_is_free = false;
     std::atomic<bool> done = false;
+    std::atomic<bool> hurried = false;  // somebody waits for it
 
     // These are let go when it is done.
     std::shared_ptr<Stream> stream;
@@ -62,6 +68,8 @@ struct Operation {
     std::size_t piece_bytes = 0;  // on average
     bool only_borrows = false;    // it connects and gets the key vouched for, and moves nothing
     bool fenced = false;
+    bool prompt = true;  // it asks to be answered at once
+    std::optional<std::uint64_t> last_request;
     bool in_software = false;  // its buffer could not be registered
     bool used_transfers = false;
     bool issued = false;

@@ -23,7 +23,10 @@ std::string list_rails(const Address& address) {
 }  // namespace
 
 Peer::Peer(Switchboard& board, Address address, std::string name)
-    : board_(board), address_(std::move(address)), name_(std::move(name)) {
+    : board_(board),
+      address_(std::move(address)),
+      name_(std::move(name)),
+      caller_(os::random_number()) {
     for (const RailPair pair : pair_rails(board.address, address_)) {
         Lane& lane = lanes_.emplace_back();
         lane.peer = this;
@@ -66,9 +69,9 @@ void Peer::greet(Lane& lane) {
     board_.lanes[lane.cookie] = &lane;
     unanswered_.push_back(&lane);
     lane.state = Lane::State::greeted;
-    board_.mail.send(
-        lane.link,
-        {address_.engine, Hello{lane.cookie, board_.address.rails[lane.pair.ours].endpoint}});
+    board_.mail.send(lane.link,
+                     {address_.engine,
+                      Hello{lane.cookie, caller_, board_.address.rails[lane.pair.ours].endpoint}});
 }
 
 void Peer::on_welcome(Lane& lane, std::uint64_t token) {

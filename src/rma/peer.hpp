@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "rma/conversation.hpp"
 #include "rma/lane_load.hpp"
 #include "rma/mailroom.hpp"
-#include "rma/operation.hpp"
 #include "rma/pairing.hpp"
 
 namespace farside::rma {
@@ -76,7 +76,8 @@ class Peer : public std::enable_shared_from_this<Peer> {
 
     // The initiator's records.
     std::deque<std::shared_ptr<Operation>> queue;
-    std::size_t requests = 0;                                  // awaiting replies
+    Conversation conversation;
+    const Lane* last_lane = nullptr;                           // that a request took
     std::unordered_map<std::uint64_t, RemoteRegion*> regions;  // by loan
     bool active = false;
 
@@ -87,6 +88,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
     Switchboard& board_;
     Address address_;
     std::string name_;
+    std::uint64_t caller_;
     std::vector<Lane> lanes_;
     std::vector<Lane*> unanswered_;
     std::uint64_t epoch_ = 1;

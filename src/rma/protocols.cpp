@@ -10,8 +10,6 @@
 namespace farside::rma {
 namespace {
 
-// This bounds what a target must buffer.
-constexpr std::size_t most_requests_per_peer = 32;
 // The engine serves nobody while it registers a local buffer.
 constexpr std::size_t largest_pin = 64 * MiB;
 
@@ -20,6 +18,8 @@ struct Shape {
     std::size_t piece_bytes = 0;
     bool from_device = false;
 };
+
+std::size_t room_on(const Lane& lane) { return lane.max_message - Message::overhead; }
 
 Protocol choose(const RemoteRegion& region, const Route& route, const Shape& shape) {
     if (shape.from_device || region.key().backing == Backing::device) return Protocol::rdma;
@@ -30,9 +30,25 @@ Protocol choose(const RemoteRegion& region, const Route& route, const Shape& sha
         const bool packs = shape.pieces > 1 && shape.piece_bytes < KiB;
         return packs || region.cross_memory_forbidden ? Protocol::software : Protocol::cross_memory;
     }
-    const std::size_t room =
-        route.messages->max_message - Message::overhead - Extent::encoded_bytes;
-    return shape.piece_bytes <= room ? Protocol::software : Protocol::rdma;
+    const bool fits = shape.piece_bytes < usual_message &&
+                      shape.piece_bytes <= Batch::longest_piece(room_on(*route.messages));
+    return fits ? Protocol::software : Protocol::rdma;
+}
+
+// Adds as many pieces as fit in it and in its reply. One that could travel whole is not cut, since
+// it may be a word that others watch.
+void add_pieces(Batch& batch, Work& work, std::size_t longest) {
+    const std::uint64_t region = work.region->key().region;
+    while (!work.layout.finished()) {
+        Piece piece = work.layout.rest();
+        piece.bytes = std::min(piece.bytes, longest);
+        if (!batch.try_add(region, Record::transfer(work.write, piece), piece.local)) return;
+        work.layout.advance(piece.bytes);
+    }
+}
+
+bool try_add(Batch& batch, const WordUpdate& update) {
+    return batch.try_add(update.region->key().region, update.record(), update.old);
 }
 
 // For the next stripe of `rest` bytes: the lane with room that would end it first. Null if it is
@@ -77,7 +93,12 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
     const Route::Origin origin = origin_of(*operation);
     const Route& route = region.route(origin);
     if (route.messages == nullptr) return false;
-    if (operation->batch) return issue_batch(operation, *route.messages);
+    if (operation->is_batch) {
+        if (!region.peer().conversation.has_room()) return false;
+        send(operation, *operation->batch, *route.messages);
+        operation->batch.reset();
+        return true;
+    }
     if (operation->only_borrows) return route.settled && borrow(region, route);
 
     if (!operation->transferring()) {
@@ -105,70 +126,49 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
 
 bool Initiator::borrow(RemoteRegion& region, const Route& route) {
     if (region.on_loan()) return true;
-    if (!region.borrowing()) {
-        Lane& lane = region.borrow(*route.messages, next_serial_);
-        launch(nullptr, lane).region = region.shared_from_this();
-    }
+    if (!region.borrowing() && region.peer().conversation.has_room())
+        region.borrow(*route.messages);
     return false;
 }
 
-bool Initiator::issue_batch(const std::shared_ptr<Operation>& operation, Lane& lane) {
-    std::optional<Batch>& batch = operation->batch;
-    if (!batch || lane.peer->requests >= most_requests_per_peer) return false;
-    lane.peer->send(lane,
-                    Records{{next_serial_, operation->region->key().region}, batch->records()});
-    launch(operation, lane).destinations = batch->take_destinations();
-    batch.reset();
-    return true;
-}
-
 bool Initiator::issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane) {
-    const Work& work = operation->work;
-    while (lane.peer->requests < most_requests_per_peer) {
-        if (!operation->transferring() && work.update) {
-            lane.peer->send(lane, Update{{next_serial_, operation->region->key().region},
-                                         work.update->offset,
-                                         work.update->atomic});
-            launch(operation, lane);
-            return true;
+    Work& work = operation->work;
+    while (lane.peer->conversation.has_room()) {
+        Batch batch(room_on(lane));
+        if (operation->transferring()) add_pieces(batch, work, Batch::longest_piece(room_on(lane)));
+        const bool last = !operation->transferring() || work.layout.finished();
+        // A signal can follow its data at once if they all go the same way, in order.
+        const bool in_order = !operation->transferring() || !operation->used_transfers;
+        if (last && in_order && work.update && &work.update->region->peer() == lane.peer &&
+            try_add(batch, *work.update)) {
+            operation->next_region.reset();
         }
-        send_pieces(operation, lane);
-        if (!work.layout.finished()) continue;
+        send(operation, batch, lane);
+        if (!last) continue;
         if (!operation->used_transfers) operation->source_is_free = true;
         return true;
     }
     return false;
 }
 
-// Sends one message, with as many pieces as fit in it and in its reply.
-void Initiator::send_pieces(const std::shared_ptr<Operation>& operation, Lane& lane) {
-    Layout& layout = operation->work.layout;
-    const Request request{next_serial_, operation->region->key().region};
-    std::vector<Extent> extents;
-    std::vector<os::Bytes> buffers;
-    std::size_t room = lane.max_message - Message::overhead;
-    while (!layout.finished() && room > Extent::encoded_bytes) {
-        room -= Extent::encoded_bytes;
-        const Piece piece = layout.rest();
-        // A piece that could travel whole is not cut, since it may be a word that others watch.
-        if (piece.bytes > room && !extents.empty()) break;
-        const std::size_t bytes = std::min(piece.bytes, room);
-        extents.push_back({piece.offset, static_cast<std::uint16_t>(bytes)});
-        buffers.emplace_back(static_cast<std::byte*>(piece.local), bytes);
-        layout.advance(bytes);
-        room -= bytes;
-    }
+void Initiator::send(const std::shared_ptr<Operation>& operation, Batch& batch, Lane& lane) {
+    Peer& peer = *lane.peer;
+    const std::uint64_t number = peer.conversation.next();
+    std::vector<os::Bytes> destinations = batch.take_destinations();
+    // A reply is never late, and brings the earlier receipts.
+    const bool awaited = operation->prompt || !destinations.empty();
+    const bool prompt =
+        peer.conversation.add({operation, operation->region, std::move(destinations)}, awaited);
+    peer.send(lane, Records{{number}, prompt, batch.records()});
+    peer.last_lane = &lane;
+    operation->last_request = number;
+    ++operation->in_flight;
+    moved_ = true;
+}
 
-    if (!operation->work.write) {
-        lane.peer->send(lane, Get{request, std::move(extents)});
-        launch(operation, lane).destinations = std::move(buffers);
-        return;
-    }
-    gathered_.clear();
-    for (const os::Bytes from : buffers)
-        gathered_.insert(gathered_.end(), from.begin(), from.end());
-    lane.peer->send(lane, Put{request, std::move(extents), gathered_});
-    launch(operation, lane);
+void Initiator::remind(Peer& peer) {
+    const std::uint64_t number = peer.conversation.next();
+    peer.send(*peer.last_lane, Records{{number}, peer.conversation.add({}, true), {}});
 }
 
 bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route) {
@@ -206,7 +206,7 @@ bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, con
                 region.cross_memory_forbidden = true;
                 return issue(operation);
             case Post::posted:
-                launch(operation, lane, chunk.size()).local = operation->local;
+                launch(operation, lane, chunk.size());
                 break;
             case Post::done:
                 copied += transfer.local.size();

@@ -54,12 +54,13 @@ const Route& RemoteRegion::route(const Route::Origin& origin) {
     return route_;
 }
 
-Lane& RemoteRegion::borrow(Lane& quickest, std::uint64_t serial) {
+void RemoteRegion::borrow(Lane& quickest) {
     if (lender_ == nullptr) lender_ = &quickest;
     borrowing_ = true;
     asked_at_ = Clock::now();
-    peer_->send(*lender_, Borrow{{serial, key_.region}, loan_, key_checksum_});
-    return *lender_;
+    const std::uint64_t number = peer_->conversation.next();
+    peer_->conversation.add({nullptr, shared_from_this(), {}}, true);
+    peer_->send(*lender_, Borrow{{number}, key_.region, loan_, key_checksum_});
 }
 
 void RemoteRegion::on_loan_granted(std::chrono::milliseconds term, const os::Fd& file) {

@@ -33,8 +33,7 @@ class RemoteRegion : public std::enable_shared_from_this<RemoteRegion> {
     // Whether the target vouches for the key, so that transfers may start.
     bool on_loan() const { return Clock::now() < loan_ends_; }
     bool borrowing() const { return borrowing_; }
-    // Returns the lane that it asked on.
-    Lane& borrow(Lane& quickest, std::uint64_t serial);
+    void borrow(Lane& quickest);
     void on_loan_granted(std::chrono::milliseconds term, const os::Fd& file);
     void on_transfer_started() { ++transfers_; }
     void on_transfer_ended();

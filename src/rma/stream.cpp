@@ -4,27 +4,14 @@
 
 namespace farside::rma {
 
-void Stream::open_batch(const std::shared_ptr<Operation>& batch) {
-    const std::scoped_lock lock(batches_mutex_);
-    std::shared_ptr<Operation>& open = open_batches_[batch->region.get()];
-    if (open) add(open);
-    latest_batch_ = &(open = batch);
-    has_open_batches_ = true;
-}
-
-void Stream::close_batches() {
-    if (!has_open_batches()) return;
-    const std::scoped_lock lock(batches_mutex_);
-    for (const auto& [region, batch] : open_batches_) add(batch);
-    open_batches_.clear();
-    latest_batch_ = nullptr;
-    // Last, so that a flush which sees this also counts them.
-    has_open_batches_ = false;
-}
-
 void Stream::add(const std::shared_ptr<Operation>& operation) {
     if (!operation->done) operation->stream = shared_from_this();
-    operation->fenced = fence_due_.exchange(false);
+    // A batch that does not wait for earlier batches cannot stand in for the fence.
+    const bool ends_fence = fencing_ == Fencing::strict || !operation->is_batch;
+    operation->fenced = ends_fence ? fence_due_.exchange(false) : fence_due_.load();
+    // Asking later costs another message, and not asking saves one.
+    constexpr std::uint64_t flush_expected_within = 4;
+    if (operation->is_batch) operation->prompt = added_since_flush_++ < flush_expected_within;
     unfinished_.push_back(operation);
     ++submitted_;
 }
@@ -37,7 +24,8 @@ std::shared_ptr<Operation> Stream::next_ready() {
         }
         if (started_ == unfinished_.size()) return nullptr;
         std::shared_ptr<Operation> next = unfinished_[started_];
-        if (next->fenced && started_ != 0) return nullptr;
+        const bool stays_in_order = fencing_ == Fencing::each_peer && next->is_batch;
+        if (next->fenced && (stays_in_order ? unordered_ : started_) != 0) return nullptr;
         ++started_;
         // A flag must not announce data that never came.
         cancelling_ = cancelling_ || (next->fenced && has_failed());
@@ -49,8 +37,19 @@ std::shared_ptr<Operation> Stream::next_ready() {
             next->fail(
                 {Fault::cancelled, "an operation before a fence failed: " + failure_.message});
         }
+        if (!next->is_batch) ++unordered_;
         return next;
     }
+}
+
+Operation* Stream::next_to_hurry() {
+    hurried_ = std::max(hurried_, finished_.load());
+    return hurried_ == submitted() ? nullptr : unfinished_[hurried_++ - finished_].get();
+}
+
+void Stream::on_done(const Operation& operation) {
+    if (!operation.is_batch) --unordered_;
+    if (!operation.status.ok()) note_failure(operation.status);
 }
 
 void Stream::note_failure(const Status& status) {

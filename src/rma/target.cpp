@@ -4,19 +4,8 @@
 
 #include "base/error.hpp"
 #include "os/identity.hpp"
-#include "rma/batch.hpp"
-#include "transport/shm/access.hpp"
 
 namespace farside::rma {
-namespace {
-
-// All of them, before any is touched.
-void check_extents(const std::vector<Extent>& extents, const LocalRegion& region, Rights needed) {
-    if (region.key.backing == Backing::device) throw Error(Fault::unsupported, "device memory");
-    for (const Extent& extent : extents) region.key.check(extent.offset, extent.bytes, needed);
-}
-
-}  // namespace
 
 void Target::expose(const LocalRegion& region) { regions_[region.key.region].region = &region; }
 
@@ -47,11 +36,10 @@ void Target::serve(Rail& rail, const Message& message) {
     }
     const auto found = guests_.find(message.to);
     if (found == guests_.end()) return;
-    const Guest& guest = found->second;
     std::visit(
         [&]<typename Body>(const Body& body) {
             if constexpr (std::derived_from<Body, Request>) {
-                answer(message.to, guest, body);
+                answer_in_turn(callers_.at(found->second.caller), body.number, message);
             } else if constexpr (std::same_as<Body, GiveBack>) {
                 const auto exposed = regions_.find(body.region);
                 if (exposed != regions_.end()) exposed->second.loans.erase({message.to, body.loan});
@@ -65,16 +53,27 @@ void Target::serve(Rail& rail, const Message& message) {
 void Target::welcome(Rail& rail, const Hello& hello) {
     const Link link{&rail, rail.resolve(hello.endpoint)};
     const std::uint64_t token = os::random_number();
-    guests_[token] = {link, hello.cookie};
+    guests_[token] = {link, hello.cookie, hello.caller};
+    ++callers_[hello.caller].lanes;
+    share_out_windows();
     mail_.send(link, {hello.cookie, Welcome{token}});
 }
 
 void Target::dismiss(std::uint64_t token) {
-    guests_.erase(token);
+    const std::uint64_t caller = guests_.extract(token).mapped().caller;
+    if (--callers_.at(caller).lanes == 0) callers_.erase(caller);
+    share_out_windows();
     for (auto& [id, exposed] : regions_) {
         exposed.loans.erase(exposed.loans.lower_bound({token, 0}),
                             exposed.loans.upper_bound({token, UINT64_MAX}));
     }
+}
+
+// This bounds what can be on its way here when all callers send at once.
+void Target::share_out_windows() {
+    constexpr std::size_t requests_in_all = 512;
+    mail_.advertise(static_cast<std::uint8_t>(std::clamp<std::size_t>(
+        requests_in_all / (callers_.size() + 1), 2, Request::widest_window)));
 }
 
 void Target::lose(Link link) {
@@ -86,6 +85,7 @@ void Target::lose(Link link) {
 }
 
 void Target::close(bool tell_guests) {
+    mail_.send_receipts();
     while (!guests_.empty()) {
         const auto [token, guest] = *guests_.begin();
         if (tell_guests) mail_.send(guest.link, {guest.cookie, Closing{}});
@@ -94,91 +94,68 @@ void Target::close(bool tell_guests) {
     engine_ = os::random_number();  // nobody new is welcome
 }
 
-template <typename Body>
-void Target::answer(std::uint64_t token, const Guest& guest, const Body& request) {
-    Answer result;
-    Fault fault = Fault::none;
-    const auto found = regions_.find(request.region);
+void Target::answer_in_turn(Caller& caller, std::uint64_t number, const Message& message) {
+    if (number != caller.next) {
+        if (number - caller.next < Request::widest_window) message.encode(caller.early[number]);
+        return;
+    }
+    answer(message);
+    while (const auto held = caller.early.extract(++caller.next))
+        answer(Message::decode(held.mapped()));
+}
+
+void Target::answer(const Message& request) {
+    const auto guest = guests_.find(request.to);
+    if (guest == guests_.end()) return;
+    if (const auto* batch = std::get_if<Records>(&request.body)) {
+        apply(*batch, guest->second);
+    } else {
+        lend(std::get<Borrow>(request.body), request.to, guest->second);
+    }
+}
+
+void Target::apply(const Records& batch, const Guest& guest) {
+    Reply reply{batch.number, Fault::none, 0, {}};
     try {
-        if (found == regions_.end() || found->second.withdrawn_at) {
-            fault = Fault::revoked;
-        } else if constexpr (std::same_as<Body, Borrow>) {
-            result = lend(request, found->second, token, guest);
-        } else {
-            result = apply(request, *found->second.region);
-        }
+        reply.data = applier_.apply(
+            batch.records,
+            [&](std::uint64_t id) -> const LocalRegion& { return *find(reply.value = id).region; },
+            guest.link.rail->info().address.max_message - Message::overhead);
     } catch (const Error& error) {
-        fault = error.status().fault;
+        reply.fault = error.status().fault;
     }
-    if (result.data.size() + Message::overhead > guest.link.rail->info().address.max_message) {
-        result = {};
-        fault = Fault::invalid_argument;
+    if (reply.fault != Fault::none || !reply.data.empty()) {
+        mail_.send(guest.link, {guest.cookie, reply});
+        return;
     }
-    mail_.send(guest.link, {guest.cookie, Reply{request.serial, fault, result.value, result.data}},
-               result.file);
+    mail_.owe_receipt(guest.link, guest.cookie, batch.number);
+    if (batch.prompt) mail_.send_receipt(guest.link);
 }
 
-Target::Answer Target::apply(const Put& put, const LocalRegion& region) {
-    check_extents(put.extents, region, Rights::write);
-    shm::fence();  // this may be the flag that announces an earlier put
-    const std::byte* from = put.data.data();
-    for (const Extent& extent : put.extents) {
-        shm::copy(region.range.data() + extent.offset, from, extent.bytes);
-        from += extent.bytes;
-    }
-    return {};
-}
-
-Target::Answer Target::apply(const Get& get, const LocalRegion& region) {
-    check_extents(get.extents, region, Rights::read);
-    gathered_.resize(largest_message);
-    std::size_t filled = 0;
-    for (const Extent& extent : get.extents) {
-        shm::copy(&gathered_[filled], region.range.data() + extent.offset, extent.bytes);
-        filled += extent.bytes;
-    }
-    shm::finish_loads();
-    return {.data = ByteView(gathered_).first(filled)};
-}
-
-Target::Answer Target::apply(const Update& update, const LocalRegion& region) {
-    region.key.check(update.offset, update.atomic);
-    return {.value = shm::apply(update.atomic, &region.range[update.offset])};
-}
-
-Target::Answer Target::apply(const Records& batch, const LocalRegion& region) {
-    check_extents({}, region, Rights::none);
-    Record record;
-    for (RecordReader reader(batch.records); reader.next(record);) record.check(region.key);
-    gathered_.resize(largest_message);
-    std::byte* fetched = gathered_.data();
-    shm::fence();
-    for (RecordReader reader(batch.records); reader.next(record);) {
-        std::byte* const place = region.range.data() + record.offset;
-        if (record.kind == Record::Kind::put) {
-            shm::copy(place, record.data, record.bytes);
-        } else if (record.kind == Record::Kind::get) {
-            shm::copy(fetched, place, record.bytes);
-        } else {
-            record.atomic.deliver(shm::apply(record.atomic, place),
-                                  record.fetches ? fetched : nullptr);
+void Target::lend(const Borrow& borrow, std::uint64_t token, const Guest& guest) {
+    Reply reply{borrow.number, Fault::none, borrow.region, {}};
+    int file = -1;
+    try {
+        Exposed& exposed = find(borrow.region);
+        const LocalRegion& region = *exposed.region;
+        if (!std::ranges::equal(borrow.key_checksum, Envelope::checksum_in(region.packed_key))) {
+            throw Error(Fault::malformed, "altered key");
         }
-        if (record.fetches) fetched += record.bytes;
+        if (guest.link.rail->info().within_host) file = region.file.get();
+        // A mapping does not run out.
+        exposed.loans[{token, borrow.loan}] = file < 0 ? Clock::now() : Clock::time_point::max();
+        reply.value = static_cast<std::uint64_t>(patience_ / 2ms);
+    } catch (const Error& error) {
+        reply.fault = error.status().fault;
     }
-    shm::finish_loads();
-    return {.data = {gathered_.data(), fetched}};
+    mail_.send(guest.link, {guest.cookie, reply}, file);
 }
 
-Target::Answer Target::lend(const Borrow& borrow, Exposed& exposed, std::uint64_t token,
-                            const Guest& guest) const {
-    const LocalRegion& region = *exposed.region;
-    if (!std::ranges::equal(borrow.key_checksum, Envelope::checksum_in(region.packed_key))) {
-        throw Error(Fault::malformed, "altered key");
-    }
-    const int file = guest.link.rail->info().within_host ? region.file.get() : -1;
-    // A mapping does not run out.
-    exposed.loans[{token, borrow.loan}] = file < 0 ? Clock::now() : Clock::time_point::max();
-    return {.value = static_cast<std::uint64_t>(patience_ / 2ms), .file = file};
+Target::Exposed& Target::find(std::uint64_t region) {
+    const auto found = regions_.find(region);
+    if (found == regions_.end() || found->second.withdrawn_at)
+        throw Error(Fault::revoked, "no such region");
+    return found->second;
 }
 
 }  // namespace farside::rma

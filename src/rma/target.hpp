@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "memory/region.hpp"
+#include "rma/applier.hpp"
 #include "rma/mailroom.hpp"
 
 namespace farside::rma {
@@ -23,6 +23,7 @@ class Target {
     // Whether a peer may still reach a withdrawn region without us.
     bool still_lent(const LocalRegion& region) const;
     void forget(const LocalRegion& region) { regions_.erase(region.key.region); }
+    void take_letters(Inbox& inbox) { applier_.take_letters(inbox); }
 
     // Ignores what is not for a target, and what comes from a stranger.
     void serve(Rail& rail, const Message& message);
@@ -30,10 +31,17 @@ class Target {
     void close(bool tell_guests);
 
   private:
+    // One sequence of requests, over any number of lanes.
+    struct Caller {
+        std::size_t lanes = 0;
+        std::uint64_t next = 0;
+        std::map<std::uint64_t, Blob> early;  // messages that have overtaken that one
+    };
     // The far end of a peer's lane.
     struct Guest {
         Link link;
         std::uint64_t cookie = 0;
+        std::uint64_t caller = 0;
     };
     struct Loan {
         std::uint64_t token;
@@ -45,29 +53,24 @@ class Target {
         std::map<Loan, Clock::time_point> loans;  // and when each was last granted
         std::optional<Clock::time_point> withdrawn_at;
     };
-    struct Answer {
-        std::uint64_t value = 0;
-        ByteView data = {};  // NOLINT(*-redundant-member-init): so that it can be left out
-        int file = -1;
-    };
 
     void welcome(Rail& rail, const Hello& hello);
     void dismiss(std::uint64_t token);
-    template <typename Body>
-    void answer(std::uint64_t token, const Guest& guest, const Body& request);
-    static Answer apply(const Put& put, const LocalRegion& region);
-    Answer apply(const Get& get, const LocalRegion& region);
-    Answer apply(const Records& batch, const LocalRegion& region);
-    static Answer apply(const Update& update, const LocalRegion& region);
-    Answer lend(const Borrow& borrow, Exposed& exposed, std::uint64_t token,
-                const Guest& guest) const;
+    void share_out_windows();
+    void answer_in_turn(Caller& caller, std::uint64_t number, const Message& message);
+    void answer(const Message& request);
+    void apply(const Records& batch, const Guest& guest);
+    void lend(const Borrow& borrow, std::uint64_t token, const Guest& guest);
+    // Throws if it has been withdrawn.
+    Exposed& find(std::uint64_t region);
 
     std::uint64_t engine_;
     Mailroom& mail_;
     Clock::duration patience_;
     std::unordered_map<std::uint64_t, Guest> guests_;     // by token
     std::unordered_map<std::uint64_t, Exposed> regions_;  // by id
-    Blob gathered_;
+    std::unordered_map<std::uint64_t, Caller> callers_;
+    Applier applier_;
 };
 
 }  // namespace farside::rma

@@ -10,8 +10,11 @@
 
 namespace farside {
 
-// The size of our message buffers, and the least that a rail must carry.
-inline constexpr std::size_t largest_message = 8192;
+// A message over a socket costs so much that long ones pay. Other rails keep to the usual size,
+// beyond which a transfer beats the copies that a message needs.
+inline constexpr std::size_t largest_message = 64'000;
+inline constexpr std::size_t usual_message = 16'384;
+// The least that a rail must carry.
 inline constexpr std::size_t smallest_message_limit = 512;
 
 inline constexpr std::size_t most_rails = 255;

@@ -27,7 +27,11 @@ struct Atomic {
     void deliver(std::uint64_t old, void* to) const {
         if (to == nullptr) return;
         const auto narrow = static_cast<std::uint32_t>(old);
-        std::memcpy(to, width == sizeof old ? &old : static_cast<const void*>(&narrow), width);
+        if (width == sizeof old) {
+            std::memcpy(to, &old, sizeof old);
+        } else {
+            std::memcpy(to, &narrow, sizeof narrow);
+        }
     }
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "memory/key.hpp"
+#include "rma/applier.hpp"
 #include "rma/messages.hpp"
 #include "transport/address.hpp"
 
@@ -34,7 +35,27 @@ void fuzz_sealed(ByteView bytes) {
 
 [[maybe_unused]] void address(ByteView bytes) { fuzz_sealed<Address>(bytes); }
 
+// Whatever they say, they must stay within the region, as the sanitizers check.
+void apply_as_records(ByteView bytes) {
+    static rma::Applier applier;
+    Blob memory(300);
+    LocalRegion region;
+    region.range = memory;
+    region.key.size = memory.size();
+    region.key.rights = Rights::read_write;
+    rma::Inbox inbox;
+    applier.take_letters(inbox);
+    try {
+        applier.apply(
+            bytes, [&](std::uint64_t /*id*/) -> const LocalRegion& { return region; },
+            largest_message);
+    } catch (const Error&) {
+        if (memory != Blob(memory.size())) std::abort();
+    }
+}
+
 [[maybe_unused]] void message(ByteView bytes) {
+    apply_as_records(bytes);
     expect_refused_or_exact(bytes, [](ByteView encoded) {
         Blob again;
         rma::Message::decode(encoded).encode(again);

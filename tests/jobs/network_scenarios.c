@@ -1,8 +1,11 @@
 /* Jobs that matter only over a network. usage: network-scenarios NAME */
 #include <shmem.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum { MiB = 1 << 20 };
@@ -68,6 +71,63 @@ static int busy_target(void) {
     return 0;
 }
 
+/* Neither PE calls the library while it waits, and nothing pushes the last additions out. */
+static int unflushed_batches(void) {
+    const int other = 1 - shmem_my_pe();
+    for (long round = 1; round <= 4; round++) {
+        if (round == 3)
+            shmem_ctx_session_start(SHMEM_CTX_DEFAULT, SHMEM_CTX_SESSION_BATCH, NULL, 0);
+        for (int i = 0; i < 10; i++) shmem_long_atomic_inc(&word, other);
+        while (__atomic_load_n(&word, __ATOMIC_ACQUIRE) < 10 * round) usleep(100);
+        usleep(30000); /* so that the progress thread is fast asleep */
+    }
+    return 0;
+}
+
+/* Everyone sends PE 0 far more than may be held for it, at first while it is stopped. */
+static int flood(void) {
+    static char sink[4096];
+    const char data[sizeof sink] = {1};
+    word = getpid();
+    shmem_barrier_all();
+    const pid_t victim = (pid_t)shmem_long_g(&word, 0);
+    shmem_barrier_all();
+    if (shmem_my_pe() == 1 && fork() == 0) {
+        kill(victim, SIGSTOP);
+        usleep(500000);
+        _exit(kill(victim, SIGCONT));
+    }
+    for (size_t sent = 0; shmem_my_pe() != 0 && sent < 200L * MiB; sent += sizeof sink)
+        shmem_putmem(sink, data, sizeof sink, 0);
+    shmem_barrier_all();
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    printf("%ld\n", usage.ru_maxrss / 1024);
+    return shmem_my_pe() == 0 && sink[0] != 1;
+}
+
+/* Prints how many PEs this one has a TCP connection with, after collectives of every size. */
+static int connections(void) {
+    enum { most = 10000 };
+    long* const source = shmem_calloc(most, sizeof(long));
+    long* const dest = shmem_calloc(most, (size_t)shmem_n_pes() * sizeof(long));
+    for (size_t count = 1; count <= most; count *= 100) {
+        shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, source, count);
+        shmem_long_broadcast(SHMEM_TEAM_WORLD, dest, source, count, 0);
+        shmem_long_fcollect(SHMEM_TEAM_WORLD, dest, source, count);
+    }
+    shmem_long_alltoall(SHMEM_TEAM_WORLD, dest, source, 1);
+    int found = 0;
+    for (int fd = 0; fd < 1000; fd++) {
+        struct sockaddr_storage peer = {0};
+        socklen_t size = sizeof peer;
+        found += getpeername(fd, (struct sockaddr*)&peer, &size) == 0 && peer.ss_family != AF_UNIX;
+    }
+    printf("%d\n", found);
+    shmem_barrier_all();
+    return 0;
+}
+
 /* The others have returned from main by the time that their memory is read. */
 static int late_reader(void) {
     word = shmem_my_pe();
@@ -117,10 +177,11 @@ int main(int argc, char** argv) {
         const char* name;
         int (*run)(void);
     } scenarios[] = {
-        SCENARIO(bulk),        SCENARIO(churn),          SCENARIO(beyond_the_pin_limit),
-        SCENARIO(busy_target), SCENARIO(late_reader),    SCENARIO(sharing),
-        SCENARIO(again),       SCENARIO(reuse),          SCENARIO(child),
-        SCENARIO(latecomer),   SCENARIO(unflushed_files)};
+        SCENARIO(bulk),        SCENARIO(churn),           SCENARIO(beyond_the_pin_limit),
+        SCENARIO(busy_target), SCENARIO(late_reader),     SCENARIO(sharing),
+        SCENARIO(again),       SCENARIO(reuse),           SCENARIO(child),
+        SCENARIO(latecomer),   SCENARIO(unflushed_files), SCENARIO(unflushed_batches),
+        SCENARIO(flood),       SCENARIO(connections)};
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) != 0) continue;
         shmem_init();

@@ -106,6 +106,12 @@ TEST(Hosts, PesShareMemoryInAnyPlacement) {
         << outcome;
 }
 
+TEST(Hosts, OnlyOnePeOfEachUsesTheNetworkForCollectives) {
+    const Outcome outcome =
+        with_two_hosts("FARSIDE_RAILS=rail0 across ababa network-scenarios connections");
+    EXPECT_THAT(lines_of(outcome.out), UnorderedElementsAre("1", "1", "0", "0", "0")) << outcome;
+}
+
 TEST(Hosts, APeThatReturnsFromMainStaysReadable) {
     EXPECT_EQ(with_two_hosts("across abb network-scenarios late_reader"), (Outcome{0, "2\n", ""}));
 }
@@ -153,6 +159,24 @@ TEST(Hosts, TheExampleMovesPagesWithinAndBetweenThem) {
 
 TEST(Network, ATargetNeedNotCallTheLibrary) {
     EXPECT_EQ(shell(ofi + "oshrun -n 2 network-scenarios busy_target"), quiet_success);
+}
+
+TEST(Network, BatchesLeaveWithoutAnotherCall) {
+    EXPECT_EQ(shell(ofi + "oshrun -n 2 network-scenarios unflushed_batches"), quiet_success);
+}
+
+TEST(Network, AFloodNeedsLittleMemory) {
+    if (sanitized) GTEST_SKIP() << "a sanitizer keeps freed memory";
+    const Outcome outcome = shell(ofi + "oshrun -n 4 network-scenarios flood");
+    ASSERT_EQ(lines_of(outcome.out).size(), 4) << outcome;
+    EXPECT_EQ(outcome.status, 0);
+    for (const std::string& mebibytes : lines_of(outcome.out)) EXPECT_LT(std::stoi(mebibytes), 64);
+}
+
+// They talk to the PEs that are 1, 2, 4 and 8 ahead or behind.
+TEST(Network, CollectivesReachFewPes) {
+    const Outcome outcome = shell(ofi + "oshrun -n 16 network-scenarios connections");
+    EXPECT_THAT(lines_of(outcome.out), AllOf(testing::SizeIs(16), testing::Each("7"))) << outcome;
 }
 
 TEST(Network, TheHeapPinsOnlyWhatIsInUse) {
@@ -206,7 +230,7 @@ TEST(Commands, InfoSaysWhatWasChosenAndWhyNotTheRest) {
 
     EXPECT_THAT(lines_of(shell("farside info").out),
                 AllOf(Contains("  shm (shm)"),
-                      Contains(testing::ContainsRegex("^  lo .tcp.* 127.0.0.1/8$")),
+                      Contains(testing::ContainsRegex("^  lo .(tcp|net).* 127.0.0.1/8$")),
                       Contains(testing::ContainsRegex("udp;ofi_rxd.* is preferred"))));
 }
 

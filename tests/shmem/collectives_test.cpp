@@ -1,5 +1,6 @@
 #include <array>
 #include <functional>
+#include <thread>
 
 #include "spmd.hpp"
 
@@ -139,20 +140,54 @@ TEST(Reductions, ExclusiveScan) {
     check_sums(shmem_long_sum_exscan, [](Group group) { return group.rank; });
 }
 
-TEST(Reductions, FloatingPointIsSummedInRankOrderOnEveryPe) {
-    const auto term = [](int pe, std::size_t i) {
-        return (pe % 2 == 0 ? 1e15 : -3.3) / static_cast<double>((stamp(pe, i) % 997) + 1);
-    };
+// The order of these terms shows in their sum.
+double term(int pe, std::size_t i) {
+    return (pe % 2 == 0 ? 1e15 : -3.3) / static_cast<double>((stamp(pe, i) % 997) + 1);
+}
+
+void sum_terms(std::span<double> values) {
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = term(me(), i);
+    shmem_double_sum_reduce(SHMEM_TEAM_WORLD, values.data(), values.data(), values.size());
+}
+
+TEST(Reductions, FloatingPointIsSummedInRankOrderOnOneHost) {
+    const double leeway = shmem_team_n_pes(SHMEM_TEAM_SHARED) == pes() ? 0 : 1e-14;
     for (const std::size_t count : counts) {
         const Symmetric<double> values(count);
-        for (std::size_t i = 0; i < count; ++i) values[i] = term(me(), i);
-        shmem_double_sum_reduce(SHMEM_TEAM_WORLD, values, values, count);
-        expect_each(values, [&](std::size_t i) {
+        sum_terms(values);
+        for (std::size_t i = 0; i < count; ++i) {
             double sum = 0;
             for (int pe = 0; pe < pes(); ++pe) sum += term(pe, i);
-            return sum;
-        });
+            ASSERT_NEAR(values[i], sum, sum * leeway) << i;
+        }
     }
+}
+
+TEST(Reductions, FloatingPointHasTheSameBitsOnEveryPeWhoeverIsLate) {
+    for (const std::size_t count : {std::size_t{30}, std::size_t{512}, most}) {
+        const Symmetric<double> values(count);
+        std::vector<double> first(count);
+        for (int late = 0; late < pes(); ++late) {
+            if (me() == late) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+            sum_terms(values);
+            shmem_barrier_all();
+            if (late == 0) shmem_double_get(first.data(), values, count, 0);
+            expect_each(values, [&](std::size_t i) { return first[i]; });
+            shmem_barrier_all();
+        }
+    }
+}
+
+// Between hosts this takes several tiles, and transfers.
+TEST(Reductions, SumOfMegabytes) {
+    constexpr std::size_t count = 400'003;
+    const Symmetric<long> dest(count + 1);
+    const Symmetric<long> source(count);
+    fill_with_stamps(source);
+    shmem_long_sum_reduce(SHMEM_TEAM_WORLD, dest, source, count);
+    const long base = Group{SHMEM_TEAM_WORLD}.sum_of_first(pes(), 0);
+    expect_result(dest, count,
+                  [&](std::size_t i) { return base + (static_cast<long>(i) * pes()); });
 }
 
 }  // namespace

@@ -33,6 +33,26 @@ TEST(Threads, MakeContextsAndCommunicate) {
     EXPECT_EQ(count.value(), 2 * rounds * long{threads});
 }
 
+TEST(Threads, FloodTheirOwnContextsAndASharedOne) {
+    constexpr long additions = 20'000;
+    const Symmetric<long> totals(threads + 1);
+    in_threads([&](std::size_t thread) {
+        shmem_ctx_t ctx = SHMEM_CTX_INVALID;
+        ASSERT_EQ(shmem_ctx_create(SHMEM_CTX_PRIVATE, &ctx), 0);
+        for (long i = 1; i <= additions; ++i) {
+            shmem_ctx_long_atomic_inc(ctx, &totals[thread], next());
+            shmem_long_atomic_inc(&totals[threads], next());
+            if (i % 7000 != 0) continue;
+            shmem_ctx_quiet(ctx);
+            ASSERT_EQ(shmem_long_atomic_fetch(&totals[thread], next()), i);
+        }
+        shmem_ctx_destroy(ctx);
+    });
+    shmem_barrier_all();
+    expect_each(totals,
+                [](std::size_t i) { return i < threads ? additions : additions * long{threads}; });
+}
+
 TEST(Threads, SplitAndReduceOnDifferentTeams) {
     const Symmetric<long> values(threads);
     std::deque<Split> parents;

@@ -4,8 +4,8 @@
 
 #include "base/error.hpp"
 #include "memory/key.hpp"
-#include "rma/batch.hpp"
 #include "rma/messages.hpp"
+#include "rma/record_reader.hpp"
 #include "transport/address.hpp"
 
 namespace farside {
@@ -57,24 +57,23 @@ Address any_address() {
 Blob any_message() {
     using namespace rma;
     const Blob data = any_bytes(below(50));
-    const Request request{any<std::uint64_t>(), any<std::uint64_t>()};
-    const std::vector<Extent> extents{
-        {any<std::uint64_t>(), 0}, {any<std::uint64_t>(), static_cast<std::uint16_t>(data.size())}};
-    const Atomic atomic{static_cast<AtomicOp>(below(8)), 8, any<std::uint64_t>(),
-                        any<std::uint64_t>()};
-    const std::vector<decltype(Message::body)> bodies{Hello{1, data},
+    const Request request{any<std::uint64_t>()};
+    const std::vector<decltype(Message::body)> bodies{Hello{1, 2, data},
                                                       Goodbye{},
-                                                      Put{request, extents, data},
-                                                      Get{request, extents},
-                                                      Update{request, 2, atomic},
-                                                      Borrow{request, 3, data},
+                                                      Records{request, below(2) == 0, data},
+                                                      Borrow{request, 2, 3, data},
                                                       GiveBack{4, 5},
                                                       Welcome{6},
                                                       Reply{7, Fault::denied, 8, data},
                                                       Recall{9},
-                                                      Closing{}};
+                                                      Closing{},
+                                                      Blank{}};
     Blob bytes;
-    Message{any<std::uint64_t>(), bodies.at(below(bodies.size()))}.encode(bytes);
+    Message{any<std::uint64_t>(),
+            bodies.at(below(bodies.size())),
+            static_cast<std::uint8_t>(1 + below(32)),
+            {any<std::uint64_t>(), any<std::uint64_t>(), any<std::uint8_t>()}}
+        .encode(bytes);
     return bytes;
 }
 
@@ -119,21 +118,24 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
     using rma::Record;
     EXPECT_TRUE(rc::check([] {
         const Blob data = any_bytes(20);
-        const std::size_t room = 100 + below(400);
+        const std::size_t room = 100 + below(900);
         rma::Batch batch(room);
         std::vector<Record> added;
         std::size_t fetched = 0;
-        for (;;) {
+        for (std::uint64_t last_region = 0;;) {
             const std::size_t offset = any<std::uint64_t>() >> below(64);
             const auto op = static_cast<AtomicOp>(below(8));
             const Atomic atomic{op, static_cast<std::uint8_t>(4 + (4 * below(2))),
                                 any<std::uint32_t>(),
                                 op == AtomicOp::compare_swap ? any<std::uint32_t>() : 0};
-            const std::array choices{Record::put(offset, data.data(), below(20)),
-                                     Record::get(offset, below(20)),
-                                     Record::update(offset, atomic, below(2) == 0)};
-            const Record record = choices.at(below(3));
-            if (!batch.try_add(record, nullptr)) break;
+            const std::array choices{
+                Record::put(offset, data.data(), below(20)), Record::get(offset, below(20)),
+                Record::update(offset, atomic, below(2) == 0), Record::letter(offset, data)};
+            const Record record = choices.at(below(choices.size()));
+            const std::uint64_t region = below(2) << 40;
+            if (!batch.try_add(region, record, nullptr)) break;
+            if (std::exchange(last_region, region) != region || added.empty())
+                added.push_back(Record::region(region));
             added.push_back(record);
             fetched += record.fetches ? record.bytes : 0;
         }
@@ -141,22 +143,20 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
 
         const auto summary = [](const Record& of) {
             const Atomic atomic = of.kind == Record::Kind::atomic ? of.atomic : Atomic{};
-            const Blob carried =
-                of.kind == Record::Kind::put ? Blob(of.data, of.data + of.bytes) : Blob();
+            const Blob carried = of.carries_data() ? Blob(of.data, of.data + of.bytes) : Blob();
             return std::tuple(of.kind, of.fetches, of.offset, of.bytes, carried, atomic.op,
                               atomic.operand, atomic.expected);
         };
-        rma::RecordReader reader(batch.records());
-        Record read;
-        for (const Record& record : added) {
-            const bool same = reader.next(read) && summary(read) == summary(record);
+        std::size_t next = 0;
+        rma::RecordReader::for_each(batch.records(), [&](const Record& read) {
+            const bool same = summary(read) == summary(added.at(next++));
             RC_ASSERT(same);
-        }
-        RC_ASSERT(!reader.next(read) && reader.sound());
-        Blob cut;
-        rma::Message{1, rma::Records{{}, batch.records().first(batch.records().size() - 1)}}.encode(
-            cut);
-        RC_ASSERT(refuses(rma::Message::decode, cut));
+        });
+        RC_ASSERT(next == added.size());
+        const auto read = [](ByteView records) {
+            rma::RecordReader::for_each(records, [](const Record&) {});
+        };
+        RC_ASSERT(refuses(read, batch.records().first(batch.records().size() - 1)));
     }));
 }
 
@@ -175,9 +175,11 @@ TEST(Codec, ASoundChecksumDoesNotExcuseNonsense) {
     EXPECT_TRUE(refuses(Address::unpack,
                         Address{1, {}, {{"tcp", "eth0", Blob(4), {Blob(4), 33}, 512}}}.pack()));
 
-    Blob short_of_data;
-    rma::Message{1, rma::Put{{}, {{0, 9}}, Blob(8)}}.encode(short_of_data);
-    EXPECT_TRUE(refuses(rma::Message::decode, short_of_data));
+    for (const int window : {0, rma::Request::widest_window + 1}) {
+        Blob bytes;
+        rma::Message{1, rma::Blank{}, static_cast<std::uint8_t>(window)}.encode(bytes);
+        EXPECT_TRUE(refuses(rma::Message::decode, bytes));
+    }
 }
 
 // Written out from docs/keys.md, with zlib's checksum. These bytes must open in every later

@@ -63,7 +63,8 @@ struct Offer {
     }
 };
 
-// Best first. Among equals libfabric's own order stands.
+// Best first. Among equals libfabric's own order stands. It lists TCP without the RxM layer last,
+// although a round trip takes a third less that way.
 std::vector<Offer> rank(const fi_info* list) {
     std::vector<Offer> offers;
     for (; list != nullptr; list = list->next) {
@@ -76,7 +77,8 @@ std::vector<Offer> rank(const fi_info* list) {
         if (std::ranges::none_of(offers, same)) offers.push_back(std::move(offer));
     }
     std::ranges::sort(offers, {}, [](const Offer& offer) {
-        return std::tuple(!offer.is_rdma(), offer.info->ep_attr->protocol == FI_PROTO_RXD,
+        const std::uint32_t protocol = offer.info->ep_attr->protocol;
+        return std::tuple(!offer.is_rdma(), protocol == FI_PROTO_RXD, protocol != FI_PROTO_XNET,
                           offer.ip.bytes.size() == sizeof(in6_addr), offer.position);
     });
     return offers;

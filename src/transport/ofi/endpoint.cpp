@@ -82,14 +82,27 @@ Endpoint::Endpoint(const Libfabric& library, const fi_info& offer)
     check(fi_enable(ep), "enable the endpoint");
 }
 
+// Before 1.19, fi_trywait on plain TCP leaves the descriptor readable for ever. Only a wait
+// set can clear it.
+void Endpoint::open_wait_set() {
+    if (info_->ep_attr->protocol != FI_PROTO_XNET || library_.version >= FI_VERSION(1, 19)) return;
+    fi_wait_attr attributes{FI_WAIT_FD, 0};
+    fid_wait* set = nullptr;
+    check(fi_wait_open(fabric_.get(), &attributes, &set), "open a wait set");
+    wait_set_.reset(set);
+}
+
 void Endpoint::open_completion_queue() {
     fi_cq_attr attributes{};
     attributes.size = most_posted() + receives();
     attributes.format = FI_CQ_FORMAT_MSG;
-    attributes.wait_obj = FI_WAIT_FD;
+    open_wait_set();
+    attributes.wait_obj = wait_set_ ? FI_WAIT_SET : FI_WAIT_FD;
+    attributes.wait_set = wait_set_.get();
     fid_cq* cq = nullptr;
     if (fi_cq_open(domain_.get(), &attributes, &cq, nullptr) != 0) {
         attributes.wait_obj = FI_WAIT_NONE;
+        attributes.wait_set = nullptr;
         check(fi_cq_open(domain_.get(), &attributes, &cq, nullptr), "open a completion queue");
     } else if (fi_control(&cq->fid, FI_GETWAIT, &wait_fd_) != 0) {
         wait_fd_ = -1;
@@ -118,6 +131,7 @@ void Endpoint::check_event_queue() const {
 }
 
 bool Endpoint::ready_to_wait() const {
+    if (wait_set_) return fi_wait(wait_set_.get(), 0) != 0;
     fid* queue = &cq_->fid;
     return wait_fd_ < 0 || fi_trywait(fabric_.get(), &queue, 1) != -FI_EAGAIN;
 }

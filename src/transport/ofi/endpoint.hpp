@@ -44,6 +44,7 @@ class Endpoint {
     class Memory;
 
     void check(long result, const char* step) const;
+    void open_wait_set();
     void open_completion_queue();
     void bind_event_queue();
     Status explain_failure(int error) const;
@@ -52,6 +53,7 @@ class Endpoint {
     Info info_;
     Owned<fid_fabric> fabric_;
     Owned<fid_eq> eq_;
+    Owned<fid_wait> wait_set_;
     Owned<fid_domain> domain_;
     Owned<fid_cq> cq_;
     Owned<fid_av> av_;

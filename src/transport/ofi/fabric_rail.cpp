@@ -56,15 +56,15 @@ os::IpAddress ip_of(const fi_info& offer) {
 FabricRail::FabricRail(const Libfabric& library, const fi_info& offer)
     : endpoint_(library, offer),
       prefix_((offer.mode & FI_MSG_PREFIX) != 0 ? offer.ep_attr->msg_prefix_size : 0) {
-    const std::size_t max_message =
-        std::min(endpoint_.size_limit(later::opt_max_msg_size), largest_message);
+    info_.pins = endpoint_.has_mr_mode(FI_MR_ALLOCATED);
+    const std::size_t max_message = std::min(endpoint_.size_limit(later::opt_max_msg_size),
+                                             info_.pins ? usual_message : largest_message);
     if (max_message < smallest_message_limit) {
         throw Error(Fault::unsupported, "its messages hold only {} bytes", max_message);
     }
     info_.address = {family_of(offer), offer.domain_attr->name, endpoint_.name(), ip_of(offer),
                      static_cast<std::uint16_t>(max_message)};
     info_.pci_address = pci_address_of(offer);
-    info_.pins = endpoint_.has_mr_mode(FI_MR_ALLOCATED);
     info_.latency_ns = info_.pins ? 2'000 : 15'000;
     info_.megabytes_per_second = megabytes_per_second_of(offer);
     info_.max_transfer = std::min(endpoint_.size_limit(later::opt_max_rma_size), GiB);
@@ -73,8 +73,9 @@ FabricRail::FabricRail(const Libfabric& library, const fi_info& offer)
     info_.takes_cuda = (offer.caps & FI_HMEM) != 0;
     info_.takes_dma_buf = info_.takes_cuda && library.api >= later::dma_buf_api;
 
-    add_buffers(endpoint_.receives() + buffers_per_slab);
-    while (slots_.size() < endpoint_.receives()) {
+    const std::size_t receives = std::min(endpoint_.receives(), MiB / max_message);
+    add_buffers(receives + buffers_per_slab);
+    while (slots_.size() < receives) {
         Slot& slot = slots_.emplace_back();
         slot.buffer = free_buffers_.back();
         free_buffers_.pop_back();
@@ -168,7 +169,8 @@ bool FabricRail::poll(RailEvents& events) {
         complete(*static_cast<Slot*>(failure.op_context), 0,
                  endpoint_.library().describe(failure.err), events);
     }
-    post_receives();
+    // Whoever waited for a message gets on with it first.
+    if (count <= 0 || unposted_.size() > 2) post_receives();
     if (count <= 0 && ++empty_polls_ % 256 == 0) endpoint_.check_event_queue();
     return count > 0 || failed;
 }
@@ -203,7 +205,7 @@ void FabricRail::post_receives() {
 }
 
 void FabricRail::add_buffers(std::size_t count) {
-    const std::size_t stride = align_up(prefix_ + largest_message, 64);
+    const std::size_t stride = align_up(prefix_ + info_.address.max_message, 64);
     Slab slab{os::Mapping::try_allocate(align_up(count * stride, os::page_size())), nullptr};
     if (!slab.pages) throw Error(Fault::no_resources, "there is no memory for its buffers");
     if (info_.needs_descriptors || info_.pins) {

@@ -19,7 +19,7 @@ LocalRail::LocalRail()
     : epoll_(os::Fd::adopt(::epoll_create1(EPOLL_CLOEXEC), "create an epoll")),
       listener_(os::Listener::open()) {
     watch(listener_.socket.get(), Source::listener, 0);
-    info_.address = {"shm", "shm", listener_.name, {}, largest_message};
+    info_.address = {"shm", "shm", listener_.name, {}, usual_message};
     info_.latency_ns = 1000;
     info_.megabytes_per_second = 10'000;
     info_.max_transfer = GiB;

@@ -50,7 +50,7 @@ class LocalRail final : public Rail {
     std::unordered_map<Destination, Outgoing> outgoing_;
     std::map<Blob, Destination> destinations_;
     Destination last_destination_ = 0;
-    std::array<std::byte, largest_message> buffer_{};
+    std::array<std::byte, usual_message> buffer_{};
 };
 
 }  // namespace farside::shm

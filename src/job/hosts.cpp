@@ -1,0 +1,99 @@
+#include "job/hosts.hpp"
+
+#include <bit>
+#include <unordered_map>
+
+#include "job/network.hpp"
+
+namespace farside::job {
+
+Hosts::Hosts(const TeamResources& resources, PeRange pes, std::uint64_t name)
+    : resources_(resources), pes_(pes), name_(name), letters_(resources.network) {
+    std::vector<bool> seen(static_cast<std::size_t>(std::max(pes.first, pes.at(pes.size - 1))) + 1);
+    for (int rank = 0; rank < pes.size; ++rank) {
+        const auto host = static_cast<std::size_t>(resources.host_of(pes.at(rank)));
+        if (!seen[host]) leaders_.push_back(pes.at(rank));
+        seen[host] = true;
+    }
+    mine_ = host_of_pe(resources.pe);
+}
+
+int Hosts::host_of_pe(int pe) const {
+    const auto leader = std::ranges::find(leaders_, resources_.host_of(pe), resources_.host_of);
+    return static_cast<int>(leader - leaders_.begin());
+}
+
+std::vector<std::vector<int>> Hosts::ranks() const {
+    std::unordered_map<int, std::size_t> numbers;
+    std::vector<std::vector<int>> by_host(leaders_.size());
+    for (int rank = 0; rank < pes_.size; ++rank) {
+        const auto host = numbers.try_emplace(resources_.host_of(pes_.at(rank)), numbers.size());
+        by_host[host.first->second].push_back(rank);
+    }
+    return by_host;
+}
+
+void Hosts::post(int pe, ByteView letter) {
+    envelope_.clear();
+    Encoder{envelope_}(letter.size());
+    envelope_.insert(envelope_.end(), letter.begin(), letter.end());
+    letters_.post_letter(pe, name_ + static_cast<std::uint64_t>(resources_.pe), envelope_);
+}
+
+void Hosts::send(int pe, ByteView letter) {
+    post(pe, letter);
+    // A PE that has had its last letter may be gone before we could ask for the receipt.
+    parting_ ? letters_.hurry() : letters_.push();
+}
+
+Blob Hosts::receive(int pe) {
+    letters_.push();
+    std::size_t bytes = 0;
+    take(pe, std::as_writable_bytes(std::span(&bytes, 1)));
+    Blob letter(bytes);
+    take(pe, letter);
+    return letter;
+}
+
+void Hosts::take(int pe, std::span<std::byte> bytes) {
+    Waiter& waiter = resources_.waiter;
+    bool taken = false;
+    const auto ended = [&] {
+        taken = resources_.network->inbox().try_take(name_ + static_cast<std::uint64_t>(pe), bytes);
+        return taken || letters_.has_failed();
+    };
+    waiter.wait(ended, [&](int other) { return other == pe && (!parting_ || waiter.is_gone(pe)); });
+    if (!taken) letters_.check();
+}
+
+// Recursive doubling, among a power of two of the hosts. Each of the others lets the host before it
+// stand in.
+Blob Hosts::combine(Blob value, const Merge& merge) {
+    const auto doubling = static_cast<int>(std::bit_floor(leaders_.size()));
+    const int extra = count() - doubling;
+    const bool paired = mine_ < 2 * extra;
+    if (paired && mine_ % 2 == 1) {
+        send(leader_pe(mine_ - 1), value);
+        return receive(leader_pe(mine_ - 1));
+    }
+    if (paired) merge(value, receive(leader_pe(mine_ + 1)));
+    const int me = paired ? mine_ / 2 : mine_ - extra;
+    for (int distance = 1; distance < doubling; distance *= 2) {
+        const int partner = me ^ distance;
+        const int pe = leader_pe(partner + std::min(partner, extra));
+        send(pe, value);
+        Blob theirs = receive(pe);
+        if (partner < me) std::swap(value, theirs);
+        merge(value, theirs);
+    }
+    if (paired) send(leader_pe(mine_ + 1), value);
+    return value;
+}
+
+// Whoever we told may close before its answer is out, so a lost answer is no failure.
+void Hosts::finish_parting() {
+    const Clock::time_point deadline = Clock::now() + resources_.network->timeout();
+    resources_.waiter.wait([&] { return letters_.idle() || Clock::now() > deadline; });
+}
+
+}  // namespace farside::job

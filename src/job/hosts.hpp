@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+#include "job/channel.hpp"
+#include "job/pe_range.hpp"
+#include "job/team_resources.hpp"
+
+namespace farside::job {
+
+// The hosts of a team that has several, and the letters between its members. A host's lowest rank
+// is its leader, and hosts are numbered in the order of their leaders.
+class Hosts {
+  public:
+    Hosts(const TeamResources& resources, PeRange pes, std::uint64_t name);
+
+    int count() const { return static_cast<int>(leaders_.size()); }
+    int mine() const { return mine_; }
+    int leader_pe(int host) const { return leaders_[static_cast<std::size_t>(host)]; }
+    int host_of_pe(int pe) const;
+    // By host, and in order.
+    std::vector<std::vector<int>> ranks() const;
+
+    // Letters from one PE arrive in order. They leave with the next receive() at the latest.
+    void post(int pe, ByteView letter);
+    void send(int pe, ByteView letter);
+    Blob receive(int pe);
+
+    // Adds to `lower` the value of the hosts that follow its own.
+    using Merge = std::function<void(Blob& lower, ByteView higher)>;
+    // For the leaders. All get the same bytes, since all merge the same values in the same order.
+    Blob combine(Blob value, const Merge& merge);
+
+    // For the job's last sync, which PEs come to after they have left, and then its end.
+    void expect_leavers() { parting_ = true; }
+    void finish_parting();
+
+  private:
+    void take(int pe, std::span<std::byte> bytes);
+
+    const TeamResources& resources_;
+    PeRange pes_;
+    std::uint64_t name_;
+    std::vector<int> leaders_;
+    int mine_ = 0;
+    Channel letters_;
+    Blob envelope_;
+    bool parting_ = false;
+};
+
+}  // namespace farside::job

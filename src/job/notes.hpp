@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include "base/codec.hpp"
+#include "job/board.hpp"
+#include "os/fd.hpp"
+
+namespace farside::job {
+
+// Some bytes from each PE, kept once for a whole host. They follow the board in its file, which
+// grows only if there are any.
+class Notes {
+  public:
+    Notes(const Board& board, os::Fd file)
+        : board_(board), file_(std::move(file)), id_(os::file_id(file_.get())) {}
+
+    // Others may read it after their next meeting.
+    void post(int pe, ByteView note) const;
+    Blob read(int pe) const;
+
+  private:
+    int checked_file() const;
+
+    const Board& board_;
+    os::Fd file_;
+    std::optional<os::FileId> id_;
+};
+
+}  // namespace farside::job

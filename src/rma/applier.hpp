@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+
+#include "memory/region.hpp"
+#include "rma/inbox.hpp"
+#include "transport/address.hpp"
+
+namespace farside::rma {
+
+// Applies a peer's records to our regions: all of them, or none.
+class Applier {
+  public:
+    // Throws if there is no such region.
+    using FindRegion = std::function<const LocalRegion&(std::uint64_t id)>;
+
+    void take_letters(Inbox& inbox) { inbox_ = &inbox; }
+
+    // Returns what they fetch, which lasts until the next call. Throws if one is malformed or not
+    // allowed, or if they fetch more than `room`.
+    ByteView apply(ByteView records, const FindRegion& find, std::size_t room);
+
+  private:
+    void check(ByteView records, const FindRegion& find, std::size_t room) const;
+
+    Inbox* inbox_ = nullptr;
+    Blob fetched_ = Blob(largest_message);
+};
+
+}  // namespace farside::rma

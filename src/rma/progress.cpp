@@ -1,0 +1,140 @@
+// How an engine makes progress: for whoever waits, and otherwise in its own thread.
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "rma/engine.hpp"
+
+namespace farside::rma {
+namespace {
+
+// A thread that has polled since then is taken to be polling still.
+constexpr Clock::duration attention_span = 250us;
+constexpr Clock::duration moment = 100us;
+// Short enough for a batch that is opened just after one begins to leave within a millisecond.
+constexpr Clock::duration short_nap = 700us;
+// For the providers' timers.
+constexpr Clock::duration long_nap = 10ms;
+constexpr Clock::duration longest_receipt_delay = 500us;
+
+}  // namespace
+
+bool Engine::busy() {
+    const std::scoped_lock lock(mutex_);
+    return initiator_.busy() || batcher_.any_open();
+}
+
+bool Engine::poll(bool attentive, Clock::time_point now) {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock || closed_) return false;
+    if (attentive) attended_at_.store(now, std::memory_order_relaxed);
+    return progress(now, true);
+}
+
+bool Engine::wait(const std::function<bool()>& done, Clock::time_point deadline) {
+    Clock::time_point last_event = Clock::now();
+    while (!done()) {
+        const Clock::time_point now = Clock::now();
+        const bool attentive = now - last_event < 2ms;
+        const bool moved = poll(attentive, now);
+        if (now >= deadline) return done();
+        if (moved) {
+            last_event = now;
+        } else if (attentive) {
+            std::this_thread::yield();
+        } else {
+            std::this_thread::sleep_for(std::min<Clock::duration>((now - last_event) / 32, 1ms));
+        }
+    }
+    return true;
+}
+
+// A waiting thread has no more to add to its own batches. It may have added to another's, so those
+// get only a little time.
+bool Engine::progress(Clock::time_point now, bool waiting) {
+    const bool sent =
+        batcher_.send_due(waiting ? now + Batcher::longest_wait - moment : now, waiting);
+    mail_.send_receipts(now - longest_receipt_delay);
+    return serve_rails() || sent;
+}
+
+bool Engine::serve_rails() {
+    bool moved = false;
+    for (const std::unique_ptr<Rail>& rail : rails_.open) {
+        try {
+            moved = rail->poll(*this) || moved;
+        } catch (const Error& error) {
+            if (std::exchange(last_warning_, error.what()) == error.what()) continue;
+            log("warning: rail {}: {}", rail->info().address.name, error.what());
+        }
+    }
+    moved = initiator_.advance() || moved;
+    return mail_.retry(*this) || moved;
+}
+
+Clock::duration Engine::background_round(std::vector<pollfd>& wakers) {
+    const Clock::time_point now = Clock::now();
+    const auto until_batches_are_due = [&](Clock::duration nap) {
+        return std::clamp<Clock::duration>(batcher_.next_due() - now, 1us, nap);
+    };
+    const bool attended = now - attended_at_.load(std::memory_order_relaxed) < attention_span;
+    if (attended && now < batcher_.next_due()) return until_batches_are_due(short_nap);
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return moment;
+    thread_sleeps_long_ = false;
+    if (progress(now, false)) {
+        last_event_ = now;
+        return {};
+    }
+    mail_.send_receipts();
+
+    bool unannounced = initiator_.needs_polling() || mail_.busy();
+    for (const std::unique_ptr<Rail>& rail : rails_.open) {
+        if (rail->wait_fd() < 0 || !rail->ready_to_wait()) {
+            unannounced = true;
+        } else {
+            wakers.push_back({rail->wait_fd(), POLLIN, 0});
+        }
+    }
+    Clock::duration nap = long_nap;
+    if (unannounced) {
+        // Naps grow quickly at first, and then slowly, to where idling costs next to nothing.
+        const Clock::duration idle = now - last_event_;
+        nap =
+            std::clamp(std::max(std::min(idle / 8, short_nap), idle / 128), 20'000ns, long_nap / 2);
+    }
+    nap = until_batches_are_due(nap);
+    thread_sleeps_long_ = nap > short_nap;
+    return nap;
+}
+
+void Engine::keep_thread_close() {
+    if (!thread_sleeps_long_ || !thread_) return;
+    if (batcher_.any_open() || initiator_.needs_polling() || mail_.busy()) {
+        thread_sleeps_long_ = false;
+        thread_->wake();
+    }
+}
+
+void Engine::on_message(Rail& rail, ByteView bytes, os::Fd file) {
+    try {
+        const Message message = Message::decode(bytes);
+        target_.serve(rail, message);
+        initiator_.receive(message, file);
+    } catch (const Error&) {  // NOLINT(*-empty-catch): anyone can send us nonsense
+    }
+}
+
+void Engine::on_transfer(std::uint64_t serial, std::string_view error) {
+    initiator_.on_transfer(serial, error);
+}
+
+void Engine::on_lost(Rail& rail, Destination destination, std::string_view why) {
+    const Link link{&rail, destination};
+    mail_.forget(link);
+    target_.lose(link);
+    initiator_.lose(link, why);
+}
+
+}  // namespace farside::rma

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <utility>
+
+#include "base/error.hpp"
+#include "rma/batch.hpp"
+
+namespace farside::rma {
+
+// Reads records from untrusted bytes.
+class RecordReader {
+  public:
+    // Calls visit(record) for each, and throws at the first that is malformed.
+    template <typename Visit>
+    [[gnu::always_inline]] static void for_each(ByteView records, Visit visit) {
+        for (RecordReader reader(records); reader.next_ != reader.end_;) reader.read(visit);
+    }
+
+  private:
+    explicit RecordReader(ByteView records) : next_(records.data()), end_(next_ + records.size()) {}
+
+    // Each kind has its own call of `visit`, in which the compiler knows it.
+    template <typename Visit>
+    [[gnu::always_inline]] void read(Visit& visit) {
+        const unsigned tag = take<std::uint8_t>();
+        const unsigned code = tag & Record::code_mask;
+        const bool fetches = (tag & Record::fetching) != 0;
+        const std::size_t offset =
+            (tag & Record::far_offset) != 0 ? take<std::uint64_t>() : take<std::uint32_t>();
+        std::size_t bytes = 8;
+        if ((tag & Record::eight_bytes) == 0)
+            bytes = (tag & Record::four_bytes) != 0 ? 4 : take<std::uint16_t>();
+
+        const auto is = [&](Record::Kind kind) {
+            return code == static_cast<unsigned>(kind) && fetches == (kind == Record::Kind::get);
+        };
+        if (is(Record::Kind::put)) {
+            visit(Record::put(offset, skip(bytes), bytes));
+        } else if (is(Record::Kind::get)) {
+            visit(Record::get(offset, bytes));
+        } else if (code <= static_cast<unsigned>(AtomicOp::bit_xor) && (bytes == 4 || bytes == 8)) {
+            Atomic atomic{static_cast<AtomicOp>(code), static_cast<std::uint8_t>(bytes)};
+            atomic.operand = take_word(bytes);
+            if (atomic.op == AtomicOp::compare_swap) atomic.expected = take_word(bytes);
+            visit(Record::update(offset, atomic, fetches));
+        } else if (is(Record::Kind::region)) {
+            visit(Record::region(offset));
+        } else if (is(Record::Kind::letter)) {
+            visit(Record::letter(offset, {skip(bytes), bytes}));
+        } else {
+            refuse();
+        }
+    }
+
+    [[gnu::always_inline]] const std::byte* skip(std::size_t bytes) {
+        if (bytes > static_cast<std::size_t>(end_ - next_)) refuse();
+        return std::exchange(next_, next_ + bytes);
+    }
+    template <typename Word>
+    [[gnu::always_inline]] Word take() {
+        Word word = 0;
+        std::memcpy(&word, skip(sizeof word), sizeof word);
+        return word;
+    }
+    [[gnu::always_inline]] std::uint64_t take_word(std::size_t bytes) {
+        return bytes == 8 ? take<std::uint64_t>() : take<std::uint32_t>();
+    }
+    [[noreturn, gnu::cold]] static void refuse() { throw Error(Fault::malformed, "a bad record"); }
+
+    const std::byte* next_;
+    const std::byte* end_;
+};
+
+}  // namespace farside::rma
