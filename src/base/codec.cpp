@@ -40,13 +40,6 @@ std::size_t Decoder::take_count() {
     return count;
 }
 
-ByteView Decoder::take_bytes(std::size_t bytes) {
-    require(bytes <= rest_.size());
-    const ByteView taken = rest_.first(bytes);
-    rest_ = rest_.subspan(bytes);
-    return taken;
-}
-
 void Decoder::refuse() const {
     throw Error(Fault::malformed, "the {} is corrupt; get it from its owner again", what_);
 }

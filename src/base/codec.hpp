@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -10,6 +11,7 @@
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 // Bytes that cross between processes. A structure lists its fields once, for both directions:
 //
@@ -31,7 +33,15 @@ class Encoder {
 
     template <typename... Fields>
     void operator()(const Fields&... fields) {
-        (put(fields), ...);
+        if constexpr ((Number<Fields> && ...)) {
+            // In one piece, since every message pays for this.
+            std::array<std::byte, (sizeof(Fields) + ...)> bytes;  // NOLINT(*-member-init)
+            std::byte* end = bytes.data();
+            ((std::memcpy(end, &fields, sizeof fields), end += sizeof fields), ...);
+            put_bytes(bytes.data(), bytes.size());
+        } else {
+            (put(fields), ...);
+        }
     }
 
   private:
@@ -90,7 +100,10 @@ class Decoder {
         }
     }
     std::size_t take_count();
-    ByteView take_bytes(std::size_t bytes);
+    ByteView take_bytes(std::size_t bytes) {
+        require(bytes <= rest_.size());
+        return std::exchange(rest_, rest_.subspan(bytes)).first(bytes);
+    }
     [[noreturn]] void refuse() const;
 
     ByteView rest_;

@@ -94,8 +94,13 @@ void Channel::get(os::Bytes to, rma::RemoteRegion& from, std::size_t offset) {
                     false);
 }
 
-void Channel::update_and_wait(const rma::WordUpdate& update) {
-    wait_for_buffer(*submit(rma::Work::atomic(update)), false);
+void Channel::submit_and_wait(rma::RemoteRegion& region, const rma::Record& record, void* result) {
+    std::shared_ptr<rma::Operation> batch;
+    if (!rma::Engine::try_batch(*stream_, region, record, result, &batch)) {
+        make_room();
+        batch = network_->engine().start_batch(*stream_, region, record, result);
+    }
+    wait_for_buffer(*batch, false);
 }
 
 void Channel::post_letter(int pe, std::uint64_t box, ByteView text) {

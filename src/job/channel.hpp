@@ -132,22 +132,24 @@ class Channel {
     }
     void get_remote(void* to, const Place& from, std::size_t bytes, Blocking blocking) {
         rma::RemoteRegion& segment = segment_of(from);
-        if (blocking == Blocking::no && bytes != 0 &&
-            rma::Batch::suits(bytes, segment.batch_room())) {
-            submit(segment, rma::Record::get(from.address.offset, bytes), to);
-        } else {
+        const rma::Record record = rma::Record::get(from.address.offset, bytes);
+        if (bytes == 0 || !rma::Batch::suits(bytes, segment.batch_room())) {
             transfer(Place(from), false, to, bytes, blocking, nullptr);
+        } else if (blocking == Blocking::yes) {
+            submit_and_wait(segment, rma::Record(record), to);
+        } else {
+            submit(segment, record, to);
         }
     }
     void update(const Place& word, const Atomic& atomic, void* old, Blocking blocking) {
         const rma::WordUpdate update{&segment_of(word), word.address.offset, atomic, old};
-        if (blocking == Blocking::yes) {
-            update_and_wait(update);
-            return;
-        }
         // Here, so that the error names this routine and not a later one.
         update.region->key().check(update.offset, atomic);
-        submit(*update.region, update.record(), old);
+        if (blocking == Blocking::yes) {
+            submit_and_wait(*update.region, update.record(), old);
+        } else {
+            submit(*update.region, update.record(), old);
+        }
     }
     // The slow paths get copies, so that the originals can stay in registers.
     void submit(rma::RemoteRegion& region, const rma::Record& record, void* result) {
@@ -158,7 +160,7 @@ class Channel {
         return network_->segment(place.pe, place.address.segment);
     }
 
-    void update_and_wait(const rma::WordUpdate& update);
+    void submit_and_wait(rma::RemoteRegion& region, const rma::Record& record, void* result);
     void start_batch(rma::RemoteRegion& region, const rma::Record& record, void* result);
     void make_room() const;
     std::shared_ptr<rma::Operation> submit(rma::Work work);

@@ -79,7 +79,6 @@ void HostSync::exchange(const void* payload, std::size_t bytes) {
 }
 
 std::vector<Blob> HostSync::gather(ByteView mine, std::size_t longest) {
-    if (size() == 1) return {Blob(mine.begin(), mine.end())};
     std::vector<Blob> all(seat_ == 0 ? members_.size() : 0);
     for (std::size_t page = 0; page < Page::count_for(longest); ++page) {
         exchange_page(mine, page);
@@ -89,7 +88,7 @@ std::vector<Blob> HostSync::gather(ByteView mine, std::size_t longest) {
 }
 
 void HostSync::spread(Blob& value) {
-    for (std::size_t page = 0; size() > 1 && page < Page::count_for(value.size()); ++page) {
+    for (std::size_t page = 0; page < Page::count_for(value.size()); ++page) {
         exchange_page(seat_ == 0 ? value : ByteView(), page);
         if (seat_ != 0) read_page(0, page, value);
     }

@@ -34,9 +34,7 @@ std::vector<std::vector<int>> Hosts::ranks() const {
 }
 
 void Hosts::post(int pe, ByteView letter) {
-    envelope_.clear();
-    Encoder{envelope_}(letter.size());
-    envelope_.insert(envelope_.end(), letter.begin(), letter.end());
+    rma::Inbox::seal(letter, envelope_);
     letters_.post_letter(pe, name_ + static_cast<std::uint64_t>(resources_.pe), envelope_);
 }
 
@@ -48,22 +46,20 @@ void Hosts::send(int pe, ByteView letter) {
 
 Blob Hosts::receive(int pe) {
     letters_.push();
-    std::size_t bytes = 0;
-    take(pe, std::as_writable_bytes(std::span(&bytes, 1)));
-    Blob letter(bytes);
-    take(pe, letter);
-    return letter;
-}
-
-void Hosts::take(int pe, std::span<std::byte> bytes) {
+    rma::Inbox& inbox = resources_.network->inbox();
     Waiter& waiter = resources_.waiter;
-    bool taken = false;
+    std::optional<Blob> letter;
+    std::uint64_t seen = 0;
     const auto ended = [&] {
-        taken = resources_.network->inbox().try_take(name_ + static_cast<std::uint64_t>(pe), bytes);
-        return taken || letters_.has_failed();
+        if (const std::uint64_t deliveries = inbox.deliveries(); deliveries != seen) {
+            seen = deliveries;
+            letter = inbox.try_take(name_ + static_cast<std::uint64_t>(pe));
+        }
+        return letter || letters_.has_failed();
     };
     waiter.wait(ended, [&](int other) { return other == pe && (!parting_ || waiter.is_gone(pe)); });
-    if (!taken) letters_.check();
+    if (!letter) letters_.check();
+    return std::move(letter).value_or(Blob());
 }
 
 // Recursive doubling, among a power of two of the hosts. Each of the others lets the host before it

@@ -38,8 +38,6 @@ class Hosts {
     void finish_parting();
 
   private:
-    void take(int pe, std::span<std::byte> bytes);
-
     const TeamResources& resources_;
     PeRange pes_;
     std::uint64_t name_;

@@ -39,6 +39,7 @@ Team::Team(const TeamResources& resources, PeRange pes, std::uint64_t name,
 
 Blob Team::combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge) {
     channel_.flush();
+    if (host_.size() == 1) return hosts_->combine({mine.begin(), mine.end()}, merge);
     std::vector<Blob> values = host_.gather(mine, longest);
     Blob result;
     if (leads_host()) {

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
@@ -61,6 +62,26 @@ std::thread start_service_thread(std::function<void()> body) {
     const SignalsBlocked inherited;
     const StartingServiceThreads named;
     return std::thread(std::move(body));
+}
+
+// Since Linux 6.12, a thread that asks for short slices goes ahead of one that has a long slice.
+void ask_to_wake_promptly() {
+    struct {  // the kernel's sched_attr
+        std::uint32_t size;
+        std::uint32_t policy;
+        std::uint64_t flags;
+        std::int32_t nice;
+        std::uint32_t priority;
+        std::uint64_t slice_ns;
+        std::uint64_t deadline_ns;
+        std::uint64_t period_ns;
+    } attributes{};
+    if (::syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
+        attributes.policy != SCHED_OTHER) {
+        return;
+    }
+    attributes.slice_ns = 100'000;
+    ::syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 bool other_threads_are_parked(std::span<const pid_t> ignored) {

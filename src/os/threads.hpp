@@ -11,6 +11,8 @@ namespace farside::os {
 
 // Starts a thread of the library's own. It gets none of the program's signals.
 std::thread start_service_thread(std::function<void()> body);
+// For the calling thread, which runs only in short bursts. It needs no privilege.
+void ask_to_wake_promptly();
 
 // Marks the threads that another library starts meanwhile as service threads too.
 class StartingServiceThreads {

@@ -12,8 +12,7 @@ constexpr Clock::duration longest_wait_in_session = 10ms;
 }  // namespace
 
 void Batcher::on_opened(Stream& stream, OpenBatches::Opened opened, Clock::time_point now) {
-    if (opened.first && !stream.in_session &&
-        (stream.backlog() == 0 || now - stream.batches_closed_at >= lone_after)) {
+    if (opened.first && !stream.in_session && now - stream.batches_closed_at >= lone_after) {
         send(stream);
         return;
     }
@@ -58,8 +57,9 @@ bool Batcher::send_due(Clock::time_point time, bool mine) {
     }
 }
 
-void Batcher::send(Stream& stream) {
+void Batcher::send(Stream& stream, const std::shared_ptr<Operation>& last) {
     close(stream);
+    if (last) stream.add(last);
     initiator_.start_ready(stream);
     initiator_.advance();
     stream.batches_closed_at = Clock::now();

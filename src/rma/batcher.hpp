@@ -24,7 +24,8 @@ class Batcher {
     void on_opened(Stream& stream, OpenBatches::Opened opened, Clock::time_point now);
     // Adds its batches to its sequence, without starting them.
     void close(Stream& stream);
-    void send(Stream& stream);
+    // `last` is a batch that was never open.
+    void send(Stream& stream, const std::shared_ptr<Operation>& last = nullptr);
     // Sends those that are due by then, and this thread's too if `mine`. Returns whether any were.
     bool send_due(Clock::time_point time, bool mine);
 

@@ -38,9 +38,10 @@ std::shared_ptr<Engine> Engine::open(const Settings& settings) {
     std::shared_ptr<Engine> owner(new Engine(settings), [](Engine* engine) {
         if (engine->process_ == ::getpid()) delete engine;
     });
-    owner->thread_.emplace([engine = owner.get()](std::vector<pollfd>& wakers) {
-        return engine->background_round(wakers);
-    });
+    owner->thread_.emplace(
+        [engine = owner.get()](ProgressThread& thread, std::vector<pollfd>& wakers) {
+            return engine->background_round(thread, wakers);
+        });
     return owner;
 }
 

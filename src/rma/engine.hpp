@@ -48,13 +48,15 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     // The short way for a small operation that the key allows, and that suits a batch. Its data is
     // copied. If there is no open batch with room, try_batch() returns false for start_batch().
     [[gnu::always_inline]] static bool try_batch(Stream& stream, const RemoteRegion& region,
-                                                 const Record& record, void* result) {
+                                                 const Record& record, void* result,
+                                                 std::shared_ptr<Operation>* joined = nullptr) {
         const auto add = [&](Batch& batch) __attribute__((always_inline)) {
             return batch.try_add(region.key().region, record, result);
         };
-        return stream.batches().try_fill(stream.destination_of(region), add, nullptr);
+        return stream.batches().try_fill(stream.destination_of(region), add, joined);
     }
-    void start_batch(Stream& stream, RemoteRegion& region, const Record& record, void* result);
+    std::shared_ptr<Operation> start_batch(Stream& stream, RemoteRegion& region,
+                                           const Record& record, void* result);
 
     void fence(Stream& stream);
     // Sends what waits in batches.
@@ -91,9 +93,13 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
                                           std::unique_ptr<Batch> batch);
     bool progress(Clock::time_point now, bool waiting);
     bool serve_rails();
-    Clock::duration background_round(std::vector<pollfd>& wakers);
-    // Wakes it from a long sleep if the caller leaves work behind.
+    Clock::duration background_round(ProgressThread& thread, std::vector<pollfd>& wakers);
+    // When the thread should take over, if the caller never comes back.
+    Clock::time_point handover(Clock::time_point now) const;
+    // For a caller that may leave work behind.
     void keep_thread_close();
+    // For one that has made progress, and will again soon.
+    void hold_thread_off(Clock::time_point now);
 
     void on_message(Rail& rail, ByteView bytes, os::Fd file) override;
     void on_transfer(std::uint64_t serial, std::string_view error) override;
@@ -110,7 +116,6 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     Target target_;
     Initiator initiator_;
     Batcher batcher_;
-    bool thread_sleeps_long_ = false;
     std::atomic<Clock::time_point> attended_at_ = Clock::time_point();
     Clock::time_point last_event_;
     std::string last_warning_;

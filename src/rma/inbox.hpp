@@ -1,39 +1,68 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "base/codec.hpp"
 
 namespace farside::rma {
 
-// Letters that peers have sent, until they are read. Each box is a queue of bytes, which needs no
-// setting up. Any thread may use it.
+// Letters that peers have sent, until they are read. A box is a queue, which needs no setting up.
+// Any thread may use it.
 class Inbox {
   public:
-    void deliver(std::uint64_t box, ByteView text) {
-        const std::scoped_lock lock(mutex_);
-        Blob& held = boxes_[box];
-        held.insert(held.end(), text.begin(), text.end());
+    // Replaces `out` with what to send, in any number of parts.
+    static void seal(ByteView letter, Blob& out) {
+        out.clear();
+        Encoder{out}(letter.size());
+        out.insert(out.end(), letter.begin(), letter.end());
     }
 
-    // Fills `to` with the box's first bytes, if that many have come.
-    bool try_take(std::uint64_t box, std::span<std::byte> to) {
-        if (to.empty()) return true;
+    void deliver(std::uint64_t box, ByteView part) {
+        const std::scoped_lock lock(mutex_);
+        Blob& held = boxes_[box].bytes;
+        held.insert(held.end(), part.begin(), part.end());
+        ++deliveries_;
+    }
+    // While this stays the same, so does the answer of a try_take() that found nothing.
+    std::uint64_t deliveries() const { return deliveries_.load(); }
+
+    // The first letter, if all of it has come.
+    std::optional<Blob> try_take(std::uint64_t box) {
         const std::scoped_lock lock(mutex_);
         const auto found = boxes_.find(box);
-        if (found == boxes_.end() || found->second.size() < to.size()) return false;
-        Blob& held = found->second;
-        std::memcpy(to.data(), held.data(), to.size());
-        held.erase(held.begin(), held.begin() + std::ssize(to));
-        if (held.empty()) boxes_.erase(found);
-        return true;
+        if (found == boxes_.end()) return std::nullopt;
+        auto& [held, taken] = found->second;
+        ByteView rest = ByteView(held).subspan(taken);
+        std::size_t bytes = 0;
+        if (rest.size() < sizeof bytes) return std::nullopt;
+        std::memcpy(&bytes, rest.data(), sizeof bytes);
+        rest = rest.subspan(sizeof bytes);
+        if (rest.size() < bytes) return std::nullopt;
+
+        Blob letter(rest.data(), rest.data() + bytes);
+        taken += sizeof bytes + bytes;
+        if (taken == held.size()) {
+            boxes_.erase(found);
+        } else if (taken > held.size() / 2) {
+            held.erase(held.begin(),
+                       held.begin() + static_cast<std::ptrdiff_t>(std::exchange(taken, 0)));
+        }
+        return letter;
     }
 
   private:
+    struct Box {
+        Blob bytes;
+        std::size_t taken = 0;
+    };
+
     std::mutex mutex_;
-    std::unordered_map<std::uint64_t, Blob> boxes_;
+    std::unordered_map<std::uint64_t, Box> boxes_;
+    std::atomic<std::uint64_t> deliveries_ = 0;
 };
 
 }  // namespace farside::rma

@@ -32,6 +32,7 @@ class Mailroom {
     void send_receipt(Link link);
     // Sends them all, if some have been owed since that time.
     void send_receipts(Clock::time_point owed_since = Clock::time_point::max());
+    bool owes_receipts() const { return !receipts_.empty(); }
     void advertise(std::uint8_t window) { window_ = window; }
 
     // Returns whether anything happened.

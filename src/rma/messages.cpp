@@ -15,7 +15,8 @@ bool choose_kind(Body& body, std::size_t kind, std::index_sequence<kinds...> /*a
 void Message::encode(Blob& out) const {
     out.clear();
     Encoder encoder(out);
-    encoder(version, static_cast<std::uint8_t>(body.index()), to, window, receipt);
+    encoder(version, static_cast<std::uint8_t>(body.index()), to, window);
+    encoder(receipt);
     std::visit(encoder, body);
 }
 

@@ -36,7 +36,10 @@ struct Request {
 struct Records : Request {
     bool prompt = false;  // if not, its receipt may wait for a message to ride on
     ByteView records;
-    static void fields(auto& self, auto& codec) { codec(self.number, self.prompt, self.records); }
+    static void fields(auto& self, auto& codec) {
+        codec(self.number, self.prompt);
+        codec(self.records);
+    }
 };
 
 // Asks for leave to reach a region without the target's CPU. A wrong key makes providers hang or
@@ -69,7 +72,8 @@ struct Reply {
     std::uint64_t value = 0;  // the milliseconds that a loan lasts, or the region that is refused
     ByteView data;
     static void fields(auto& self, auto& codec) {
-        codec(self.number, self.fault, self.value, self.data);
+        codec(self.number, self.fault, self.value);
+        codec(self.data);
     }
 };
 

@@ -15,7 +15,7 @@ constexpr Clock::duration moment = 100us;
 // Short enough for a batch that is opened just after one begins to leave within a millisecond.
 constexpr Clock::duration short_nap = 700us;
 // For the providers' timers.
-constexpr Clock::duration long_nap = 10ms;
+constexpr Clock::duration long_nap = 100ms;
 constexpr Clock::duration longest_receipt_delay = 500us;
 
 }  // namespace
@@ -28,8 +28,10 @@ bool Engine::busy() {
 bool Engine::poll(bool attentive, Clock::time_point now) {
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock || closed_) return false;
-    if (attentive) attended_at_.store(now, std::memory_order_relaxed);
-    return progress(now, true);
+    if (attentive) hold_thread_off(now);
+    const bool moved = progress(now, true);
+    if (moved) keep_thread_close();
+    return moved;
 }
 
 bool Engine::wait(const std::function<bool()>& done, Clock::time_point deadline) {
@@ -73,16 +75,15 @@ bool Engine::serve_rails() {
     return mail_.retry(*this) || moved;
 }
 
-Clock::duration Engine::background_round(std::vector<pollfd>& wakers) {
+Clock::duration Engine::background_round(ProgressThread& thread, std::vector<pollfd>& wakers) {
     const Clock::time_point now = Clock::now();
-    const auto until_batches_are_due = [&](Clock::duration nap) {
-        return std::clamp<Clock::duration>(batcher_.next_due() - now, 1us, nap);
-    };
-    const bool attended = now - attended_at_.load(std::memory_order_relaxed) < attention_span;
-    if (attended && now < batcher_.next_due()) return until_batches_are_due(short_nap);
+    // Those who poll put the alarm off for as long as they do, so they are never interrupted.
+    if (now - attended_at_.load() < attention_span && now < batcher_.next_due()) {
+        thread.set_alarm(handover(now));
+        return long_nap;
+    }
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) return moment;
-    thread_sleeps_long_ = false;
     if (progress(now, false)) {
         last_event_ = now;
         return {};
@@ -97,24 +98,31 @@ Clock::duration Engine::background_round(std::vector<pollfd>& wakers) {
             wakers.push_back({rail->wait_fd(), POLLIN, 0});
         }
     }
-    Clock::duration nap = long_nap;
-    if (unannounced) {
-        // Naps grow quickly at first, and then slowly, to where idling costs next to nothing.
-        const Clock::duration idle = now - last_event_;
-        nap =
-            std::clamp(std::max(std::min(idle / 8, short_nap), idle / 128), 20'000ns, long_nap / 2);
-    }
-    nap = until_batches_are_due(nap);
-    thread_sleeps_long_ = nap > short_nap;
-    return nap;
+    // Naps grow until idling costs next to nothing.
+    const Clock::duration idle = now - last_event_;
+    const Clock::duration nap =
+        unannounced ? std::clamp<Clock::duration>(
+                          std::max(std::min(idle / 8, short_nap), idle / 128), 20us, long_nap / 8)
+                    : std::clamp<Clock::duration>(idle / 8, long_nap / 10, long_nap);
+    return std::clamp<Clock::duration>(batcher_.next_due() - now, 1us, nap);
+}
+
+Clock::time_point Engine::handover(Clock::time_point now) const {
+    return std::min(now + short_nap, batcher_.next_due());
 }
 
 void Engine::keep_thread_close() {
-    if (!thread_sleeps_long_ || !thread_) return;
-    if (batcher_.any_open() || initiator_.needs_polling() || mail_.busy()) {
-        thread_sleeps_long_ = false;
-        thread_->wake();
-    }
+    if (!thread_) return;
+    Clock::time_point time = batcher_.next_due();
+    if (initiator_.needs_polling() || mail_.busy() || mail_.owes_receipts())
+        time = handover(Clock::now());
+    if (time < thread_->alarm()) thread_->set_alarm(time);
+}
+
+void Engine::hold_thread_off(Clock::time_point now) {
+    attended_at_.store(now, std::memory_order_relaxed);
+    if (thread_ && thread_->alarm() < handover(now) - (short_nap / 2))
+        thread_->set_alarm(handover(now));
 }
 
 void Engine::on_message(Rail& rail, ByteView bytes, os::Fd file) {

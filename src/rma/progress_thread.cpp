@@ -1,6 +1,6 @@
 #include "rma/progress_thread.hpp"
 
-#include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "os/threads.hpp"
@@ -21,35 +21,44 @@ std::atomic<bool> process_is_ending = false;
     while (in_a_round != 0 && Clock::now() < deadline) std::this_thread::yield();
 }
 
+timespec as_timespec(Clock::duration time) { return {time / 1s, (time % 1s) / 1ns}; }
+
 }  // namespace
 
 ProgressThread::ProgressThread(Round round)
     : round_(std::move(round)),
-      bell_(os::Fd::adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+      timer_(os::Fd::adopt(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
+                           "create a timer")),
       thread_(os::start_service_thread([this] { run(); })) {
     process_with_threads = ::getpid();
 }
 
-void ProgressThread::wake() const { ::eventfd_write(bell_.get(), 1); }
+void ProgressThread::set_alarm(Clock::time_point time) {
+    alarm_ = time;
+    const itimerspec once{{}, as_timespec(time.time_since_epoch())};
+    ::timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
+}
 
 void ProgressThread::stop() {
     if (stopping_.exchange(true)) return;
-    wake();
+    set_alarm(Clock::now());
     thread_.join();
 }
 
 void ProgressThread::run() {
+    os::ask_to_wake_promptly();
     std::vector<pollfd> wakers;
     while (!stopping_) {
-        wakers.assign(1, {bell_.get(), POLLIN, 0});
+        wakers.assign(1, {timer_.get(), POLLIN, 0});
         ++in_a_round;
-        const Clock::duration rest = process_is_ending ? 1s : round_(wakers);
+        const Clock::duration rest = process_is_ending ? 1s : round_(*this, wakers);
         --in_a_round;
         if (rest == Clock::duration::zero()) continue;
-        const timespec timeout{rest / 1s, (rest % 1s) / 1ns};
+        const timespec timeout = as_timespec(rest);
         ::ppoll(wakers.data(), wakers.size(), &timeout, nullptr);
-        eventfd_t rings = 0;
-        if (wakers[0].revents != 0) ::eventfd_read(bell_.get(), &rings);
+        std::uint64_t rings = 0;
+        if (wakers[0].revents != 0 && ::read(timer_.get(), &rings, sizeof rings) > 0)
+            alarm_ = Clock::time_point::max();
     }
 }
 

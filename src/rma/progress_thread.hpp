@@ -16,22 +16,25 @@ namespace farside::rma {
 class ProgressThread {
   public:
     // A round returns how long to sleep at most, and adds the descriptors that should end that.
-    using Round = std::function<Clock::duration(std::vector<pollfd>& wakers)>;
+    using Round = std::function<Clock::duration(ProgressThread& self, std::vector<pollfd>& wakers)>;
 
     explicit ProgressThread(Round round);
     ProgressThread(const ProgressThread&) = delete;
     ProgressThread& operator=(const ProgressThread&) = delete;
     ~ProgressThread() { stop(); }
 
-    // Ends its sleep.
-    void wake() const;
+    // Its alarm also ends its sleep. Moving that costs much less than being woken does.
+    void set_alarm(Clock::time_point time);
+    // max() once it has rung.
+    Clock::time_point alarm() const { return alarm_.load(); }
     void stop();
 
   private:
     void run();
 
     Round round_;
-    os::Fd bell_;
+    os::Fd timer_;
+    std::atomic<Clock::time_point> alarm_ = Clock::time_point::max();
     std::atomic<bool> stopping_ = false;
     std::thread thread_;
 };

@@ -111,10 +111,11 @@ std::shared_ptr<Operation> Engine::try_to_batch(Stream& stream, const Work& work
     return open_batch(stream, region, std::move(batch));
 }
 
-void Engine::start_batch(Stream& stream, RemoteRegion& region, const Record& record, void* result) {
+std::shared_ptr<Operation> Engine::start_batch(Stream& stream, RemoteRegion& region,
+                                               const Record& record, void* result) {
     auto batch = std::make_unique<Batch>(region.batch_room());
     batch->try_add(region.key().region, record, result);
-    open_batch(stream, region, std::move(batch));
+    return open_batch(stream, region, std::move(batch));
 }
 
 std::shared_ptr<Operation> Engine::open_batch(Stream& stream, RemoteRegion& region,
@@ -124,6 +125,12 @@ std::shared_ptr<Operation> Engine::open_batch(Stream& stream, RemoteRegion& regi
     operation->stream = stream.shared_from_this();
     operation->batch = std::move(batch);
     operation->is_batch = operation->source_is_free = true;
+    if (stream.idle() && !stream.in_session) {
+        const std::scoped_lock lock(mutex_);
+        batcher_.send(stream, operation);
+        keep_thread_close();
+        return operation;
+    }
     const OpenBatches::Opened opened =
         stream.batches().open(stream.destination_of(region), operation);
     if (!opened.first && opened.full == 0) return operation;
@@ -135,8 +142,8 @@ std::shared_ptr<Operation> Engine::open_batch(Stream& stream, RemoteRegion& regi
     batcher_.on_opened(stream, opened, now);
     // A program that only sends must still take in its answers, and serve its peers.
     if (!opened.first && !closed_) {
-        attended_at_.store(now, std::memory_order_relaxed);
         progress(now, false);
+        hold_thread_off(now);
     }
     keep_thread_close();
     return operation;
