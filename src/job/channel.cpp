@@ -32,9 +32,10 @@ void Channel::make_room() const {
     check();
 }
 
-void Channel::start_batch(rma::RemoteRegion& region, const rma::Record& record, void* result) {
+std::shared_ptr<rma::Operation> Channel::start_batch(rma::RemoteRegion& region,
+                                                     const rma::Record& record, void* result) {
     make_room();
-    network_->engine().start_batch(*stream_, region, record, result);
+    return network_->engine().start_batch(*stream_, region, record, result);
 }
 
 std::shared_ptr<rma::Operation> Channel::submit(rma::Work work) {
@@ -96,10 +97,8 @@ void Channel::get(os::Bytes to, rma::RemoteRegion& from, std::size_t offset) {
 
 void Channel::submit_and_wait(rma::RemoteRegion& region, const rma::Record& record, void* result) {
     std::shared_ptr<rma::Operation> batch;
-    if (!rma::Engine::try_batch(*stream_, region, record, result, &batch)) {
-        make_room();
-        batch = network_->engine().start_batch(*stream_, region, record, result);
-    }
+    if (!rma::Engine::try_batch(*stream_, region, record, result, &batch))
+        batch = start_batch(region, record, result);
     wait_for_buffer(*batch, false);
 }
 

@@ -161,7 +161,8 @@ class Channel {
     }
 
     void submit_and_wait(rma::RemoteRegion& region, const rma::Record& record, void* result);
-    void start_batch(rma::RemoteRegion& region, const rma::Record& record, void* result);
+    std::shared_ptr<rma::Operation> start_batch(rma::RemoteRegion& region,
+                                                const rma::Record& record, void* result);
     void make_room() const;
     std::shared_ptr<rma::Operation> submit(rma::Work work);
     void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;

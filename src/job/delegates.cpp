@@ -134,8 +134,7 @@ void Delegates::fold_in(int position, int count, SymmetricAddress input, ReduceK
         std::size_t offset = 0;
         std::size_t bytes = 0;
     };
-    // Kept, so that its pages stay resident and registered.
-    thread_local Blob scratch;
+    Blob& scratch = team_.hosts().scratch;
     scratch.resize(2 * tile_bytes);
     Tile older{team_.new_channel(), scratch.data()};
     Tile newer{team_.new_channel(), scratch.data() + tile_bytes};

@@ -37,6 +37,9 @@ class Hosts {
     void expect_leavers() { parting_ = true; }
     void finish_parting();
 
+    // Kept between collectives, so that its pages stay resident and registered.
+    Blob scratch;
+
   private:
     const TeamResources& resources_;
     PeRange pes_;

@@ -24,7 +24,7 @@ class Tiles {
 
     std::size_t bytes() const { return far_.empty() ? near_tile_bytes : far_bytes; }
 
-    // There are two.
+    // The first two are the caller's, and the others hold what is read from afar.
     std::byte* scratch(std::size_t index) {
         return reinterpret_cast<std::byte*>(far_.empty() ? near_.data() : far_.data()) +
                (index * bytes());

@@ -78,7 +78,7 @@ class Batch {
 
     // Whether operations of that size should share a batch with that room. None does if it is 0.
     static bool suits(std::size_t bytes, std::size_t room) {
-        return bytes < std::min(room, usual_message) / 2;
+        return bytes < std::min(room / 2, usual_message);
     }
     // The longest put or get that an empty one takes.
     static std::size_t longest_piece(std::size_t room) { return room - Record::longest; }

@@ -12,9 +12,15 @@ constexpr Clock::duration longest_wait_in_session = 10ms;
 }  // namespace
 
 void Batcher::on_opened(Stream& stream, OpenBatches::Opened opened, Clock::time_point now) {
-    if (opened.first && !stream.in_session && now - stream.batches_closed_at >= lone_after) {
-        send(stream);
-        return;
+    if (opened.first && !stream.in_session) {
+        // What follows a fence is often the flag that announces a lone put.
+        const bool lone = now - stream.batches_closed_at >= lone_after;
+        const bool flag = !lone && stream.last_was_lone && stream.just_fenced();
+        stream.last_was_lone = lone;
+        if (lone || flag) {
+            send(stream);
+            return;
+        }
     }
     const Clock::time_point due =
         now + (stream.in_session ? longest_wait_in_session : longest_wait);
@@ -59,7 +65,10 @@ bool Batcher::send_due(Clock::time_point time, bool mine) {
 
 void Batcher::send(Stream& stream, const std::shared_ptr<Operation>& last) {
     close(stream);
-    if (last) stream.add(last);
+    if (last) {
+        stream.add(last);
+        stream.last_was_lone = true;
+    }
     initiator_.start_ready(stream);
     initiator_.advance();
     stream.batches_closed_at = Clock::now();

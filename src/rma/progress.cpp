@@ -79,7 +79,7 @@ Clock::duration Engine::background_round(ProgressThread& thread, std::vector<pol
     const Clock::time_point now = Clock::now();
     // Those who poll put the alarm off for as long as they do, so they are never interrupted.
     if (now - attended_at_.load() < attention_span && now < batcher_.next_due()) {
-        thread.set_alarm(handover(now));
+        thread.set_alarm_no_later_than(handover(now));
         return long_nap;
     }
     const std::unique_lock lock(mutex_, std::try_to_lock);
@@ -116,7 +116,7 @@ void Engine::keep_thread_close() {
     Clock::time_point time = batcher_.next_due();
     if (initiator_.needs_polling() || mail_.busy() || mail_.owes_receipts())
         time = handover(Clock::now());
-    if (time < thread_->alarm()) thread_->set_alarm(time);
+    thread_->set_alarm_no_later_than(time);
 }
 
 void Engine::hold_thread_off(Clock::time_point now) {

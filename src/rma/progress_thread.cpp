@@ -34,6 +34,17 @@ ProgressThread::ProgressThread(Round round)
 }
 
 void ProgressThread::set_alarm(Clock::time_point time) {
+    const std::scoped_lock lock(alarm_mutex_);
+    arm(time);
+}
+
+void ProgressThread::set_alarm_no_later_than(Clock::time_point time) {
+    if (time >= alarm()) return;
+    const std::scoped_lock lock(alarm_mutex_);
+    if (time < alarm()) arm(time);
+}
+
+void ProgressThread::arm(Clock::time_point time) {
     alarm_ = time;
     const itimerspec once{{}, as_timespec(time.time_since_epoch())};
     ::timerfd_settime(timer_.get(), TFD_TIMER_ABSTIME, &once, nullptr);
@@ -56,9 +67,11 @@ void ProgressThread::run() {
         if (rest == Clock::duration::zero()) continue;
         const timespec timeout = as_timespec(rest);
         ::ppoll(wakers.data(), wakers.size(), &timeout, nullptr);
+        if (wakers[0].revents == 0) continue;
+        const std::scoped_lock lock(alarm_mutex_);
         std::uint64_t rings = 0;
-        if (wakers[0].revents != 0 && ::read(timer_.get(), &rings, sizeof rings) > 0)
-            alarm_ = Clock::time_point::max();
+        // NOLINTNEXTLINE(*BlockInCriticalSection): the timer does not block
+        if (::read(timer_.get(), &rings, sizeof rings) > 0) alarm_ = Clock::time_point::max();
     }
 }
 

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <functional>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -25,14 +26,17 @@ class ProgressThread {
 
     // Its alarm also ends its sleep. Moving that costs much less than being woken does.
     void set_alarm(Clock::time_point time);
+    void set_alarm_no_later_than(Clock::time_point time);
     // max() once it has rung.
     Clock::time_point alarm() const { return alarm_.load(); }
     void stop();
 
   private:
+    void arm(Clock::time_point time);
     void run();
 
     Round round_;
+    std::mutex alarm_mutex_;
     os::Fd timer_;
     std::atomic<Clock::time_point> alarm_ = Clock::time_point::max();
     std::atomic<bool> stopping_ = false;

@@ -6,9 +6,13 @@ namespace farside::rma {
 
 void Stream::add(const std::shared_ptr<Operation>& operation) {
     if (!operation->done) operation->stream = shared_from_this();
-    // A batch that does not wait for earlier batches cannot stand in for the fence.
-    const bool ends_fence = fencing_ == Fencing::strict || !operation->is_batch;
-    operation->fenced = ends_fence ? fence_due_.exchange(false) : fence_due_.load();
+    operation->fenced = fence_due_.exchange(false);
+    // A batch does not wait for earlier batches, and nothing waits for one that another thread has
+    // just opened. So the fence stays due for what follows.
+    if (operation->fenced && fencing_ == Fencing::each_peer &&
+        (operation->is_batch || batches_.any())) {
+        fence();
+    }
     // Asking later costs another message, and not asking saves one.
     constexpr std::uint64_t flush_expected_within = 4;
     if (operation->is_batch) operation->prompt = added_since_flush_++ < flush_expected_within;

@@ -35,6 +35,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
     // If it is strict, its batches must have been closed.
     void fence() { fence_due_.store(true, std::memory_order_release); }
+    bool just_fenced() const { return fence_due_.load(std::memory_order_relaxed); }
     // A mark for has_finished(), once its batches have been closed.
     std::uint64_t submitted() const { return submitted_.load(); }
     bool has_finished(std::uint64_t mark) const { return finished_.load() >= mark; }
@@ -65,7 +66,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
     const Status& failure() const { return failure_; }
     Status take_failure();
 
-    Clock::time_point batches_closed_at;  // the batcher's record
+    // The batcher's records.
+    Clock::time_point batches_closed_at;
+    bool last_was_lone = false;
 
   private:
     void note_failure(const Status& status);

@@ -163,6 +163,20 @@ static int unflushed_files(void) {
     return fclose(file) + 1;
 }
 
+static void sum_a_megabyte(void) {
+    static char numbers[MiB];
+    numbers[MiB - 1] = 1;
+    shmem_char_sum_reduce(SHMEM_TEAM_WORLD, numbers, numbers, MiB);
+    printf("%d\n", numbers[MiB - 1]);
+}
+
+/* By then the thread's own variables have been destroyed. */
+static int sums_at_exit(void) {
+    sum_a_megabyte();
+    atexit(sum_a_megabyte);
+    exit(0);
+}
+
 static int child(void) { return system("scenarios hello") != 0; }
 
 static int again(void) {
@@ -181,7 +195,7 @@ int main(int argc, char** argv) {
         SCENARIO(busy_target), SCENARIO(late_reader),     SCENARIO(sharing),
         SCENARIO(again),       SCENARIO(reuse),           SCENARIO(child),
         SCENARIO(latecomer),   SCENARIO(unflushed_files), SCENARIO(unflushed_batches),
-        SCENARIO(flood),       SCENARIO(connections)};
+        SCENARIO(flood),       SCENARIO(connections),     SCENARIO(sums_at_exit)};
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) != 0) continue;
         shmem_init();

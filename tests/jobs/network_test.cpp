@@ -165,6 +165,11 @@ TEST(Network, BatchesLeaveWithoutAnotherCall) {
     EXPECT_EQ(shell(ofi + "oshrun -n 2 network-scenarios unflushed_batches"), quiet_success);
 }
 
+TEST(Network, ExitHandlersMayRunCollectives) {
+    EXPECT_EQ(shell(ofi + "oshrun -n 2 network-scenarios sums_at_exit"),
+              (Outcome{0, "2\n2\n2\n2\n", ""}));
+}
+
 TEST(Network, AFloodNeedsLittleMemory) {
     if (sanitized) GTEST_SKIP() << "a sanitizer keeps freed memory";
     const Outcome outcome = shell(ofi + "oshrun -n 4 network-scenarios flood");
