@@ -158,14 +158,17 @@ TEST_P(Contract, ASignalComesAfterItsData) {
         need(target.allocate(8));  // on this host it is mapped, so it could overtake
     const RemoteRegion remote = reach(region);
     const RemoteRegion signal = reach(flag);
+    // Either engine may write it, and ThreadSanitizer takes their mappings for different memory.
+    const std::atomic_ref alias(*reinterpret_cast<std::uint64_t*>(
+        signal.pointer() != nullptr ? signal.pointer() : flag.data()));
     for (std::uint64_t round = 1; round <= 12; ++round) {
         const Blob data = noise(round % 3 == 0 ? small : large, round);
         const Completion sent = stream.put_signal(remote, 0, data.data(), data.size(), signal, 0,
                                                   round % 2 == 0 ? AtomicOp::add : AtomicOp::store,
                                                   round % 2 == 0 ? 1 : round);
         // With no call on either engine.
-        for (const Deadline deadline = soon(); word_in<std::uint64_t>(flag) != round;
-             std::this_thread::yield()) {
+        for (const Deadline deadline = soon();
+             word_in<std::uint64_t>(flag) != round || alias != round; std::this_thread::yield()) {
             ASSERT_LT(std::chrono::steady_clock::now(), deadline);
         }
         EXPECT_TRUE(same({region.data(), data.size()}, data)) << round;
