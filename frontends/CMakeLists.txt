@@ -10,12 +10,12 @@ function(add_front_end name folder)
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
 endfunction()
 
-add_front_end(farside-cxx cxx engine.cpp stream.cpp)
+add_front_end(farside-cxx cxx engine.cpp recording.cpp stream.cpp)
 set_target_properties(farside-cxx PROPERTIES OUTPUT_NAME farside)
 
 add_front_end(farside-shmem shmem
-  active_sets.cpp atomics.cpp collectives.cpp contexts.cpp ending.cpp handles.cpp heap.cpp
-  process.cpp rma.cpp setup.cpp teams.cpp waits.cpp window.cpp)
+  active_sets.cpp atomics.cpp call.cpp checks.cpp collectives.cpp contexts.cpp ending.cpp handles.cpp
+  heap.cpp process.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
 
 # The build folder is usable in place, so it gets the headers too.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}

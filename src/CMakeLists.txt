@@ -1,9 +1,11 @@
 add_library(farside-engine STATIC
   base/bytes.cpp base/codec.cpp base/log.cpp base/settings.cpp
 
-  os/device_map.cpp os/fd.cpp os/identity.cpp os/ip.cpp os/limits.cpp os/mapping.cpp
+  os/cpu_counters.cpp os/device_map.cpp os/fd.cpp os/identity.cpp os/ip.cpp os/limits.cpp os/mapping.cpp
   os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
-  os/shared_library.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
+  os/shared_library.cpp os/source_line.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
+
+  observe/recorder.cpp observe/trace_file.cpp
 
   transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/discovery.cpp
   transport/ofi/endpoint.cpp transport/ofi/fabric_rail.cpp transport/ofi/libfabric.cpp
@@ -14,15 +16,17 @@ add_library(farside-engine STATIC
 
   rma/applier.cpp rma/batcher.cpp rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp
   rma/messages.cpp rma/open_batches.cpp rma/pairing.cpp rma/peer.cpp rma/progress.cpp
-  rma/progress_thread.cpp rma/protocols.cpp rma/remote_region.cpp rma/route.cpp rma/stream.cpp
+  rma/progress_thread.cpp rma/protocols.cpp rma/observed_rail.cpp rma/packet_text.cpp
+  rma/recovery.cpp rma/remote_region.cpp rma/route.cpp rma/stream.cpp
   rma/submission.cpp rma/target.cpp
 
-  job/board.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp
-  job/collectives_across.cpp job/delegates.cpp job/globals.cpp job/heap.cpp job/heap_keys.cpp
-  job/host_sync.cpp job/hosts.cpp job/invitation.cpp job/job.cpp job/lock.cpp job/memory_plan.cpp
-  job/named_teams.cpp job/network.cpp job/notes.cpp job/oshrun_bootstrap.cpp job/pmi1.cpp
-  job/pmix.cpp job/process_manager.cpp job/reduce_kernels.cpp job/reductions.cpp
-  job/stall_detector.cpp job/symmetric_memory.cpp job/sync_area.cpp job/team.cpp job/waiter.cpp)
+  job/activity.cpp job/board.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp
+  job/collectives_across.cpp job/delegates.cpp job/globals.cpp job/heap.cpp job/heap_guard.cpp
+  job/heap_keys.cpp job/host_sync.cpp job/hosts.cpp job/invitation.cpp job/job.cpp job/lock.cpp
+  job/memory_plan.cpp job/named_teams.cpp job/network.cpp job/notes.cpp job/notices.cpp
+  job/oshrun_bootstrap.cpp job/pmi1.cpp job/pmix.cpp job/process_manager.cpp job/reduce_kernels.cpp
+  job/reductions.cpp job/sentinel.cpp job/stall_detector.cpp job/symmetric_memory.cpp
+  job/sync_area.cpp job/team.cpp job/waiter.cpp)
 target_include_directories(farside-engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(farside-engine SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR} ${pmix_INCLUDE_DIRS})
 target_compile_definitions(farside-engine PUBLIC FARSIDE_VERSION="${PROJECT_VERSION}")

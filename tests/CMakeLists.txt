@@ -30,9 +30,9 @@ endfunction()
 # The engine's parts, in one process.
 add_test_program(unit-tests
   unit/base_test.cpp unit/codec_test.cpp unit/copy_test.cpp unit/lane_load_test.cpp
-  unit/line_merger_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp unit/range_allocator_test.cpp
-  unit/reduce_kernels_test.cpp unit/start_up_test.cpp unit/stream_test.cpp unit/target_test.cpp
-  unit/unmap_watch_test.cpp
+  unit/line_merger_test.cpp unit/observe_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp
+  unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp unit/start_up_test.cpp
+  unit/stream_test.cpp unit/target_test.cpp unit/unmap_watch_test.cpp
   LINK farside-launcher GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 add_check(unit unit-tests)
 
@@ -52,16 +52,17 @@ set_target_properties(strict PROPERTIES CXX_VISIBILITY_PRESET default OUTPUT_NAM
 # The C++ API: one contract, on every kind of rail.
 add_library(contract OBJECT EXCLUDE_FROM_ALL
   api/main.cpp api/model_test.cpp api/other_process.cpp api/peers_test.cpp api/refusals_test.cpp
-  api/transfers_test.cpp)
+  api/strangers_test.cpp api/transfers_test.cpp)
+target_include_directories(contract SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 target_link_libraries(contract PUBLIC farside-cxx farside-engine GTest::gmock)
 add_test_program(api-tests LINK contract)
-add_test_program(strict-tests api/strict_test.cpp LINK contract strict)
+add_test_program(strict-tests api/lost_rails_test.cpp api/strict_test.cpp LINK contract strict)
 add_check(api.shm api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=cross_memory)
 add_check(api.shm-software api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=software)
 add_check(api.auto api-tests WITH FARSIDE_RAILS=lo EXPECT_LARGE=cross_memory)
-add_check(api.tcp api-tests WITH ${on_tcp})
-add_check(api.rxm api-tests WITH ${on_rxm})
-add_check(api.udp api-tests WITH ${on_udp})
+add_check(api.tcp api-tests WITH ${on_tcp} EXPECT_LARGE=software)
+add_check(api.rxm api-tests WITH ${on_rxm} EXPECT_LARGE=software)
+add_check(api.udp api-tests WITH ${on_udp} EXPECT_LARGE=software)
 foreach(rules efa cxi)
   add_check(api.${rules} strict-tests WITH ${on_strict} STRICT_RULES=${rules})
 endforeach()
@@ -94,6 +95,8 @@ endforeach()
 add_job(sync-in-rounds 11 -x FARSIDE_WAIT=spin ./shmem-tests --gtest_filter=Collectives.*:Reductions.*:Teams.Reused*)
 add_job(sync-in-rounds 66 -x FARSIDE_WAIT=spin ./shmem-tests --gtest_filter=Collectives.Nobody*)
 
+add_job(checked.shmem 3 ./shmem-tests --gtest_filter=-Threads.* WITH FARSIDE_CHECK=1)
+
 # The same over the network: between all PEs, and then between hosts of two PEs each.
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 set(unthreaded ./shmem-tests --gtest_filter=-Threads.*)
@@ -115,19 +118,25 @@ add_check(five-nodes.collectives ${script}/isolated mpiexec.hydra -launcher fork
 # Whole jobs and the commands, as a user sees them.
 add_test_program(scenarios jobs/scenarios.c LINK farside-shmem Threads::Threads DEFINE _GNU_SOURCE)
 add_test_program(network-scenarios jobs/network_scenarios.c LINK farside-shmem DEFINE _GNU_SOURCE)
+add_test_program(traffic jobs/traffic.c LINK farside-shmem)
+add_test_program(mistakes jobs/mistakes.c LINK farside-shmem)
+target_compile_options(mistakes PRIVATE -g)
+set_target_properties(mistakes PROPERTIES UNITY_BUILD OFF) # addr2line 2.40 misnames included files
 add_library(profiler OBJECT EXCLUDE_FROM_ALL jobs/profiler.c)
 target_link_libraries(profiler PRIVATE farside-shmem)
 add_dependencies(test-programs profiler)
 add_test_program(job-tests
-  jobs/bad_input_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp jobs/network_test.cpp
-  jobs/shell.cpp jobs/toolchain_test.cpp
+  jobs/bad_input_test.cpp jobs/diagnoses_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp
+  jobs/network_test.cpp jobs/shell.cpp jobs/toolchain_test.cpp
   LINK farside-engine GTest::gmock_main nlohmann_json::nlohmann_json)
 foreach(suite BadInput Ending Launcher Processes Toolchain)
   add_check(jobs.${suite} job-tests --gtest_filter=${suite}.*)
 endforeach()
-foreach(suite Commands Hosts Launchers Network)
+foreach(suite Checks Commands Hosts Launchers Network Status Traffic)
   add_check(jobs.${suite} ${script}/isolated ./job-tests --gtest_filter=${suite}.*)
 endforeach()
+
+add_check(faults ${script}/soak ./traffic 0 9)
 
 # The tests above compile this one themselves, with each MPI. It is here for the lint.
 find_path(MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)

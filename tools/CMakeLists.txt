@@ -4,7 +4,7 @@ add_library(farside-launcher STATIC
 target_include_directories(farside-launcher PUBLIC .)
 target_link_libraries(farside-launcher PUBLIC farside-engine)
 
-add_executable(farside farside/info.cpp farside/key.cpp farside/main.cpp)
+add_executable(farside farside/info.cpp farside/key.cpp farside/main.cpp farside/status.cpp)
 target_link_libraries(farside PRIVATE farside-launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 file(CREATE_LINK farside ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/oshrun SYMBOLIC)

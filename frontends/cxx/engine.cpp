@@ -5,7 +5,9 @@
 #include <atomic>
 
 #include "base/log.hpp"
+#include "base/poison.hpp"
 #include "cxx/access.hpp"
+#include "cxx/recording.hpp"
 
 namespace farside {
 namespace {
@@ -26,7 +28,14 @@ Result<Engine> Engine::open() {
     return attempt([] {
         const Settings settings = Settings::read(environ);
         for (const std::string& warning : settings.warnings) log("warning: {}", warning);
-        return Access::wrap<Engine>(rma::Engine::open(settings), std::shared_ptr<void>());
+        const std::string name = fmt::format("process {}", ::getpid());
+        if (settings.check) poisoning = true;
+        detail::start_recording(settings, name);
+        const auto warn = [name](std::size_t /*rail*/, const std::string& warning) {
+            log("warning: {}: {}", name, warning);
+        };
+        return Access::wrap<Engine>(rma::Engine::open(settings, name, warn),
+                                    std::shared_ptr<void>());
     });
 }
 

@@ -1,6 +1,7 @@
 // Streams and completions.
 
 #include "cxx/access.hpp"
+#include "cxx/recording.hpp"
 
 namespace farside {
 namespace {
@@ -10,9 +11,30 @@ using detail::inside;
 using rma::Layout;
 using rma::Work;
 
+std::string_view name_of(const Work& work) {
+    if (work.region == nullptr) return "atomic";
+    if (work.update) return "put_signal";
+    return work.write ? "put" : "get";
+}
+
 Completion submit(const Stream& stream, Work work) {
-    return Access::wrap<Completion>(stream,
-                                    Access::engine(stream).submit(inside(stream), std::move(work)));
+    const auto describe = [&](Recorder::Call& call) {
+        const rma::RemoteRegion& region = work.update ? *work.update->region : *work.region;
+        call.peer = region.peer().name();
+        call.mapped = region.mapped() != nullptr;
+        call.bytes = work.layout.bytes() + (work.update ? work.update->atomic.width : 0);
+    };
+    return Access::wrap<Completion>(stream, detail::recorded(name_of(work), describe, [&] {
+                                        return Access::engine(stream).submit(inside(stream),
+                                                                             std::move(work));
+                                    }));
+}
+
+bool wait_as(std::string_view operation, rma::Engine& engine, const std::function<bool()>& done,
+             Deadline deadline) {
+    return detail::recorded(
+        operation, [](Recorder::Call& /*no traffic*/) {},
+        [&] { return engine.wait(done, deadline); });
 }
 
 Piece piece(const void* local, std::size_t offset, std::size_t bytes) {
@@ -94,7 +116,7 @@ Status Stream::flush(Deadline deadline) const {
     rma::Engine& engine = Access::engine(*this);
     const std::uint64_t mark = engine.hurry(stream);
     if (!stream.has_finished(mark) &&
-        !engine.wait([&] { return stream.has_finished(mark); }, deadline)) {
+        !wait_as("flush", engine, [&] { return stream.has_finished(mark); }, deadline)) {
         return timed_out("the stream's operations");
     }
     shm::flush();
@@ -116,7 +138,8 @@ Status Completion::wait(Deadline deadline) const {
         return {};
     }
     Access::engine(*this).hurry(*operation);
-    const bool ended = Access::engine(*this).wait([&] { return operation->done.load(); }, deadline);
+    const bool ended =
+        wait_as("wait", Access::engine(*this), [&] { return operation->done.load(); }, deadline);
     return ended ? operation->status : timed_out("the operation");
 }
 

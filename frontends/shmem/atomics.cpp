@@ -18,6 +18,7 @@ template <AtomicOp op, Blocking blocking, typename Word>
                                              Word operand, Word expected, void* old) {
     const Target target(ctx, pe);
     const auto access = op == AtomicOp::load ? job::Access::read : job::Access::write;
+    check_alignment(address, sizeof(Word));
     target.channel().atomic(op, target.at(address, sizeof(Word), access), operand, expected, old,
                             blocking);
 }
@@ -46,7 +47,13 @@ void post(void* old, shmem_ctx_t ctx, const T* address, int pe, Operands... oper
 
 job::Lock lock_at(long* lock) {
     Library& current = library();
-    return {current.job, current.default_channel(), lock};
+    check_alignment(lock, sizeof *lock);
+    return {current.job, current.default_context().channel, lock};
+}
+
+void clear_lock(long* lock) {
+    if (is_checking()) library().default_context().quiet();
+    lock_at(lock).release();
 }
 
 bool test_lock(long* lock) {
@@ -114,4 +121,4 @@ FARSIDE_SHMEM_OLD_EXTENDED_AMO(OLD_EXTENDED, ~)
 
 ROUTINE(void, _set_lock, (long* lock), lock_at(lock).acquire(thread_level == SHMEM_THREAD_MULTIPLE))
 ROUTINE(int, _test_lock, (long* lock), test_lock(lock))
-ROUTINE(void, _clear_lock, (long* lock), lock_at(lock).release())
+ROUTINE(void, _clear_lock, (long* lock), clear_lock(lock))

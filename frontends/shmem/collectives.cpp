@@ -28,11 +28,64 @@ job::ReduceKernel kernel() {
     return chosen;
 }
 
+// The collectives of job/, with what FARSIDE_CHECK and FARSIDE_STATS add.
+
+[[gnu::noinline]] void run_sync(job::Team& team) {
+    check_collective(team, "");
+    sync_unless_exiting(team);
+}
+
+[[gnu::noinline]] void run_barrier(job::Team& team) {
+    // First, or a source that another PE may write after the barrier would seem to change early.
+    if (is_checking()) library().default_context().quiet();
+    check_collective(team, "");
+    library().barrier(team);
+}
+
+[[gnu::noinline]] void run_broadcast(job::Team& team, void* dest, const void* source,
+                                     std::size_t count, std::size_t size, int root,
+                                     bool write_root) {
+    check_collective(team, "nelems={}, PE_root={}", count, root);
+    Call::note(-1, count * size);
+    broadcast(team, dest, source, total_bytes(count, size), root, write_root);
+}
+
+[[gnu::noinline]] void run_collect(job::Team& team, void* dest, const void* source,
+                                   std::size_t count, std::size_t size, bool fixed) {
+    if (fixed) {
+        check_collective(team, "nelems={}", count);
+    } else {
+        check_collective(team, "");
+    }
+    Call::note(-1, count * size);
+    collect(team, dest, source, total_bytes(count, size));
+}
+
+[[gnu::noinline]] void run_alltoall(job::Team& team, void* dest, const void* source,
+                                    std::size_t count, std::size_t size, std::ptrdiff_t dest_stride,
+                                    std::ptrdiff_t source_stride) {
+    check_collective(team, "dst={}, sst={}, nelems={}", dest_stride, source_stride, count);
+    Call::note(-1, count * size * static_cast<std::size_t>(team.size()));
+    alltoall(team, dest, source, count, size, dest_stride, source_stride);
+}
+
+[[gnu::noinline]] void run_reduction(job::Team& team, void* dest, const void* source,
+                                     std::size_t count, job::ReduceKernel kernel,
+                                     std::optional<job::Scan> kind = std::nullopt) {
+    check_collective(team, "dest={}, source={}, nelems={}", Symmetric{count == 0 ? nullptr : dest},
+                     Symmetric{count == 0 ? nullptr : source}, count);
+    Call::note(-1, count * kernel.element_size);
+    if (kind) {
+        scan(team, dest, source, count, kernel, *kind);
+    } else {
+        reduce(team, dest, source, count, kernel);
+    }
+}
+
 }  // namespace
 }  // namespace farside::shmem
 
 using namespace farside::shmem;
-using farside::total_bytes;
 using farside::job::ReduceOp;
 using farside::job::Scan;
 
@@ -42,25 +95,25 @@ using farside::job::Scan;
             (shmem_team_t team, T * dest, const T* source, FARSIDE_SHMEM_LIST parameters), \
             (call, 0))
 
-#define MOVING(T, size, N, mem)                                                               \
-    ON_TEAM(T, N##_broadcast##mem, (size_t nelems, int PE_root),                              \
-            broadcast(members(team), dest, source, total_bytes(nelems, size), PE_root, true)) \
-    ON_TEAM(T, N##_collect##mem, (size_t nelems),                                             \
-            collect(members(team), dest, source, total_bytes(nelems, size)))                  \
-    ON_TEAM(T, N##_fcollect##mem, (size_t nelems),                                            \
-            collect(members(team), dest, source, total_bytes(nelems, size)))                  \
-    ON_TEAM(T, N##_alltoall##mem, (size_t nelems),                                            \
-            alltoall(members(team), dest, source, nelems, size, 1, 1))                        \
-    ON_TEAM(T, N##_alltoalls##mem, (ptrdiff_t dst, ptrdiff_t sst, size_t nelems),             \
-            alltoall(members(team), dest, source, nelems, size, dst, sst))
+#define MOVING(T, size, N, mem)                                                      \
+    ON_TEAM(T, N##_broadcast##mem, (size_t nelems, int PE_root),                     \
+            run_broadcast(members(team), dest, source, nelems, size, PE_root, true)) \
+    ON_TEAM(T, N##_collect##mem, (size_t nelems),                                    \
+            run_collect(members(team), dest, source, nelems, size, false))           \
+    ON_TEAM(T, N##_fcollect##mem, (size_t nelems),                                   \
+            run_collect(members(team), dest, source, nelems, size, true))            \
+    ON_TEAM(T, N##_alltoall##mem, (size_t nelems),                                   \
+            run_alltoall(members(team), dest, source, nelems, size, 1, 1))           \
+    ON_TEAM(T, N##_alltoalls##mem, (ptrdiff_t dst, ptrdiff_t sst, size_t nelems),    \
+            run_alltoall(members(team), dest, source, nelems, size, dst, sst))
 #define TYPED_MOVING(T, N, A) MOVING(T, sizeof(T), N, )
 
 #define REDUCE(T, name, op)                    \
     ON_TEAM(T, name##_reduce, (size_t nelems), \
-            reduce(members(team), dest, source, nelems, kernel<ReduceOp::op, T>()))
+            run_reduction(members(team), dest, source, nelems, kernel<ReduceOp::op, T>()))
 #define SCAN(T, name, kind)           \
     ON_TEAM(T, name, (size_t nelems), \
-            scan(members(team), dest, source, nelems, kernel<ReduceOp::sum, T>(), kind))
+            run_reduction(members(team), dest, source, nelems, kernel<ReduceOp::sum, T>(), kind))
 #define SCANS(T, N, A)                       \
     SCAN(T, N##_sum_inscan, Scan::inclusive) \
     SCAN(T, N##_sum_exscan, Scan::exclusive)
@@ -73,20 +126,19 @@ using farside::job::Scan;
              long* pSync),                                                                  \
             call)
 
-#define MOVING_ON_SET(bits, size)                                                                  \
-    ON_SET(_broadcast##bits, (size_t nelems, int PE_root),                                         \
-           broadcast(SET, dest, source, total_bytes(nelems, size), PE_root, false))                \
-    ON_SET(_collect##bits, (size_t nelems), collect(SET, dest, source, total_bytes(nelems, size))) \
-    ON_SET(_fcollect##bits, (size_t nelems),                                                       \
-           collect(SET, dest, source, total_bytes(nelems, size)))                                  \
-    ON_SET(_alltoall##bits, (size_t nelems), alltoall(SET, dest, source, nelems, size, 1, 1))      \
-    ON_SET(_alltoalls##bits, (ptrdiff_t dst, ptrdiff_t sst, size_t nelems),                        \
-           alltoall(SET, dest, source, nelems, size, dst, sst))
+#define MOVING_ON_SET(bits, size)                                                                 \
+    ON_SET(_broadcast##bits, (size_t nelems, int PE_root),                                        \
+           run_broadcast(SET, dest, source, nelems, size, PE_root, false))                        \
+    ON_SET(_collect##bits, (size_t nelems), run_collect(SET, dest, source, nelems, size, false))  \
+    ON_SET(_fcollect##bits, (size_t nelems), run_collect(SET, dest, source, nelems, size, true))  \
+    ON_SET(_alltoall##bits, (size_t nelems), run_alltoall(SET, dest, source, nelems, size, 1, 1)) \
+    ON_SET(_alltoalls##bits, (ptrdiff_t dst, ptrdiff_t sst, size_t nelems),                       \
+           run_alltoall(SET, dest, source, nelems, size, dst, sst))
 
 #define TO_ALL(T, name, op)                                                                     \
     ROUTINE(void, name##_to_all,                                                                \
             (T * dest, const T* source, int nreduce, SET_PARAMETERS, T* /*pWrk*/, long* pSync), \
-            reduce(SET, dest, source, checked_count(nreduce), kernel<ReduceOp::op, T>()))
+            run_reduction(SET, dest, source, checked_count(nreduce), kernel<ReduceOp::op, T>()))
 
 // FORM is REDUCE or TO_ALL.
 #define BITWISE(T, N, FORM) \
@@ -94,9 +146,9 @@ using farside::job::Scan;
 #define ORDERED(T, N, FORM) FORM(T, N##_min, min) FORM(T, N##_max, max)
 #define ARITHMETIC(T, N, FORM) FORM(T, N##_sum, sum) FORM(T, N##_prod, product)
 
-ROUTINE(void, _barrier_all, (), library().barrier_all())
-ROUTINE(void, _sync_all, (), sync_unless_exiting(library().job.world()))
-ROUTINE(int, _team_sync, (shmem_team_t team), (sync_unless_exiting(members(team)), 0))
+ROUTINE(void, _barrier_all, (), run_barrier(library().job.world()))
+ROUTINE(void, _sync_all, (), run_sync(library().job.world()))
+ROUTINE(int, _team_sync, (shmem_team_t team), (run_sync(members(team)), 0))
 FARSIDE_SHMEM_RMA(TYPED_MOVING, ~)
 MOVING(void, 1, , mem)
 FARSIDE_SHMEM_BITWISE_REDUCE(BITWISE, REDUCE)
@@ -104,8 +156,8 @@ FARSIDE_SHMEM_RMA(ORDERED, REDUCE)
 FARSIDE_SHMEM_ARITHMETIC(ARITHMETIC, REDUCE)
 FARSIDE_SHMEM_ARITHMETIC(SCANS, ~)
 
-ROUTINE(void, _barrier, (SET_PARAMETERS, long* pSync), library().barrier(SET))
-ROUTINE(void, _sync, (SET_PARAMETERS, long* pSync), sync_unless_exiting(SET))
+ROUTINE(void, _barrier, (SET_PARAMETERS, long* pSync), run_barrier(SET))
+ROUTINE(void, _sync, (SET_PARAMETERS, long* pSync), run_sync(SET))
 FARSIDE_SHMEM_OLD_SIZES(MOVING_ON_SET)
 FARSIDE_SHMEM_OLD_INTEGERS(BITWISE, TO_ALL)
 FARSIDE_SHMEM_OLD_ORDERED(ORDERED, TO_ALL)

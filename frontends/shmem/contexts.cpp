@@ -40,18 +40,21 @@ void set_session(shmem_ctx_t ctx, bool batches) {
 }
 
 void fence(shmem_ctx_t ctx) {
-    if (Context* context = context_of(ctx)) context->channel.fence();
+    Context* const context = context_of(ctx);
+    if (context == nullptr) return;
+    if (context->sources) context->sources->on_fence();
+    context->channel.fence();
 }
 
 void quiet(shmem_ctx_t ctx) {
-    if (Context* context = context_of(ctx)) context->channel.flush();
+    if (Context* context = context_of(ctx)) context->quiet();
 }
 
 void pe_quiet(shmem_ctx_t ctx, const int* pes, std::size_t count) {
     Context* context = context_of(ctx);
     if (context == nullptr || count == 0) return;
     for (const int pe : std::span(&required(pes, "target_pes"), count)) context->world_pe(pe);
-    context->channel.flush();
+    context->quiet();
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/log.hpp"
+#include "shmem/library.hpp"
 #include "shmem/process.hpp"
 
 namespace farside::shmem {
@@ -22,6 +23,7 @@ void flush_streams() {
     // A thread that is blocked reading a stream holds its lock.
     std::signal(SIGALRM, SIG_DFL);
     ::alarm(seconds_to_leave);
+    report_recording();
     std::fflush(nullptr);
     ::alarm(0);
 }
@@ -54,6 +56,10 @@ void flush_streams() {
     leave(place.board().verdict().value_or(failure));
 }
 
+void spread(Verdict verdict, const std::string& text) {
+    if (const Library* current = current_library) current->job.spread(verdict, text);
+}
+
 const job::Bootstrap* try_to_join() noexcept {
     try {
         return joining_is_collective() ? bootstrap_if_joined() : &bootstrap();
@@ -73,22 +79,39 @@ void on_termination(int signal) {
 
 }  // namespace
 
-void fail(const char* routine, const std::exception& error) {
+void fail(const std::exception& error) {
     const job::Bootstrap* place = try_to_join();
     if (place == nullptr) {
-        log("{}: {}", routine, error.what());
+        log("{}: {}", current_routine, error.what());
         leave(failure);
     }
-    if (place->board().give(failure)) log("PE {}: {}: {}", place->pe(), routine, error.what());
+    if (!place->board().verdict()) {
+        // Before the verdict, after which we may be killed at any moment.
+        const std::string site = is_checking() && Call::caller() != nullptr
+                                     ? fmt::format(" (called at {})", Call::site_of(Call::caller()))
+                                     : "";
+        const std::string text =
+            fmt::format("PE {}: {}: {}{}", place->pe(), current_routine, error.what(), site);
+        if (place->board().give(failure)) {
+            log_line(text);
+            // Our own output may be cut off from the user, as we are from that PE.
+            const auto* const ours = dynamic_cast<const Error*>(&error);
+            spread(failure,
+                   ours != nullptr && ours->status().fault == Fault::unreachable ? text : "");
+        }
+    }
     announce_and_leave(*place);
 }
+
+void end_process(Verdict verdict) { leave({Verdict::Kind::failure, verdict.status}); }
 
 void global_exit(int status) {
     const Verdict verdict{Verdict::Kind::requested, static_cast<std::uint8_t>(status)};
     const job::Bootstrap* place = try_to_join();
     if (place == nullptr) leave(verdict);
-    if (place->board().give(verdict) && status != 0) {
-        log("PE {}: shmem_global_exit({})", place->pe(), status);
+    if (place->board().give(verdict)) {
+        if (status != 0) log("PE {}: shmem_global_exit({})", place->pe(), status);
+        spread(verdict, "");
     }
     announce_and_leave(*place);
 }

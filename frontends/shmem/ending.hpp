@@ -5,11 +5,15 @@
 #include <atomic>
 #include <exception>
 
+#include "job/board.hpp"
+
 // Ending the whole job early.
 namespace farside::shmem {
 
 // Only the job's first failure is reported. The rest are its consequences.
-[[noreturn, gnu::cold]] void fail(const char* routine, const std::exception& error);
+[[noreturn, gnu::cold]] void fail(const std::exception& error);
+// For a verdict that the program has not come to see. It runs no exit handlers.
+[[noreturn]] void end_process(job::Verdict verdict);
 
 [[noreturn]] void global_exit(int status);
 

@@ -4,17 +4,19 @@
 
 #include <exception>
 
+#include "shmem/call.hpp"
 #include "shmem/ending.hpp"
 
 // Defines a C function that returns the expression. Whatever is thrown below it ends the job here,
 // under the routine's name.
 #define ENTRY(Result, symbol, routine, parameters, prologue, ...) \
     extern "C" Result symbol parameters {                         \
+        const ::farside::shmem::Call call(routine);               \
         try {                                                     \
             prologue;                                             \
             return __VA_ARGS__;                                   \
         } catch (const std::exception& error) {                   \
-            ::farside::shmem::fail(routine, error);               \
+            ::farside::shmem::fail(error);                        \
         }                                                         \
     }
 

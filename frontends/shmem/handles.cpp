@@ -9,11 +9,14 @@ namespace farside::shmem {
 namespace {
 
 Context context_on(const job::Job& job, shmem_team_t team, job::PeRange pes) {
-    return {{static_cast<unsigned>(pes.size), pes.first, pes.stride}, job.new_channel(), team};
+    return {{static_cast<unsigned>(pes.size), pes.first, pes.stride},
+            job.new_channel(),
+            team,
+            job.checks() ? std::make_unique<SourceWatch>() : nullptr};
 }
 
 void retire(Context& context) {
-    context.channel.flush();
+    context.quiet();
     HandlePool<Context>::instance().give_back(context);
 }
 
@@ -74,9 +77,9 @@ void Handles::destroy(farside_shmem_team& team) {
 
 void Handles::flush_all() {
     const std::scoped_lock lock(mutex_);
-    default_context_.channel.flush();
+    default_context_.quiet();
     for (farside_shmem_team* team : teams_) {
-        for (Context* context : team->contexts) context->channel.flush();
+        for (Context* context : team->contexts) context->quiet();
     }
 }
 

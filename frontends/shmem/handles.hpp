@@ -7,12 +7,19 @@
 #include <unordered_set>
 
 #include "job/job.hpp"
+#include "shmem/source_watch.hpp"
 
 namespace farside::shmem {
 
 struct Context : farside_shmem_context {
     job::Channel channel;
     shmem_team_t team = nullptr;
+    std::unique_ptr<SourceWatch> sources;  // null without FARSIDE_CHECK
+
+    void quiet() {
+        if (sources) sources->on_quiet();
+        channel.flush();
+    }
 
     // Throws if `pe` is not in the context's team.
     int world_pe(int pe) const {

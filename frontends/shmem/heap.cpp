@@ -12,11 +12,17 @@
 namespace farside::shmem {
 namespace {
 
+// The start of every routine that changes the heap. The quiet of its barrier would come too late.
+template <typename... Values>
+void enter(Library& library, fmt::format_string<Values...> format, Values&&... values) {
+    if (is_checking()) library.default_context().quiet();
+    check_collective(library.job.world(), format, std::forward<Values>(values)...);
+}
+
 // The end of every allocation. All PEs get the same answer, so one of them explains a failure.
-void* publish(Library& library, const char* routine, void* block, std::size_t bytes,
-              std::size_t alignment = 1) {
+void* publish(Library& library, void* block, std::size_t bytes, std::size_t alignment = 1) {
     if (block == nullptr && library.job.pe() == 0) {
-        log("PE 0: {} returns null on every PE: {}", routine,
+        log("PE 0: {} returns null on every PE: {}", current_routine,
             library.job.heap().explain_failure(bytes, alignment));
     }
     update_window_heap(library.job);
@@ -24,14 +30,14 @@ void* publish(Library& library, const char* routine, void* block, std::size_t by
     return block;
 }
 
-void* allocate(const char* routine, std::size_t bytes, std::size_t alignment = 1) {
+void* allocate(std::size_t bytes, std::size_t alignment = 1) {
     Library& current = library();
     if (bytes == 0) return nullptr;
     if (!std::has_single_bit(alignment)) {
         throw Error("alignment {} is invalid; use a power of two", alignment);
     }
-    return publish(current, routine, current.job.heap().allocate(bytes, alignment), bytes,
-                   alignment);
+    enter(current, "size={}, alignment={}", bytes, alignment);
+    return publish(current, current.job.heap().allocate(bytes, alignment), bytes, alignment);
 }
 
 void* allocate_zeroed(std::size_t count, std::size_t size) {
@@ -39,12 +45,18 @@ void* allocate_zeroed(std::size_t count, std::size_t size) {
     std::size_t bytes = 0;
     if (__builtin_mul_overflow(count, size, &bytes)) bytes = SIZE_MAX;
     if (bytes == 0) return nullptr;
-    return publish(current, "shmem_calloc", current.job.heap().allocate_zeroed(bytes), bytes);
+    enter(current, "count={}, size={}", count, size);
+    return publish(current, current.job.heap().allocate_zeroed(bytes), bytes);
 }
 
 // Waits until no PE uses the block.
-void vacate(Library& library, void* block) {
+void vacate(Library& library, void* block, std::size_t new_size) {
     const os::Bytes bytes = library.job.heap().block_at(block);
+    if (new_size == 0) {
+        enter(library, "ptr={}", Symmetric{block});
+    } else {
+        enter(library, "ptr={}, size={}", Symmetric{block}, new_size);
+    }
     library.barrier_all();
     forget_active_sets_in(bytes);
 }
@@ -52,19 +64,19 @@ void vacate(Library& library, void* block) {
 void release(void* block) {
     Library& current = library();
     if (block == nullptr) return;
-    vacate(current, block);
+    vacate(current, block, 0);
     current.job.heap().free(block);
 }
 
-void* reallocate(const char* routine, void* block, std::size_t bytes) {
-    if (block == nullptr) return allocate(routine, bytes);
+void* reallocate(void* block, std::size_t bytes) {
+    if (block == nullptr) return allocate(bytes);
     if (bytes == 0) {
         release(block);
         return nullptr;
     }
     Library& current = library();
-    vacate(current, block);
-    return publish(current, routine, current.job.heap().reallocate(block, bytes), bytes);
+    vacate(current, block, bytes);
+    return publish(current, current.job.heap().reallocate(block, bytes), bytes);
 }
 
 // These are queries, so what is out of range is an answer and not an error.
@@ -88,20 +100,18 @@ bool accessible(const void* address, int pe) {
 
 using namespace farside::shmem;
 
-ROUTINE(void*, _malloc, (size_t size), allocate("shmem_malloc", size))
-ROUTINE(void*, _malloc_with_hints, (size_t size, long /*hints*/),
-        allocate("shmem_malloc_with_hints", size))
+ROUTINE(void*, _malloc, (size_t size), allocate(size))
+ROUTINE(void*, _malloc_with_hints, (size_t size, long /*hints*/), allocate(size))
 ROUTINE(void*, _calloc, (size_t count, size_t size), allocate_zeroed(count, size))
-ROUTINE(void*, _align, (size_t alignment, size_t size), allocate("shmem_align", size, alignment))
-ROUTINE(void*, _realloc, (void* ptr, size_t size), reallocate("shmem_realloc", ptr, size))
+ROUTINE(void*, _align, (size_t alignment, size_t size), allocate(size, alignment))
+ROUTINE(void*, _realloc, (void* ptr, size_t size), reallocate(ptr, size))
 ROUTINE(void, _free, (void* ptr), release(ptr))
 
 ROUTINE(void*, _ptr, (const void* dest, int pe), pointer(SHMEM_TEAM_WORLD, dest, pe))
 ROUTINE(void*, _team_ptr, (shmem_team_t team, const void* dest, int pe), pointer(team, dest, pe))
 ROUTINE(int, _addr_accessible, (const void* addr, int pe), accessible(addr, pe))
 
-UNPREFIXED_ROUTINE(void*, shmalloc, (size_t size), allocate("shmalloc", size))
-UNPREFIXED_ROUTINE(void*, shmemalign, (size_t alignment, size_t size),
-                   allocate("shmemalign", size, alignment))
-UNPREFIXED_ROUTINE(void*, shrealloc, (void* ptr, size_t size), reallocate("shrealloc", ptr, size))
+UNPREFIXED_ROUTINE(void*, shmalloc, (size_t size), allocate(size))
+UNPREFIXED_ROUTINE(void*, shmemalign, (size_t alignment, size_t size), allocate(size, alignment))
+UNPREFIXED_ROUTINE(void*, shrealloc, (void* ptr, size_t size), reallocate(ptr, size))
 UNPREFIXED_ROUTINE(void, shfree, (void* ptr), release(ptr))

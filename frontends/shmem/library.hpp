@@ -6,6 +6,8 @@
 #include "base/error.hpp"
 #include "base/settings.hpp"
 #include "job/job.hpp"
+#include "shmem/call.hpp"
+#include "shmem/checks.hpp"
 #include "shmem/ending.hpp"
 #include "shmem/handles.hpp"
 
@@ -20,7 +22,10 @@ inline void sync_unless_exiting(job::Team& team) {
 struct Library {
     Library(job::Bootstrap& bootstrap, job::Globals& globals, const Settings& settings,
             bool concurrent)
-        : job(bootstrap, globals, settings, concurrent),
+        : job(bootstrap, globals, settings,
+              {[] { return current_routine; }, [] { return Call::site_of(Call::caller()); },
+               end_process},
+              concurrent),
           handles(job),
           concurrent_collectives(job.any_pe_is_concurrent()) {}
 
@@ -28,9 +33,9 @@ struct Library {
     Handles handles;
     bool concurrent_collectives;  // on any PE
 
-    job::Channel& default_channel() { return handles.context(SHMEM_CTX_DEFAULT).channel; }
+    Context& default_context() { return handles.context(SHMEM_CTX_DEFAULT); }
     void barrier(job::Team& team) {
-        default_channel().flush();
+        default_context().quiet();
         sync_unless_exiting(team);
     }
     void barrier_all() { barrier(job.world()); }
@@ -55,10 +60,19 @@ class Target {
 
     job::Channel& channel() const { return context_.channel; }
 
-    // Takes the arguments of SymmetricMemory::locate.
-    template <typename... Range>
-    job::Place at(Range... range) const {
-        return memory_.on(pe_, memory_.locate(range...));
+    job::Place at(const void* address, std::size_t bytes, job::Access access) const {
+        Call::note(pe_, bytes);
+        return memory_.on(pe_, memory_.locate(address, bytes, access));
+    }
+    job::Place at(const void* first, const Strides& strides, std::ptrdiff_t stride,
+                  job::Access access) const {
+        Call::note(pe_, strides.blocks * strides.block_bytes);
+        return memory_.on(
+            pe_, memory_.locate(first, strides.blocks, strides.block_bytes, stride, access));
+    }
+    // For FARSIDE_CHECK, before a put that does not block.
+    void watch(const void* source, std::size_t bytes, bool signals) const {
+        if (bytes != 0) context_.sources->add(source, bytes, signals);
     }
 
   private:

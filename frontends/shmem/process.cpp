@@ -38,6 +38,7 @@ void after_fork_in_child() {
     fork_mutex.unlock();
     if (joined.exchange(nullptr) != nullptr) forked_child = true;
     close_window();
+    observing = checking = false;
     forget_all_active_sets();
     if (Library* library = current_library.exchange(nullptr)) {
         library->job.memory().after_fork_in_child();

@@ -10,19 +10,29 @@ namespace {
 using job::Access;
 using job::Blocking;
 
+[[gnu::noinline, gnu::cold]] void check_source(Target target, const void* source, std::size_t bytes,
+                                               Blocking blocking, bool signals) {
+    check_local(source, 1, bytes, 0);
+    if (blocking == Blocking::no) target.watch(source, bytes, signals);
+}
+
 // Not inlined: a thousand entry points share these few bodies.
 [[gnu::noinline, gnu::flatten]] void put(shmem_ctx_t ctx, void* dest, const void* source,
                                          std::size_t bytes, int pe, Blocking blocking) {
     const Target target(ctx, pe);
     if (bytes != 0) required(static_cast<const char*>(source), "source");
-    target.channel().put(target.at(dest, bytes, Access::write), source, bytes, blocking);
+    const job::Place to = target.at(dest, bytes, Access::write);
+    if (is_checking()) check_source(target, source, bytes, blocking, false);
+    target.channel().put(to, source, bytes, blocking);
 }
 
 [[gnu::noinline, gnu::flatten]] void get(shmem_ctx_t ctx, void* dest, const void* source,
                                          std::size_t bytes, int pe, Blocking blocking) {
     const Target target(ctx, pe);
     if (bytes != 0) required(static_cast<char*>(dest), "dest");
-    target.channel().get(dest, target.at(source, bytes, Access::read), bytes, blocking);
+    const job::Place from = target.at(source, bytes, Access::read);
+    if (is_checking()) check_local(dest, 1, bytes, 0);
+    target.channel().get(dest, from, bytes, blocking);
 }
 
 template <typename T>
@@ -37,9 +47,9 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     const Target target(ctx, pe);
     if (strides.empty()) return;
     required(static_cast<const char*>(source), "source");
-    target.channel().put(
-        target.at(dest, strides.blocks, strides.block_bytes, strides.to, Access::write), source,
-        strides, Blocking::yes);
+    const job::Place to = target.at(dest, strides, strides.to, Access::write);
+    if (is_checking()) check_local(source, strides.blocks, strides.block_bytes, strides.from);
+    target.channel().put(to, source, strides, Blocking::yes);
 }
 
 [[gnu::noinline]] void get_strided(shmem_ctx_t ctx, void* dest, const void* source,
@@ -47,9 +57,9 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     const Target target(ctx, pe);
     if (strides.empty()) return;
     required(static_cast<char*>(dest), "dest");
-    target.channel().get(
-        dest, target.at(source, strides.blocks, strides.block_bytes, strides.from, Access::read),
-        strides, Blocking::yes);
+    const job::Place from = target.at(source, strides, strides.from, Access::read);
+    if (is_checking()) check_local(dest, strides.blocks, strides.block_bytes, strides.to);
+    target.channel().get(dest, from, strides, Blocking::yes);
 }
 
 struct Signal {
@@ -67,11 +77,14 @@ struct Signal {
                     signal.op);
     }
     const job::Place word = target.at(signal.address, sizeof signal.value, Access::write);
+    check_alignment(signal.address, sizeof signal.value);
     const AtomicOp op = signal.op == SHMEM_SIGNAL_ADD ? AtomicOp::add : AtomicOp::store;
     const std::size_t bytes = total_bytes(count, size);
     if (bytes != 0) required(static_cast<const char*>(source), "source");
-    target.channel().put_signal(target.at(dest, bytes, Access::write), source, bytes,
-                                {word, {op, sizeof signal.value, signal.value}}, blocking);
+    const job::Place to = target.at(dest, bytes, Access::write);
+    if (is_checking()) check_source(target, source, bytes, blocking, true);
+    target.channel().put_signal(to, source, bytes, {word, {op, sizeof signal.value, signal.value}},
+                                blocking);
 }
 
 }  // namespace

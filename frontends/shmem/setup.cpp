@@ -53,7 +53,8 @@ void report_start(const Settings& settings, const job::Job& job) {
             "paths {}",
             job.pe(), job.pes(), ::getpid(), fmt::ptr(job.memory().heap().data()),
             format_bytes(job.memory().heap().size()), format_bytes(globals.size.load()),
-            fmt::ptr(globals.start), window_is_open() ? "on" : "off for a profiler");
+            fmt::ptr(globals.start),
+            window_is_open() ? "on" : "off for a profiler, a check or a trace");
     }
     if (job.pe() != 0) return;
     if (job.pes() == 1) warn_of_other_launchers();
@@ -71,10 +72,13 @@ void start(bool concurrent) {
         ::on_exit([](int status, void* /*argument*/) { exit_status = status; }, nullptr);
     const Settings settings = Settings::read(environ);
     if (place.pes() > 1) flush_streams_when_stopped();
+    const bool recording = start_recording(settings, place.pe());
     auto library = std::make_unique<Library>(place, globals(), settings, concurrent);
+    checking = library->job.checks();
+    observing = recording || checking;
     known_pe = place.pe();
     known_pes = place.pes();
-    open_window(library->job);
+    if (!observing) open_window(library->job);
     report_start(settings, library->job);
     current_library = library.release();
 }
@@ -106,6 +110,7 @@ int init_thread(int requested, int* provided) {
 void leave_job(Library& library, job::Departure how) {
     library.handles.flush_all();
     library.job.finish(how);
+    report_recording();
 }
 
 void finalize() {
@@ -115,6 +120,8 @@ void finalize() {
     if (initialisations == 0 && known_pe >= 0) return;
     Library& current = library();
     if (--initialisations > 0) {
+        if (is_checking()) current.default_context().quiet();
+        check_collective(current.job.world(), "");
         current.barrier_all();
         return;
     }
@@ -128,6 +135,7 @@ void finalize() {
 // Mapped memory outlives its PE, but over the network the PE must stay until the others are done.
 [[gnu::destructor]] void finalize_at_exit() {
     Library* const current = current_library;
+    current_routine = started_by_start_pes ? "the implicit finalization of start_pes" : "exit";
     try {
         if (current != nullptr && exit_status == 0 && !is_exiting() &&
             (started_by_start_pes || current->job.networked())) {
@@ -135,8 +143,9 @@ void finalize() {
                       started_by_start_pes ? job::Departure::finalized : job::Departure::exited);
         }
     } catch (const std::exception& error) {
-        fail(started_by_start_pes ? "the implicit finalization of start_pes" : "exit", error);
+        fail(error);
     }
+    report_recording();
     take_leave_of_launcher(exit_status);
 }
 

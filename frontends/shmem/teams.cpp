@@ -39,8 +39,8 @@ int get_config(shmem_team_t team, long mask, shmem_team_config_t* config) {
     return 0;
 }
 
-int split_strided(shmem_team_t parent_team, job::PeRange ranks, const shmem_team_config_t* config,
-                  long mask, shmem_team_t* new_team) {
+int split(shmem_team_t parent_team, job::PeRange ranks, const shmem_team_config_t* config,
+          long mask, shmem_team_t* new_team) {
     job::Team* parent = members_of(parent_team);
     required(new_team, "new_team") = SHMEM_TEAM_INVALID;
     if (parent == nullptr || !ranks.fits_in(parent->size())) return failed;
@@ -48,10 +48,18 @@ int split_strided(shmem_team_t parent_team, job::PeRange ranks, const shmem_team
     if ((mask & SHMEM_TEAM_NUM_CONTEXTS) != 0)
         wanted.num_contexts = required(config, "config").num_contexts;
 
-    job::Team::Split split = parent->split(ranks);
-    if (!split.succeeded) return failed;
-    if (split.team) *new_team = library().handles.add_team(std::move(split.team), wanted);
+    job::Team::Split made = parent->split(ranks);
+    if (!made.succeeded) return failed;
+    if (made.team) *new_team = library().handles.add_team(std::move(made.team), wanted);
     return 0;
+}
+
+int split_strided(shmem_team_t parent_team, job::PeRange ranks, const shmem_team_config_t* config,
+                  long mask, shmem_team_t* new_team) {
+    if (job::Team* parent = members_of(parent_team))
+        check_collective(*parent, "start={}, stride={}, size={}", ranks.first, ranks.stride,
+                         ranks.size);
+    return split(parent_team, ranks, config, mask, new_team);
 }
 
 void destroy(shmem_team_t team) {
@@ -61,6 +69,7 @@ void destroy(shmem_team_t team) {
         throw Error("{} is predefined; destroy only teams that a split made",
                     team == SHMEM_TEAM_WORLD ? "SHMEM_TEAM_WORLD" : "SHMEM_TEAM_SHARED");
     }
+    check_collective(*members, "");
     // Slower members may still be reading our part of the last collective.
     sync_unless_exiting(*members);
     library().handles.destroy(*team);
@@ -73,7 +82,8 @@ struct Axis {
 };
 
 int split_2d(shmem_team_t parent_team, int xrange, Axis x, Axis y) {
-    const job::Team* parent = members_of(parent_team);
+    job::Team* parent = members_of(parent_team);
+    if (parent != nullptr) check_collective(*parent, "xrange={}", xrange);
     required(x.team, "xaxis_team") = required(y.team, "yaxis_team") = SHMEM_TEAM_INVALID;
     if (parent == nullptr || xrange < 1) return failed;
     const int pes = parent->size();
@@ -83,8 +93,8 @@ int split_2d(shmem_team_t parent_team, int xrange, Axis x, Axis y) {
 
     const job::PeRange my_row{row_start, 1, std::min(width, pes - row_start)};
     const job::PeRange my_column{column, width, (pes - column + width - 1) / width};
-    if (split_strided(parent_team, my_row, x.config, x.mask, x.team) != 0) return failed;
-    if (split_strided(parent_team, my_column, y.config, y.mask, y.team) == 0) return 0;
+    if (split(parent_team, my_row, x.config, x.mask, x.team) != 0) return failed;
+    if (split(parent_team, my_column, y.config, y.mask, y.team) == 0) return 0;
     destroy(std::exchange(*x.team, SHMEM_TEAM_INVALID));
     return failed;
 }

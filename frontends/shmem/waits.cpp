@@ -12,9 +12,14 @@ namespace {
 
 constexpr std::size_t no_index = SIZE_MAX;
 
-job::Waiter& checked_waiter(const void* variables, std::size_t bytes, int comparison) {
+job::Waiter& checked_waiter(const void* variables, std::size_t count, std::size_t size,
+                            int comparison) {
     job::Job& job = library().job;
-    job.memory().locate(variables, bytes, job::Access::read);
+    job.memory().locate(variables, total_bytes(count, size), job::Access::read);
+    if (is_checking() && count != 0) {
+        check_alignment(variables, size);
+        SourceWatch::on_wait();
+    }
     if (comparison < SHMEM_CMP_EQ || comparison > SHMEM_CMP_LE) {
         throw Error("{} is not a comparison; use a SHMEM_CMP_ constant", comparison);
     }
@@ -41,7 +46,7 @@ bool compare(T value, int comparison, T wanted) {
 template <typename T>
 [[gnu::noinline]] T wait_until(const T* variable, int comparison, T wanted) {
     T seen{};
-    checked_waiter(variable, sizeof(T), comparison).wait([&] {
+    checked_waiter(variable, 1, sizeof(T), comparison).wait([&] {
         seen = load(variable);
         return compare(seen, comparison, wanted);
     });
@@ -49,7 +54,7 @@ template <typename T>
 }
 
 std::uint64_t signal_fetch(const std::uint64_t* signal) {
-    library().job.memory().locate(signal, sizeof *signal, job::Access::read);
+    checked_waiter(signal, 1, sizeof *signal, SHMEM_CMP_EQ);
     return load(signal);
 }
 
@@ -70,7 +75,7 @@ class WaitSet {
     // `wanted` has one value for each variable if its stride is 1, or one for all if it is 0.
     [[gnu::noinline]] WaitSet(Mode mode, const T* variables, std::size_t count, const int* status,
                               int comparison, const T* wanted, std::size_t wanted_stride)
-        : waiter_(checked_waiter(variables, total_bytes(count, sizeof(T)), comparison)),
+        : waiter_(checked_waiter(variables, count, sizeof(T), comparison)),
           mode_(mode),
           variables_(variables),
           count_(count),

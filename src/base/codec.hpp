@@ -76,6 +76,10 @@ class Decoder {
         (take(fields), ...);
     }
 
+    ByteView take_bytes(std::size_t bytes) {
+        require(bytes <= rest_.size());
+        return std::exchange(rest_, rest_.subspan(bytes)).first(bytes);
+    }
     void require(bool valid) const {
         if (!valid) refuse();
     }
@@ -100,10 +104,6 @@ class Decoder {
         }
     }
     std::size_t take_count();
-    ByteView take_bytes(std::size_t bytes) {
-        require(bytes <= rest_.size());
-        return std::exchange(rest_, rest_.subspan(bytes)).first(bytes);
-    }
     [[noreturn]] void refuse() const;
 
     ByteView rest_;

@@ -30,6 +30,17 @@ bool switch_on(Settings& settings, std::string_view /*value*/) {
     return true;
 }
 
+template <bool Settings::* flag>
+bool set_switch(Settings& settings, std::string_view value) {
+    settings.*flag = value == "1";
+    return value == "1" || value == "0" || value.empty();
+}
+
+bool set_log(Settings& settings, std::string_view value) {
+    settings.log_packets = value == "packets";
+    return settings.log_packets || value == "warnings" || value.empty();
+}
+
 bool set_heap_size(Settings& settings, std::string_view value) {
     settings.heap_size = parse_bytes(value);
     return value.empty() || settings.heap_size.has_value();
@@ -97,8 +108,15 @@ constexpr auto variables = std::to_array<Variable>({
     {"FARSIDE_LIBFABRIC", "", "a file", "The libfabric to load. By default, libfabric.so.1.",
      set_text<&Settings::libfabric>},
     {"FARSIDE_TIMEOUT", "", "seconds, from 0.1 to 1000000",
-     "How long a peer may take to accept a connection or to give up a key. By default, 10.",
-     set_timeout},
+     "How long a peer may stay silent before it is lost. By default, 10.", set_timeout},
+    {"FARSIDE_CHECK", "", "0 or 1", "Look for mistakes in the program, at some cost in speed.",
+     set_switch<&Settings::check>},
+    {"FARSIDE_STATS", "", "0 or 1", "Print calls, bytes and time at the end.",
+     set_switch<&Settings::stats>},
+    {"FARSIDE_TRACE", "", "a file", "Write a timeline there, for Perfetto.",
+     set_text<&Settings::trace>},
+    {"FARSIDE_LOG", "", "warnings or packets", "What goes to standard error. By default, warnings.",
+     set_log},
     {"FARSIDE_WAIT", "", "auto, spin or yield",
      "Whether a wait spins before it gives up the core. By default, if each PE has a core.",
      set_wait},

@@ -25,6 +25,10 @@ struct Settings {
     std::string provider;
     std::string libfabric = "libfabric.so.1";
     std::chrono::milliseconds timeout = std::chrono::seconds(10);
+    bool check = false;
+    bool stats = false;
+    std::string trace;  // a file
+    bool log_packets = false;
 
     // One line for each FARSIDE_* variable that is not a setting.
     std::vector<std::string> warnings;

@@ -1,6 +1,8 @@
 #include "job/board.hpp"
 
 #include "base/bytes.hpp"
+#include "base/error.hpp"
+#include "job/launch_protocol.hpp"
 
 namespace farside::job {
 
@@ -11,6 +13,7 @@ Terms Terms::of(const Card& card) {
             card.program,
             true,
             card.concurrent,
+            card.checks,
             card.transport == Transport::ofi,
             card.transport == Transport::shm};
 }
@@ -19,6 +22,7 @@ void Terms::merge(const Terms& later) {
     memory = memory.common_with(later.memory);
     one_program = one_program && later.one_program && program == later.program;
     any_concurrent = any_concurrent || later.any_concurrent;
+    any_checks = any_checks || later.any_checks;
     any_asks_for_ofi = any_asks_for_ofi || later.any_asks_for_ofi;
     any_asks_for_shm = any_asks_for_shm || later.any_asks_for_shm;
 }
@@ -30,9 +34,19 @@ std::size_t Board::size_for(int pes) {
 }
 
 os::MemoryFile Board::create(int pes, bool crowded) {
-    os::MemoryFile file("farside-board", size_for(pes));
-    Board(file.fd(), pes).header().crowded = crowded;
+    os::MemoryFile file(label, size_for(pes));
+    const Board board(file.fd(), pes);
+    board.header().version = launch::version;
+    board.header().pes = pes;
+    board.header().crowded = crowded;
     return file;
+}
+
+Board Board::of_unknown_size(int fd) {
+    const Board start(fd, 1);
+    if (start.header().version != launch::version || start.header().pes < 1)
+        throw Error("that job uses another build of Farside; use the `farside` built with it");
+    return {fd, start.header().pes};
 }
 
 Board::Board(int fd, int pes) : pes_(pes), mapping_(os::Mapping::of_file(fd, 0, size_for(pes))) {}
@@ -42,6 +56,19 @@ PeRecord& Board::record(int pe) const {
 }
 
 int& Board::host_of(int pe) const { return reinterpret_cast<int*>(&record(pes_))[pe]; }
+
+std::vector<int> Board::leaders() const {
+    std::vector<int> found;
+    for (int pe = 0; pe < pes_; ++pe) {
+        if (host_of(pe) == pe) found.push_back(pe);
+    }
+    return found;
+}
+
+bool Board::claim_warning(std::size_t rail) const {
+    const std::uint64_t bit = std::uint64_t{1} << (rail % 64);
+    return (header().warned_of.fetch_or(bit) & bit) == 0;
+}
 
 bool Board::give(Verdict verdict) const {
     Verdict none{};

@@ -1,9 +1,14 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
+#include "base/clock.hpp"
 #include "base/settings.hpp"
 #include "job/memory_plan.hpp"
 #include "os/mapping.hpp"
@@ -18,6 +23,7 @@ struct Card {
     bool globals_shared;
     bool crowded;
     bool concurrent;
+    bool checks;
     Transport transport;
 };
 
@@ -27,6 +33,7 @@ struct Terms {
     std::uint64_t program;  // the first PE's
     bool one_program;
     bool any_concurrent;
+    bool any_checks;
     bool any_asks_for_ofi;
     bool any_asks_for_shm;
 
@@ -44,6 +51,19 @@ inline const char* describe(Departure how) {
     return how == Departure::finalized ? "has already finalized" : "has exited without finalizing";
 }
 
+// Where some bytes are, after the board in its file. See Notes.
+struct Slip {
+    std::size_t offset;
+    std::size_t bytes;
+};
+
+// What a PE is doing, for others to look at.
+struct Sign {
+    std::atomic<Clock::time_point> waiting_since;  // zero unless a thread is in a long wait
+    std::atomic<std::uint64_t> polls;              // tests that found nothing
+    std::array<std::atomic<char>, 96> routine;     // of the one or the other
+};
+
 // Its PE writes a record, except for the launcher's two fields.
 struct alignas(128) PeRecord {
     // Counts the PE's arrivals at start-up meetings. It goes on rising if the PE initialises again.
@@ -54,8 +74,10 @@ struct alignas(128) PeRecord {
     std::atomic<bool> running_exit_handlers;
     std::atomic<Departure> departure;
     Card card;
-    std::size_t note_offset;  // see Notes
-    std::size_t note_bytes;
+    Slip note;
+    std::atomic<pid_t> process;
+    std::atomic<std::uint64_t> heartbeat;  // 0 unless it has a Sentinel
+    Sign sign;
 
     // The process that the launcher started has ended.
     std::atomic<bool> exited;
@@ -78,9 +100,12 @@ struct alignas(4) Verdict {
 // A few pages that all of a host's PEs share, with oshrun: who is here, and who has left.
 class Board {
   public:
+    static constexpr const char* label = "farside-board";
     static os::MemoryFile create(int pes, bool crowded);
     static std::size_t size_for(int pes);
     Board(int fd, int pes);
+    // For a board that was not passed on to us. Throws if another build made it.
+    static Board of_unknown_size(int fd);
 
     int pes() const { return pes_; }
     // Whether PEs outnumber the hardware threads.
@@ -88,15 +113,34 @@ class Board {
     PeRecord& record(int pe) const;
     // The lowest PE on that one's host. Whoever creates the board fills these in.
     int& host_of(int pe) const;
+    // The PEs that are the lowest on their hosts, in order.
+    std::vector<int> leaders() const;
+    // Returns true only the first time for each rail.
+    bool claim_warning(std::size_t rail) const;
+
+    // How `farside status` has a Sentinel ask the other hosts.
+    struct Inquiry {
+        std::atomic<bool> wanted;
+        std::atomic<std::uint64_t> answers;
+        Slip report;
+    };
+    Inquiry& inquiry() const { return header().inquiry; }
     std::atomic<std::size_t>& note_bytes() const { return header().note_bytes; }
 
     // Only the first verdict stands. Whoever gave it explains it, so that users get one message.
     bool give(Verdict verdict) const;
     std::optional<Verdict> verdict() const;
+    // Set before a verdict that another host has sent.
+    std::atomic<bool>& verdict_is_foreign() const { return header().verdict_is_foreign; }
 
   private:
     struct alignas(128) Header {
+        std::uint32_t version;
+        int pes;
+        std::atomic<std::uint64_t> warned_of;
+        Inquiry inquiry;
         std::atomic<Verdict> verdict;
+        std::atomic<bool> verdict_is_foreign;
         bool crowded;
         std::atomic<std::size_t> note_bytes;
     };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <functional>
 #include <memory>
@@ -29,6 +31,7 @@ class Bootstrap {
     int pes() const { return board().pes(); }
     // Only the records of our neighbours are live.
     const Board& board() const { return *board_; }
+    const Notes& notes() const { return *notes_; }
     // The PEs on this host, in order, with this one.
     const std::vector<int>& neighbours() const { return neighbours_; }
     bool is_neighbour(int pe) const { return std::ranges::binary_search(neighbours_, pe); }
@@ -55,6 +58,10 @@ class Bootstrap {
     virtual void on_exit(int status) const noexcept = 0;
 
   protected:
+    void open_board(const os::MemoryFile& file, int pes) {
+        open_board(os::Fd::adopt(::fcntl(file.fd(), F_DUPFD_CLOEXEC, 3), "share the job's board"),
+                   pes);
+    }
     void open_board(os::Fd file, int pes) {
         board_ = std::make_unique<Board>(file.get(), pes);
         notes_ = std::make_unique<Notes>(*board_, std::move(file));

@@ -1,7 +1,6 @@
 // Start-up under a cluster's launcher. On each host the lowest PE makes the board, and passes the
 // files on.
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -9,6 +8,7 @@
 #include <unistd.h>
 
 #include <map>
+#include <thread>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
@@ -96,8 +96,7 @@ class ClusterBootstrap final : public Bootstrap {
         }
         const int pes = manager_->pes();
         const os::MemoryFile file = Board::create(pes, on_this_machine > ::get_nprocs());
-        open_board(os::Fd::adopt(::fcntl(file.fd(), F_DUPFD_CLOEXEC, 3), "share the job's board"),
-                   pes);
+        open_board(file, pes);
         if (!one_host())
             Placement::read(manager_->get(0, placement),
                             {&board().host_of(0), static_cast<std::size_t>(pes)});
@@ -161,6 +160,11 @@ class ClusterBootstrap final : public Bootstrap {
         mine.exited = true;
         if (const std::optional<Verdict> verdict = board().verdict()) {
             let_neighbours_finish();
+            // The other hosts need a moment to hear of it. The one that asked for an exit ends the
+            // job itself, once its exit handlers have run.
+            const bool asked_elsewhere =
+                verdict->kind == Verdict::Kind::requested && board().verdict_is_foreign();
+            if (!one_host()) std::this_thread::sleep_for(asked_elsewhere ? 10'000ms : 500ms);
             manager_->abort(verdict->status);
         }
         manager_->leave();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "base/poison.hpp"
 
 namespace farside::job {
 namespace {
@@ -156,6 +157,7 @@ void Delegates::fold_in(int position, int count, SymmetricAddress input, ReduceK
         }
     });
     finish_older();
+    poison(scratch);
 }
 
 }  // namespace farside::job

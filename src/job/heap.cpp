@@ -6,6 +6,7 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
+#include "base/poison.hpp"
 #include "job/heap_keys.hpp"
 
 namespace farside::job {
@@ -20,14 +21,21 @@ constexpr std::size_t return_from = 32 * MiB;
 
 void* Heap::take(std::size_t bytes, std::size_t alignment) {
     if (alignment > memory_.plan().heap_alignment()) return nullptr;
-    const std::optional<std::size_t> offset = ranges_.allocate(bytes, alignment);
+    std::optional<std::size_t> offset = ranges_.allocate(with_margin(bytes), alignment);
+    if (!offset) offset = ranges_.allocate(bytes, alignment);
     return offset ? &memory_.heap()[*offset] : nullptr;
+}
+
+// A block does without, rather than fail.
+std::size_t Heap::with_margin(std::size_t bytes) const {
+    return memory_.guard() == nullptr ? bytes : std::max(bytes, bytes + HeapGuard::margin);
 }
 
 // Lets other PEs reach it.
 void* Heap::expose(void* block, std::size_t bytes) {
     if (block == nullptr) return nullptr;
     memory_.extend_heap_to(offset_of(block) + bytes);
+    if (HeapGuard* guard = memory_.guard()) guard->add(block_at(block), bytes);
     if (keys_ != nullptr) keys_->cover(offset_of(block), bytes, bytes >= return_from);
     return block;
 }
@@ -49,7 +57,9 @@ void* Heap::allocate_zeroed(std::size_t bytes) {
 
 void* Heap::reallocate(void* block, std::size_t bytes) {
     const os::Bytes old = block_at(block);
-    if (ranges_.resize(offset_of(block), bytes)) {
+    if (const HeapGuard* guard = memory_.guard()) guard->inspect(old.data());
+    if (ranges_.resize(offset_of(block), with_margin(bytes)) ||
+        ranges_.resize(offset_of(block), bytes)) {
         // A chunk that the new end cuts would otherwise never lie within a freed block.
         if (keys_ != nullptr && bytes < old.size() && old.size() >= return_from) {
             keys_->uncover(offset_of(block), old.size());
@@ -70,7 +80,13 @@ void* Heap::reallocate(void* block, std::size_t bytes) {
 }
 
 void Heap::free(void* block) {
-    return_to_system(block_at(block));
+    const os::Bytes room = block_at(block);
+    if (HeapGuard* guard = memory_.guard()) {
+        guard->inspect(room.data());
+        guard->remove(room.data());
+        if (room.size() < return_from) poison(room);
+    }
+    return_to_system(room);
     ranges_.free(offset_of(block));
 }
 

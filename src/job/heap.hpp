@@ -33,6 +33,7 @@ class Heap {
 
   private:
     std::size_t offset_of(const void* address) const;
+    std::size_t with_margin(std::size_t bytes) const;
     void* take(std::size_t bytes, std::size_t alignment);
     void* expose(void* block, std::size_t bytes);
     void discard(os::Bytes range, bool must_be_zero) const;

@@ -41,7 +41,8 @@ void Hosts::post(int pe, ByteView letter) {
 void Hosts::send(int pe, ByteView letter) {
     post(pe, letter);
     // A PE that has had its last letter may be gone before we could ask for the receipt.
-    parting_ ? letters_.hurry() : letters_.push();
+    if (parting_) letters_.hurry();
+    letters_.push();
 }
 
 Blob Hosts::receive(int pe) {

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/error.hpp"
+#include "base/poison.hpp"
 #include "os/threads.hpp"
 
 namespace farside::job {
@@ -26,11 +27,12 @@ int sync_radix(const Bootstrap& bootstrap) {
 
 }  // namespace
 
-Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings, bool concurrent)
+Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
+         const FrontEnd& front_end, bool concurrent)
     : bootstrap_(bootstrap),
       roster_(bootstrap.board(), bootstrap.pe()),
       crowded_(is_crowded(bootstrap.board(), settings.wait)),
-      waiter_(roster_, crowded_),
+      waiter_(roster_, front_end, crowded_),
       memory_(share_memory(globals, settings, concurrent)),
       network_(std::ssize(mapped_pes_) == pes()
                    ? nullptr
@@ -48,12 +50,35 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings, bool 
       machine_(predefined_team(PeRange::run_around(pe(), mapped_pes_))),
       leavers_(predefined_team({0, 1, pes()})),
       named_teams_(team_resources_) {
+    const bool needs_sentinel =
+        network_ || checks() || (!bootstrap.launcher_reads_board() && pes() > 1);
+    if (needs_sentinel) roster_.mine().heartbeat = 1;  // so that no death goes unseen after this
     meet();
     bootstrap.publish({});  // so that the memory goes when the PEs are done with it
-    if (!network_) return;
-    if (!terms_.one_program)
-        memory_.ask_who_runs_our_program([this](int pe) { return runs_same_program(pe); });
-    waiter_.attach(*network_);
+    if (checks()) {
+        poisoning = true;
+        memory_.start_checking();
+        waiter_.start_checking();
+    }
+    if (network_) {
+        if (!terms_.one_program)
+            memory_.ask_who_runs_our_program([this](int pe) { return runs_same_program(pe); });
+        waiter_.attach(*network_);
+    }
+    if (needs_sentinel) {
+        sentinel_ = std::make_unique<Sentinel>(bootstrap, front_end, network_.get(),
+                                               sentinels_duties(settings));
+    }
+}
+
+Sentinel::Duties Job::sentinels_duties(const Settings& settings) {
+    Sentinel::Duties duties{settings.timeout, {}, std::nullopt, checks() && pe() == 0};
+    if (!bootstrap_.launcher_reads_board()) duties.neighbours = mapped_pes_;
+    if (network_ && world_.leads_host()) {
+        const Hosts& hosts = world_.hosts();
+        duties.far_pe = hosts.leader_pe((hosts.mine() + 1) % hosts.count());
+    }
+    return duties;
 }
 
 SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings, bool concurrent) {
@@ -63,8 +88,10 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings, bo
     // Unless that was done before main, a running thread could lose a write while the globals move.
     if (neighbours > 1 && !globals.shared() && os::other_threads_are_parked(std::array{::gettid()}))
         globals.share();
-    roster_.mine().card = {plan,       globals.image().fingerprint, globals.shared(), crowded_,
-                           concurrent, settings.transport};
+    roster_.mine().card = {
+        plan,           globals.image().fingerprint, globals.shared(), crowded_, concurrent,
+        settings.check, settings.transport};
+    roster_.mine().process = ::getpid();
     bootstrap_.publish(
         std::array{heap_file.fd(), globals.shared() ? globals.fd() : heap_file.fd()});
     meet();
@@ -127,10 +154,13 @@ void Job::finish(Departure how) {
     roster_.say_farewell(how);
     if (network_) {
         leavers_.part();
-        network_->close();
     } else {
         wait_for_neighbours([&](int peer) { return !roster_.said_farewell(peer); });
     }
+    if (sentinel_) sentinel_->retire();
+    if (!network_) return;
+    leavers_.hosts().finish_parting();
+    network_->close();
 }
 
 bool Job::runs_same_program(int pe) const {

@@ -12,6 +12,7 @@
 #include "job/named_teams.hpp"
 #include "job/network.hpp"
 #include "job/roster.hpp"
+#include "job/sentinel.hpp"
 #include "job/symmetric_memory.hpp"
 #include "job/sync_area.hpp"
 #include "job/team.hpp"
@@ -23,7 +24,8 @@ namespace farside::job {
 class Job {
   public:
     // Collective. `concurrent` says that this PE's threads may run collectives at the same time.
-    Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings, bool concurrent);
+    Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings, const FrontEnd& front_end,
+        bool concurrent);
     Job(const Job&) = delete;
     Job& operator=(const Job&) = delete;
     ~Job() = default;
@@ -31,10 +33,17 @@ class Job {
     // Collective. Afterwards no other PE uses our memory, and the job may be destroyed.
     void finish(Departure how);
 
+    // For whoever has given the board's verdict. See Sentinel::spread.
+    void spread(Verdict verdict, const std::string& text) const {
+        if (sentinel_) sentinel_->spread(verdict, text);
+    }
+
     int pe() const { return roster_.pe(); }
     int pes() const { return roster_.pes(); }
     bool runs_same_program(int pe) const;
     bool any_pe_is_concurrent() const { return terms_.any_concurrent; }
+    // Whether any PE has FARSIDE_CHECK.
+    bool checks() const { return terms_.any_checks; }
     // Whether some PE is not mapped here.
     bool networked() const { return network_ != nullptr; }
 
@@ -54,6 +63,7 @@ class Job {
     int host_of(int pe) const;
     void wait_for_neighbours(const std::function<bool(int pe)>& absent);
     void meet();
+    Sentinel::Duties sentinels_duties(const Settings& settings);
     Team predefined_team(PeRange pes);
 
     Bootstrap& bootstrap_;
@@ -71,6 +81,7 @@ class Job {
     Team machine_;
     Team leavers_;  // the world again, so that finalizing too early is not taken for a barrier
     NamedTeams named_teams_;
+    std::unique_ptr<Sentinel> sentinel_;
 };
 
 }  // namespace farside::job

@@ -21,11 +21,6 @@ struct Introduction {
     }
 };
 
-std::shared_ptr<rma::Engine> open_engine(Settings settings) {
-    settings.transport = Transport::ofi;  // what shares a host is mapped
-    return rma::Engine::open(settings);
-}
-
 std::shared_ptr<const LocalRegion> expose_unregistered(rma::Engine& engine, os::Bytes range) {
     return engine.expose([&](Registrar& registrar) {
         return registrar.leave_unregistered(range, Rights::read_write);
@@ -59,6 +54,26 @@ Network::Network(const Settings& settings, Bootstrap& bootstrap, const Symmetric
 
 // First, so that no region waits for peers that may have gone.
 Network::~Network() { close(); }
+
+std::shared_ptr<rma::Engine> Network::open_engine(Settings settings) {
+    settings.transport = Transport::ofi;  // what shares a host is mapped
+    const std::string name = fmt::format("PE {}", bootstrap_.pe());
+    return rma::Engine::open(settings, name,
+                             [this, name](std::size_t rail, const std::string& text) {
+                                 if (!bootstrap_.board().claim_warning(rail)) return;
+                                 const std::scoped_lock lock(warnings_mutex_);
+                                 warnings_.emplace_back(rail, name + ": " + text);
+                             });
+}
+
+std::vector<std::pair<std::size_t, std::string>> Network::take_warnings() {
+    const std::scoped_lock lock(warnings_mutex_);
+    return std::exchange(warnings_, {});
+}
+
+Status Network::watch(int pe) {
+    return engine_->watch(segment(pe, SymmetricMemory::heap_segment).peer());
+}
 
 bool Network::busy() const { return engine_->busy(); }
 
@@ -125,7 +140,7 @@ const char* Network::departure_of(int pe) {
     const std::scoped_lock lock(mutex_);
     Contact& them = contact(pe);
     if (them.inquiry && !them.inquiry->done) return nullptr;
-    if (them.inquiry && !them.inquiry->status.ok()) return "can no longer be reached";
+    if (them.inquiry && !them.inquiry->status.ok()) throw Error(them.inquiry->status);
     if (them.departure != 0) return describe(static_cast<Departure>(them.departure));
     if (Clock::now() >= them.next_inquiry) {
         them.next_inquiry = Clock::now() + 250ms;

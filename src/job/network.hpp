@@ -64,7 +64,13 @@ class Network {
     // Null if that cannot be done, with a warning the first time.
     std::shared_ptr<const LocalRegion> try_register(os::Bytes range);
 
+    // A failure once that PE is lost. After the first call it must keep answering.
+    Status watch(int pe);
+    // Those of lost rails, which this host has not reported yet.
+    std::vector<std::pair<std::size_t, std::string>> take_warnings();
+
     // Completes "PE 3 ..." if we know that it has left. Otherwise it asks again, now and then.
+    // Throws if it is lost.
     const char* departure_of(int pe);
 
   private:
@@ -82,12 +88,15 @@ class Network {
     [[gnu::cold]] rma::RemoteRegion& find_segment(int pe, std::size_t index);
     Contact& contact(int pe);  // under the lock
     Blob introduction() const;
+    std::shared_ptr<rma::Engine> open_engine(Settings settings);
 
     const Bootstrap& bootstrap_;
     const SymmetricMemory& memory_;
     Waiter& waiter_;
     Clock::duration timeout_;
     rma::Inbox inbox_;
+    std::mutex warnings_mutex_;
+    std::vector<std::pair<std::size_t, std::string>> warnings_;
     std::shared_ptr<rma::Engine> engine_;
     bool warned_ = false;
     std::unique_ptr<HeapKeys> heap_keys_;

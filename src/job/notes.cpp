@@ -6,24 +6,23 @@
 
 namespace farside::job {
 
-void Notes::post(int pe, ByteView note) const {
-    PeRecord& record = board_.record(pe);
-    record.note_offset = Board::size_for(board_.pes()) + board_.note_bytes().fetch_add(note.size());
-    record.note_bytes = note.size();
-    if (::pwrite(checked_file(), note.data(), note.size(),
-                 static_cast<off_t>(record.note_offset)) != std::ssize(note)) {
+Slip Notes::add(ByteView bytes) const {
+    const std::size_t offset =
+        Board::size_for(board_.pes()) + board_.note_bytes().fetch_add(bytes.size());
+    if (::pwrite(checked_file(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) !=
+        std::ssize(bytes)) {
         throw_errno("write to the job's board");
     }
+    return {offset, bytes.size()};
 }
 
-Blob Notes::read(int pe) const {
-    const PeRecord& record = board_.record(pe);
-    Blob note(record.note_bytes);
-    if (::pread(checked_file(), note.data(), note.size(), static_cast<off_t>(record.note_offset)) !=
-        std::ssize(note)) {
+Blob Notes::read(Slip slip) const {
+    Blob bytes(slip.bytes);
+    if (::pread(checked_file(), bytes.data(), bytes.size(), static_cast<off_t>(slip.offset)) !=
+        std::ssize(bytes)) {
         throw_errno("read the job's board");
     }
-    return note;
+    return bytes;
 }
 
 int Notes::checked_file() const {

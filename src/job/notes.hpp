@@ -16,8 +16,12 @@ class Notes {
         : board_(board), file_(std::move(file)), id_(os::file_id(file_.get())) {}
 
     // Others may read it after their next meeting.
-    void post(int pe, ByteView note) const;
-    Blob read(int pe) const;
+    void post(int pe, ByteView note) const { board_.record(pe).note = add(note); }
+    Blob read(int pe) const { return read(board_.record(pe).note); }
+
+    // For bytes that are no PE's note.
+    Slip add(ByteView bytes) const;
+    Blob read(Slip slip) const;
 
   private:
     int checked_file() const;

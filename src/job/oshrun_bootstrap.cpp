@@ -21,7 +21,7 @@ class OshrunBootstrap final : public Bootstrap {
         if (socket_) {
             join();
         } else {
-            board_ = std::make_unique<Board>(Board::create(1, false).fd(), 1);
+            open_board(Board::create(1, false), 1);
         }
         neighbours_.resize(static_cast<std::size_t>(pes()));
         std::iota(neighbours_.begin(), neighbours_.end(), 0);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "job/activity.hpp"
 #include "os/threads.hpp"
 
 namespace farside::job {
@@ -17,15 +18,36 @@ constexpr std::uint64_t inspections_to_be_sure = 20;
 
 }  // namespace
 
-StallDetector::Waiting::Waiting(StallDetector& detector) : detector_(detector) {
+StallDetector::Waiting::Waiting(StallDetector& detector, std::string routine,
+                                Clock::time_point since)
+    : detector_(detector), thread_(::gettid()), routine_(std::move(routine)), since_(since) {
     const std::scoped_lock lock(detector_.mutex_);
-    detector_.waiting_threads_.push_back(::gettid());
+    detector_.waiting_.push_back(this);
+    detector_.show_longest_wait();
 }
 
 StallDetector::Waiting::~Waiting() {
     const std::scoped_lock lock(detector_.mutex_);
-    std::erase(detector_.waiting_threads_, ::gettid());
+    std::erase(detector_.waiting_, this);
     detector_.restart_count();
+    detector_.show_longest_wait();
+}
+
+void StallDetector::Waiting::rename(std::string routine) {
+    const std::scoped_lock lock(detector_.mutex_);
+    routine_ = std::move(routine);
+    detector_.show_longest_wait();
+}
+
+void StallDetector::show_longest_wait() const {
+    Sign& sign = roster_.mine().sign;
+    if (!waiting_.empty()) write_routine(sign, waiting_.front()->routine_);
+    sign.waiting_since = waiting_.empty() ? Clock::time_point() : waiting_.front()->since_;
+}
+
+bool StallDetector::was_stuck(std::uint64_t first, std::uint64_t latest) {
+    return (first & count_mask) >= 2 * inspections_to_be_sure && latest > first &&
+           (first | count_mask) == (latest | count_mask);
 }
 
 void StallDetector::restart_count() {
@@ -33,7 +55,7 @@ void StallDetector::restart_count() {
     stall.store((stall.load() | count_mask) + 1);
 }
 
-std::optional<int> StallDetector::inspect(bool sending) {
+std::optional<int> StallDetector::inspect(bool sending, bool count_anyway) {
     const std::scoped_lock lock(mutex_);
     const auto now = std::chrono::steady_clock::now();
     if (now - last_inspection_ < period || roster_.has_left(roster_.pe())) return std::nullopt;
@@ -45,13 +67,16 @@ std::optional<int> StallDetector::inspect(bool sending) {
         seen.push_back(roster_.has_left(pe) ? departed : roster_.board().record(pe).stall.load());
     }
     const auto leaver = std::ranges::find(seen, departed);
-    if (leaver == seen.end()) return std::nullopt;
+    if (leaver == seen.end() && !count_anyway) return std::nullopt;
 
-    if (!sending && os::other_threads_are_parked(waiting_threads_)) {
+    std::vector<pid_t> threads(waiting_.size());
+    std::ranges::transform(waiting_, threads.begin(), &Waiting::thread_);
+    if (!sending && os::other_threads_are_parked(threads)) {
         roster_.mine().stall.fetch_add(1);
     } else {
         restart_count();
     }
+    if (leaver == seen.end()) return std::nullopt;
 
     const auto stalled_since = [](std::uint64_t first, std::uint64_t latest) {
         return (first & count_mask) != 0 && (first | count_mask) == (latest | count_mask);

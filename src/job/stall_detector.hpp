@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "job/roster.hpp"
@@ -25,28 +26,40 @@ class StallDetector {
 
     explicit StallDetector(const Roster& roster) : roster_(roster) {}
 
-    // Marks the calling thread as being in a long wait.
+    // Whether a PE's count, as read at two moments, shows that all its threads waited throughout,
+    // and for long enough before.
+    static bool was_stuck(std::uint64_t first, std::uint64_t latest);
+
+    // Marks the calling thread as being in a long wait. The PE's Sign shows the longest.
     class Waiting {
       public:
-        explicit Waiting(StallDetector& detector);
+        Waiting(StallDetector& detector, std::string routine, Clock::time_point since);
         Waiting(const Waiting&) = delete;
         Waiting& operator=(const Waiting&) = delete;
         ~Waiting();
 
+        void rename(std::string routine);
+
       private:
+        friend StallDetector;
         StallDetector& detector_;
+        pid_t thread_;
+        std::string routine_;
+        Clock::time_point since_;
     };
 
     // For waiting threads to call once a period. If the job is stuck, returns a PE that has left.
-    // `sending` says that operations of this PE's are still on their way.
-    std::optional<int> inspect(bool sending);
+    // `sending` says that operations of this PE's are still on their way. Until a PE has left, it
+    // counts only if told to `count_anyway`.
+    std::optional<int> inspect(bool sending, bool count_anyway);
 
   private:
     void restart_count();
+    void show_longest_wait() const;
 
     const Roster& roster_;
     std::mutex mutex_;
-    std::vector<pid_t> waiting_threads_;
+    std::vector<const Waiting*> waiting_;
     std::chrono::steady_clock::time_point last_inspection_;
     std::vector<std::uint64_t> first_seen_;
 };

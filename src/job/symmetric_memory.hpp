@@ -4,11 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "job/globals.hpp"
+#include "job/heap_guard.hpp"
 #include "job/memory_plan.hpp"
 #include "os/mapping.hpp"
 #include "os/memory_file.hpp"
@@ -73,6 +75,7 @@ class SymmetricMemory {
         if (!found || (access == Access::write && !segments_[found->segment].writable)) {
             refuse(address, bytes);
         }
+        if (guard_ && found->segment == heap_segment) guard_->check(address, bytes);
         return *found;
     }
     // Locates the first of several blocks, and checks them all.
@@ -113,6 +116,11 @@ class SymmetricMemory {
     // Addresses count as symmetric up to the highest that was ever allocated.
     void extend_heap_to(std::size_t bytes);
 
+    // From now on, a range must lie within one of the heap's blocks.
+    void start_checking() { guard_ = std::make_unique<HeapGuard>(); }
+    // Null before then.
+    HeapGuard* guard() const { return guard_.get(); }
+
     void after_fork_in_child() const noexcept;
 
   private:
@@ -129,6 +137,7 @@ class SymmetricMemory {
     std::vector<os::Mapping> mappings_;  // our own file's comes first
     std::vector<Segment> segments_;      // the heap, the variables, the constants
     std::function<bool(int pe)> ask_;
+    std::unique_ptr<HeapGuard> guard_;
 };
 
 }  // namespace farside::job

@@ -64,7 +64,6 @@ void Team::part() {
     host_.expect_leavers();
     hosts_->expect_leavers();
     sync_across();
-    hosts_->finish_parting();
 }
 
 void Team::exchange_across(const void* payload, std::size_t bytes) {

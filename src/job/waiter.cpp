@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/error.hpp"
+#include "job/activity.hpp"
 #include "job/network.hpp"
 #include "rma/engine.hpp"
 
@@ -34,13 +35,22 @@ bool Waiter::poll_for_one_period(const std::function<bool()>& done,
     return false;
 }
 
-void Waiter::let_others_run() const {
+void Waiter::let_others_run() {
     if (roster_.board().verdict()) throw Error("the job is ending");
+    constexpr auto relaxed = std::memory_order_relaxed;
+    Sign& sign = roster_.mine().sign;
+    sign.polls.store(sign.polls.load(relaxed) + 1, relaxed);
+    if (const char* const routine = front_end_.routine();
+        routine != polling_with_.load(relaxed) &&
+        sign.waiting_since.load() == Clock::time_point()) {
+        polling_with_ = routine;
+        write_routine(sign, routine);
+    }
     const bool progressed = network_ != nullptr && network_->engine().poll();
     if (crowded_ && !progressed) std::this_thread::yield();
 }
 
-void Waiter::allow_for_verdict() const {
+void Waiter::allow_for_verdict() {
     for (const auto deadline = Clock::now() + 300ms; Clock::now() < deadline;) {
         let_others_run();
         std::this_thread::sleep_for(1ms);
@@ -49,7 +59,7 @@ void Waiter::allow_for_verdict() const {
 
 // Empty if nobody is.
 std::string Waiter::find_missing(const std::function<bool(int)>& needs) const {
-    for (int pe = 0; pe < roster_.pes(); ++pe) {
+    for (int pe = 0; needs && pe < roster_.pes(); ++pe) {
         if (!needs(pe)) continue;
         const char* how = nullptr;
         if (roster_.has_left(pe)) {
@@ -64,20 +74,26 @@ std::string Waiter::find_missing(const std::function<bool(int)>& needs) const {
 
 void Waiter::wait_patiently(const std::function<bool()>& done,
                             const std::function<bool(int)>& needs) {
-    Clock::time_point quiet_since = Clock::now();
+    const Clock::time_point began = Clock::now();
+    Clock::time_point quiet_since = began;
     if (poll_for_one_period(done, quiet_since)) return;
 
-    const StallDetector::Waiting waiting(stalls_);
-    for (;;) {
+    StallDetector::Waiting waiting(stalls_, front_end_.routine(), began);
+    polling_with_ = nullptr;
+    for (bool site_due = checking_;;) {
+        if (site_due && Clock::now() - began > 500ms) {
+            waiting.rename(fmt::format("{} at {}", front_end_.routine(), front_end_.call_site()));
+            site_due = false;
+        }
         // Look first and act a period later: a PE may do its part just before it leaves.
         const bool ending = roster_.board().verdict().has_value();
-        const std::string missing = find_missing(needs);
+        const std::string missing = ending ? "" : find_missing(needs);
         if (poll_for_one_period(done, quiet_since)) return;
 
         if (ending) throw Error("the job is ending");
         if (!missing.empty()) throw Error("waits for {}", missing);
         const bool sending = network_ != nullptr && network_->busy();
-        if (const std::optional<int> leaver = stalls_.inspect(sending)) {
+        if (const std::optional<int> leaver = stalls_.inspect(sending, checking_ && needs)) {
             throw Error("waits in vain: PE {} {}, and every PE that remains is waiting", *leaver,
                         roster_.how_it_left(*leaver));
         }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "base/clock.hpp"
+#include "job/front_end.hpp"
 #include "job/roster.hpp"
 #include "job/stall_detector.hpp"
 #include "os/processor.hpp"
@@ -16,14 +17,21 @@ class Network;
 // A put is a plain store and wakes nobody. So a wait spins, then yields, then naps.
 class Waiter {
   public:
-    Waiter(const Roster& roster, bool crowded)
-        : roster_(roster), stalls_(roster), crowded_(crowded), spins_(crowded ? 0 : 256) {}
+    Waiter(const Roster& roster, const FrontEnd& front_end, bool crowded)
+        : roster_(roster),
+          front_end_(front_end),
+          stalls_(roster),
+          crowded_(crowded),
+          spins_(crowded ? 0 : 256) {}
 
     // From now on, waiting drives the network.
     void attach(Network& network) {
         network_ = &network;
         spins_ = 0;
     }
+
+    // From now on, long waits show where they were called, and count towards a deadlock.
+    void start_checking() { checking_ = true; }
 
     // Returns once done() has. `needs(pe)` says that it never will without that PE. Throws if such
     // a PE has left, if the job is stuck, or if the job is ending.
@@ -35,16 +43,16 @@ class Waiter {
     // For a write that any PE or thread could make.
     template <typename Done>
     void wait(Done done) {
-        wait(done, [](int /*pe*/) { return false; });
+        if (!spin(done)) wait_patiently(std::ref(done), nullptr);
     }
 
     // For a test that found nothing: its caller is likely to be polling. Throws if the job is
     // ending.
-    void let_others_run() const;
+    void let_others_run();
 
     bool is_gone(int pe) const { return roster_.is_gone(pe); }
     // For a failure that may only be the echo of another: throws if the job ends in a moment.
-    void allow_for_verdict() const;
+    void allow_for_verdict();
 
   private:
     template <typename Done>
@@ -61,7 +69,10 @@ class Waiter {
     void wait_patiently(const std::function<bool()>& done, const std::function<bool(int)>& needs);
 
     const Roster& roster_;
+    FrontEnd front_end_;
     StallDetector stalls_;
+    std::atomic<const char*> polling_with_ = nullptr;  // as the PE's Sign shows
+    bool checking_ = false;
     bool crowded_;
     int spins_;
     Network* network_ = nullptr;

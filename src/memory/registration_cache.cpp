@@ -139,7 +139,8 @@ void RegistrationCache::register_on_rails(Registration& registration, const Regi
         on_rails[i] =
             rails_[i]->register_memory(registration.range, options, registration.writable);
     }
-    if (std::ranges::all_of(on_rails, std::logical_not())) {
+    const bool cpu_reaches = options.type == MemoryType::host && !options.dma_buf;
+    if (!cpu_reaches && std::ranges::all_of(on_rails, std::logical_not())) {
         throw Error(Fault::unsupported,
                     "no rail takes {}; that needs RDMA, and a libfabric built with CUDA (1.20 or "
                     "later for a dma-buf); see `farside info`",

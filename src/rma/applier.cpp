@@ -3,6 +3,14 @@
 #include "rma/record_reader.hpp"
 
 namespace farside::rma {
+namespace {
+
+const LocalRegion& in_cpus_reach(const LocalRegion& region) {
+    if (region.key.backing == Backing::device) throw Error(Fault::unsupported, "device memory");
+    return region;
+}
+
+}  // namespace
 
 [[gnu::noinline]] void Applier::check(ByteView records, const FindRegion& find,
                                       std::size_t room) const {
@@ -11,8 +19,7 @@ namespace farside::rma {
     std::size_t fetched = 0;
     RecordReader::for_each(records, [&](const Record& record) __attribute__((always_inline)) {
         if (record.kind == Record::Kind::region) {
-            key = &find(record.offset).key;
-            if (key->backing == Backing::device) throw Error(Fault::unsupported, "device memory");
+            key = &in_cpus_reach(find(record.offset)).key;
             return;
         }
         record.check(*key);
@@ -51,6 +58,24 @@ namespace farside::rma {
     });
     shm::finish_loads();
     return {fetched_.data(), fetched};
+}
+
+ByteView Applier::apply_stripe(ByteView records, const FindRegion& find, std::size_t room) {
+    std::array<Record, 2> both;
+    std::size_t count = 0;
+    RecordReader::for_each(records, [&](const Record& record) { both.at(count++ % 2) = record; });
+    const auto& [name, transfer] = both;
+    if (count != 2 || name.kind != Record::Kind::region ||
+        (transfer.kind != Record::Kind::put && transfer.kind != Record::Kind::get) ||
+        (transfer.fetches && transfer.bytes > room)) {
+        throw Error(Fault::malformed, "a bad stripe");
+    }
+    const LocalRegion& region = in_cpus_reach(find(name.offset));
+    transfer.check(region.key);
+    const os::Bytes range = region.range.subspan(transfer.offset, transfer.bytes);
+    if (transfer.fetches) return range;
+    shm::copy(range.data(), transfer.data, range.size());
+    return {};
 }
 
 }  // namespace farside::rma

@@ -19,12 +19,14 @@ class Applier {
     // Returns what they fetch, which lasts until the next call. Throws if one is malformed or not
     // allowed, or if they fetch more than `room`.
     ByteView apply(ByteView records, const FindRegion& find, std::size_t room);
+    // The same for a stripe, which is one put or get. What it fetches is left in the region.
+    static ByteView apply_stripe(ByteView records, const FindRegion& find, std::size_t room);
 
   private:
     void check(ByteView records, const FindRegion& find, std::size_t room) const;
 
     Inbox* inbox_ = nullptr;
-    Blob fetched_ = Blob(largest_message);
+    Blob fetched_ = Blob(largest_batch);
 };
 
 }  // namespace farside::rma

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/codec.hpp"
+#include "base/poison.hpp"
 #include "memory/key.hpp"
 #include "os/mapping.hpp"
 #include "transport/address.hpp"
@@ -14,9 +15,9 @@
 
 // Small operations for one peer, packed into one message that the target applies in order.
 //
-// A record is a tag, an offset of 4 or 8 bytes, a 2-byte length unless the tag gives it, and then
-// any data or an atomic's operands. The reply has what the records fetch, one after the other.
-// This is inline, because it runs for every small operation.
+// A record is a tag, an offset of 4 or 8 bytes, a length of 2 or 4 bytes unless the tag gives it,
+// and then any data or an atomic's operands. The reply has what the records fetch, one after the
+// other. This is inline, because it runs for every small operation.
 namespace farside::rma {
 
 struct Record {
@@ -67,6 +68,7 @@ struct Record {
     static constexpr unsigned far_offset = 0x20;
     static constexpr unsigned four_bytes = 0x40;
     static constexpr unsigned eight_bytes = 0x80;
+    static constexpr unsigned long_length = four_bytes | eight_bytes;
     // Apart from its data, and with a `region` before it.
     static constexpr std::size_t longest = 11 + 1 + (3 * sizeof(std::uint64_t));
 };
@@ -74,7 +76,24 @@ struct Record {
 class Batch {
   public:
     // `room` bounds both the records and what they fetch.
+    Batch() = default;
     explicit Batch(std::size_t room) : room_(room) {}
+    Batch(Batch&&) = default;
+    Batch& operator=(Batch&&) = default;
+    ~Batch() {
+        if (bytes_) poison({bytes_.get(), used_});
+    }
+
+    // One put or get of any length. A put's data is not copied, and must follow these records.
+    static Batch of_stripe(std::uint64_t region, bool write, const Piece& piece) {
+        Batch batch(Record::longest);
+        batch.try_grow(Record::longest);
+        batch.append(Record::region(region));
+        batch.append(Record::transfer(write, piece), false);
+        if (!write)
+            batch.destinations_.emplace_back(static_cast<std::byte*>(piece.local), piece.bytes);
+        return batch;
+    }
 
     // Whether operations of that size should share a batch with that room. None does if it is 0.
     static bool suits(std::size_t bytes, std::size_t room) {
@@ -103,7 +122,8 @@ class Batch {
     }
 
     ByteView records() const { return {bytes_.get(), used_}; }
-    std::vector<os::Bytes> take_destinations() { return std::move(destinations_); }
+    // Of what it fetches.
+    std::span<const os::Bytes> destinations() const { return destinations_; }
 
   private:
     using Buffer = std::byte[];  // NOLINT(*-c-arrays): a vector would be zeroed
@@ -117,10 +137,10 @@ class Batch {
         bytes_ = std::move(larger);
         return true;
     }
-    void append(const Record& record);
+    void append(const Record& record, bool with_data = true);
 
     std::unique_ptr<Buffer> bytes_;
-    std::size_t room_;
+    std::size_t room_ = 0;
     std::size_t capacity_ = 0;
     std::size_t used_ = 0;
     std::size_t fetched_ = 0;
@@ -128,7 +148,7 @@ class Batch {
     std::vector<os::Bytes> destinations_;
 };
 
-[[gnu::always_inline]] inline void Batch::append(const Record& record) {
+[[gnu::always_inline]] inline void Batch::append(const Record& record, bool with_data) {
     std::byte* const buffer = bytes_.get();
     std::byte* const start = buffer + used_;
     std::byte* end = start + 1;
@@ -142,6 +162,9 @@ class Batch {
     add(record.offset, far ? 8 : 4);
     if (record.bytes == 4 || record.bytes == 8) {
         tag |= record.bytes == 4 ? Record::four_bytes : Record::eight_bytes;
+    } else if (record.bytes > UINT16_MAX) {
+        tag |= Record::long_length;
+        add(record.bytes, 4);
     } else {
         add(record.bytes, 2);
     }
@@ -152,7 +175,7 @@ class Batch {
     } else {
         tag |= static_cast<unsigned>(record.kind);
     }
-    if (record.carries_data()) {
+    if (with_data && record.carries_data()) {
         shm::copy(end, record.data, record.bytes);
         end += record.bytes;
     }

@@ -11,7 +11,9 @@
 
 namespace farside::rma {
 
-// Our requests to one peer that have yet to be answered.
+struct Lane;
+
+// Our requests to one peer that have yet to be answered, with all that it takes to send them again.
 //
 // Answering costs the target a message, so we ask for that only when somebody waits, or when the
 // window is filling. Other receipts come with its own messages, or within a millisecond or so.
@@ -20,7 +22,9 @@ class Conversation {
     struct Pending {
         std::shared_ptr<Operation> operation;  // null for a Borrow and for a reminder
         std::shared_ptr<RemoteRegion> region;  // null for a reminder
-        std::vector<os::Bytes> destinations;   // of what it fetches
+        Batch batch;
+        Piece stripe{};        // if it is one. A put's data stays in its source
+        Lane* lane = nullptr;  // that it last took
     };
 
     void set_window(std::size_t requests) { window_ = requests; }
@@ -35,6 +39,21 @@ class Conversation {
         if (prompt) asked_ = next();
         return prompt;
     }
+    Pending& newest() { return *pending_.back(); }  // NOLINT(*-optional-access): add() has just run
+    template <typename Visit>
+    void for_each(Visit visit) {
+        for (std::uint64_t number = oldest_; std::optional<Pending> & request : pending_) {
+            if (request) visit(number, *request);
+            ++number;
+        }
+    }
+    bool empty() const { return pending_.empty(); }
+    // For how many calls in a row the same request has been the oldest.
+    unsigned count_stall() {
+        const bool same = std::exchange(oldest_when_counted_, oldest_) == oldest_ && !empty();
+        return stall_ = same ? stall_ + 1 : 0;
+    }
+
     // Nothing unless it is pending.
     std::optional<Pending> take(std::uint64_t number) {
         if (number - oldest_ >= pending_.size()) return std::nullopt;
@@ -54,6 +73,8 @@ class Conversation {
 
     std::deque<std::optional<Pending>> pending_;
     std::uint64_t oldest_ = 0;
+    std::uint64_t oldest_when_counted_ = 0;
+    unsigned stall_ = 0;
     std::uint64_t asked_ = 0;
     std::uint64_t awaited_ = 0;
     std::size_t window_ = Request::widest_window;

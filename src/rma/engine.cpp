@@ -8,13 +8,18 @@
 
 #include "base/error.hpp"
 #include "os/identity.hpp"
+#include "rma/observed_rail.hpp"
 
 namespace farside::rma {
 namespace {
 
-Rails open_rails(const Settings& settings) {
+Rails open_rails(const Settings& settings, const std::string& name) {
     Rails rails = Rails::discover(settings);
     if (!rails.failure.ok()) throw Error(rails.failure);
+    if (!settings.stats && !settings.log_packets) return rails;
+    const auto counters = std::make_shared<os::CpuCounters>();
+    for (std::unique_ptr<Rail>& rail : rails.open)
+        rail = std::make_unique<ObservedRail>(std::move(rail), name, settings, counters);
     return rails;
 }
 
@@ -34,10 +39,11 @@ void abandon(std::shared_ptr<T>& object) {
 
 }  // namespace
 
-std::shared_ptr<Engine> Engine::open(const Settings& settings) {
-    std::shared_ptr<Engine> owner(new Engine(settings), [](Engine* engine) {
-        if (engine->process_ == ::getpid()) delete engine;
-    });
+std::shared_ptr<Engine> Engine::open(const Settings& settings, std::string name, Warn warn) {
+    std::shared_ptr<Engine> owner(new Engine(settings, std::move(name), std::move(warn)),
+                                  [](Engine* engine) {
+                                      if (engine->process_ == ::getpid()) delete engine;
+                                  });
     owner->thread_.emplace(
         [engine = owner.get()](ProgressThread& thread, std::vector<pollfd>& wakers) {
             return engine->background_round(thread, wakers);
@@ -45,14 +51,24 @@ std::shared_ptr<Engine> Engine::open(const Settings& settings) {
     return owner;
 }
 
-Engine::Engine(const Settings& settings)
+Engine::Engine(const Settings& settings, std::string name, Warn warn)
     : process_(::getpid()),
-      rails_(open_rails(settings)),
+      name_(std::move(name)),
+      rails_(open_rails(settings, name_)),
       address_(address_of(rails_.open)),
-      packed_address_(address_.pack()),
+      packed_addresses_{address_.pack()},
       mail_(3 * settings.timeout),
       registrar_(address_.engine, rails_.open, mutex_),
-      board_{address_, rails_.open, mail_, settings.timeout, {}},
+      board_{address_,
+             rails_.open,
+             mail_,
+             settings.timeout,
+             [this, tell = std::move(warn)](std::size_t rail, const std::string& warning) {
+                 if (!reported_lost_[rail]) tell(rail, warning);
+                 reported_lost_.set(rail);
+             },
+             {},
+             {}},
       target_(address_.engine, mail_, settings.timeout),
       initiator_(board_, registrar_),
       batcher_(initiator_) {}
@@ -74,6 +90,15 @@ void Engine::close(bool tell_peers) {
         if (!serve_rails()) std::this_thread::yield();
     }
     initiator_.abandon_transfers();
+    for (const std::unique_ptr<Rail>& rail : rails_.open) {
+        if (const auto* observed = dynamic_cast<ObservedRail*>(rail.get()))
+            observed->print_statistics();
+    }
+}
+
+const Blob& Engine::address() {
+    const std::scoped_lock lock(mutex_);
+    return packed_addresses_.back();
 }
 
 // The handle lets go of the object under the lock.
@@ -120,6 +145,12 @@ std::shared_ptr<Peer> Engine::add_peer(ByteView address, std::string name) {
 void Engine::drop(Peer& peer) {
     const std::scoped_lock lock(mutex_);
     initiator_.drop(peer, "was dropped; add it again");
+}
+
+Status Engine::watch(Peer& peer) {
+    const std::scoped_lock lock(mutex_);
+    if (!peer.watched) initiator_.watch(peer);
+    return peer.status();
 }
 
 std::shared_ptr<RemoteRegion> Engine::unpack(Peer& peer, ByteView key) {

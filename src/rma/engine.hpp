@@ -1,12 +1,16 @@
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <bitset>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 
+#include "base/error.hpp"
 #include "base/settings.hpp"
 #include "rma/batcher.hpp"
 #include "rma/initiator.hpp"
@@ -20,12 +24,15 @@ namespace farside::rma {
 // and progress.cpp.
 class Engine final : public std::enable_shared_from_this<Engine>, private RailEvents {
   public:
-    static std::shared_ptr<Engine> open(const Settings& settings);
+    // Gets one warning for each rail that is lost, under the engine's lock.
+    using Warn = std::function<void(std::size_t rail, const std::string& warning)>;
+    // `name` is this process's, for logs.
+    static std::shared_ptr<Engine> open(const Settings& settings, std::string name, Warn warn);
     Engine(const Engine&) = delete;
     Engine& operator=(const Engine&) = delete;
     ~Engine();
 
-    const Blob& address() const { return packed_address_; }
+    const Blob& address();
     RailList rails() const { return rails_.open; }
 
     // Exposes the region that `make` returns. Destroying it waits until no peer can reach it.
@@ -35,6 +42,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     // Nothing is sent until the first operation. `name` is for errors.
     std::shared_ptr<Peer> add_peer(ByteView address, std::string name);
     void drop(Peer& peer);
+    // From now on the peer is lost if it stops answering, even while it has no operations.
+    // Returns its status.
+    Status watch(Peer& peer);
     // Asks the peer, and waits, only for a region that can be mapped.
     std::shared_ptr<RemoteRegion> unpack(Peer& peer, ByteView key);
     // Opens the region's lanes first.
@@ -80,7 +90,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     void close(bool tell_peers);
 
   private:
-    explicit Engine(const Settings& settings);
+    Engine(const Settings& settings, std::string name, Warn warn);
 
     template <typename T>
     std::shared_ptr<T> guard(std::shared_ptr<T> object);
@@ -93,6 +103,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
                                           std::unique_ptr<Batch> batch);
     bool progress(Clock::time_point now, bool waiting);
     bool serve_rails();
+    void tick(Clock::time_point now);
+    void restart(std::size_t rail);
+    void warn_of(const Rail& rail, const Error& error);
     Clock::duration background_round(ProgressThread& thread, std::vector<pollfd>& wakers);
     // When the thread should take over, if the caller never comes back.
     Clock::time_point handover(Clock::time_point now) const;
@@ -106,9 +119,11 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     void on_lost(Rail& rail, Destination destination, std::string_view why) override;
 
     const pid_t process_;
+    const std::string name_;
     Rails rails_;
     const Address address_;
-    const Blob packed_address_;
+    std::deque<Blob> packed_addresses_;  // the last is current, and callers may refer to others
+    std::bitset<most_rails> reported_lost_;
     std::mutex mutex_;
     Mailroom mail_;
     Registrar registrar_;
@@ -118,6 +133,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     Batcher batcher_;
     std::atomic<Clock::time_point> attended_at_ = Clock::time_point();
     Clock::time_point last_event_;
+    Clock::time_point next_tick_;
+    std::array<unsigned, most_rails> ticks_clogged_{};
     std::string last_warning_;
     bool closed_ = false;
     std::optional<ProgressThread> thread_;

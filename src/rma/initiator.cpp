@@ -1,6 +1,7 @@
 #include "rma/initiator.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/error.hpp"
 #include "transport/shm/access.hpp"
@@ -8,7 +9,7 @@
 namespace farside::rma {
 namespace {
 
-bool scatter(ByteView data, const std::vector<os::Bytes>& destinations) {
+bool scatter(ByteView data, std::span<const os::Bytes> destinations) {
     std::size_t expected = 0;
     for (const os::Bytes to : destinations) expected += to.size();
     if (data.size() != expected) return false;
@@ -49,6 +50,8 @@ void Initiator::start(const std::shared_ptr<Operation>& operation) {
 
 void Initiator::activate(Peer& peer) {
     if (!std::exchange(peer.active, true)) active_.push_back(peer.shared_from_this());
+    if (!std::exchange(peer.tended, true)) tended_.push_back(peer.weak_from_this());
+    peer.used_since_tick = true;
 }
 
 bool Initiator::advance() {
@@ -63,8 +66,9 @@ bool Initiator::advance() {
 
 void Initiator::advance(Peer& peer) {
     if (closed_) peer.fail("cannot be reached, because this engine has closed");
-    peer.check_deadlines();
     if (!peer.status().ok()) abandon_requests(peer);
+    if (std::exchange(peer.rerouted_at_epoch, peer.epoch()) != peer.epoch())
+        send_again(peer, false);
     while (!peer.queue.empty()) {
         const std::shared_ptr<Operation> operation = peer.queue.front();
         operation->fail(operation->region->status());
@@ -81,7 +85,7 @@ void Initiator::advance(Peer& peer) {
     if (peer.conversation.needs_reminder() && peer.conversation.has_room()) remind(peer);
 }
 
-// Transfers are left to end by themselves, since a rail may still be using their buffers.
+// Transfers end later, since a rail may still be using their buffers.
 void Initiator::abandon_requests(Peer& peer) {
     for (const auto& [loan, region] : peer.regions) region->fail(peer.status());
     Conversation& conversation = peer.conversation;
@@ -116,10 +120,13 @@ void Initiator::end_part(const std::shared_ptr<Operation>& operation, const Stat
     settle(operation);
 }
 
-void Initiator::launch(const std::shared_ptr<Operation>& operation, Lane& lane, std::size_t bytes) {
-    flights_[next_serial_++] = {operation, &lane, bytes, operation->local};
+void Initiator::launch(const std::shared_ptr<Operation>& operation, Lane& lane,
+                       const Piece& stripe) {
+    flights_[next_serial_++] = {operation, &lane, stripe,           operation->local,
+                                {},        0,     lane.load.ended()};
     ++operation->in_flight;
-    lane.load.on_start(bytes, Clock::now());
+    ++lane.peer->transfers;
+    lane.load.on_start(stripe.bytes, Clock::now());
     operation->region->on_transfer_started();
     moved_ = true;
 }
@@ -127,7 +134,8 @@ void Initiator::launch(const std::shared_ptr<Operation>& operation, Lane& lane, 
 void Initiator::land(std::uint64_t serial, const Status& status) {
     Flight flight = std::move(flights_.extract(serial).mapped());
     flight.local.reset();
-    flight.lane->load.on_end(flight.bytes, Clock::now());
+    --flight.lane->peer->transfers;
+    if (flight.failure.ok()) flight.lane->load.on_end(flight.stripe.bytes, Clock::now());
     flight.operation->region->on_transfer_ended();
     end_part(flight.operation, status);
 }
@@ -135,34 +143,42 @@ void Initiator::land(std::uint64_t serial, const Status& status) {
 void Initiator::receive(const Message& message, const os::Fd& file) {
     const Receipt& receipt = message.receipt;
     if (const auto found = board_.lanes.find(receipt.cookie);
-        found != board_.lanes.end() && receipt.count != 0) {
+        found != board_.lanes.end() && receipt.applied != 0) {
         const std::shared_ptr<Peer> peer = found->second->peer->shared_from_this();
-        peer->conversation.set_window(message.window);
-        for (unsigned i = 0; i < receipt.count; ++i)
-            on_answer(*peer, {receipt.first + i, Fault::none, 0, {}}, {});
+        hear(*found->second, message.window);
+        for (unsigned left = receipt.applied; left != 0; left &= left - 1)
+            on_answer(*peer, {receipt.first + static_cast<unsigned>(std::countr_zero(left))}, {},
+                      {});
     }
 
     const auto found = board_.lanes.find(message.to);
     if (found == board_.lanes.end()) return;
     Lane& lane = *found->second;
     const std::shared_ptr<Peer> peer = lane.peer->shared_from_this();
-    peer->conversation.set_window(message.window);
     if (const auto* reply = std::get_if<Reply>(&message.body)) {
-        on_answer(*peer, *reply, file);
+        on_answer(*peer, *reply, message.payload, file);
     } else if (const auto* welcome = std::get_if<Welcome>(&message.body)) {
-        peer->on_welcome(lane, welcome->token);
+        peer->on_welcome(lane, *welcome);
     } else if (const auto* recall = std::get_if<Recall>(&message.body)) {
         const auto region = peer->regions.find(recall->loan);
         if (region != peer->regions.end()) region->second->fail(refusal_by(*peer, Fault::revoked));
     } else if (std::holds_alternative<Closing>(message.body)) {
-        peer->lose(lane, "it has closed its engine");
-        activate(*peer);
+        peer->fail("has closed its engine");
     }
+    hear(lane, message.window);
 }
 
-void Initiator::on_answer(Peer& peer, const Reply& reply, const os::Fd& file) {
+void Initiator::hear(Lane& lane, std::size_t window) {
+    Peer& peer = *lane.peer;
+    peer.hear(lane);
+    peer.conversation.set_window(window);
+    if (peer.epoch() != peer.rerouted_at_epoch || !peer.status().ok()) activate(peer);
+}
+
+void Initiator::on_answer(Peer& peer, const Reply& reply, ByteView fetched, const os::Fd& file) {
     const std::optional<Conversation::Pending> request = peer.conversation.take(reply.number);
     if (!request || !request->region) return;
+    if (request->stripe.bytes != 0) request->lane->load.on_end(request->stripe.bytes, Clock::now());
     Status status;
     if (reply.fault != Fault::none) {
         status = refusal_by(peer, reply.fault);
@@ -171,7 +187,7 @@ void Initiator::on_answer(Peer& peer, const Reply& reply, const os::Fd& file) {
         constexpr std::uint64_t longest_term = 1'000'000'000;
         request->region->on_loan_granted(
             std::chrono::milliseconds(std::min(reply.value, longest_term)), file);
-    } else if (!scatter(reply.data, request->destinations)) {
+    } else if (!scatter(fetched, request->batch.destinations())) {
         status = {Fault::malformed, peer.name() + " sent a reply of the wrong size"};
     }
     if (request->operation) end_part(request->operation, status);
@@ -180,19 +196,29 @@ void Initiator::on_answer(Peer& peer, const Reply& reply, const os::Fd& file) {
 void Initiator::on_transfer(std::uint64_t serial, std::string_view error) {
     const auto found = flights_.find(serial);
     if (found == flights_.end()) return;
-    const Lane& lane = *found->second.lane;
-    land(serial, error.empty()
-                     ? Status{}
-                     : Status{Fault::unreachable,
-                              fmt::format("a transfer with {} failed on {}: {}", lane.peer->name(),
-                                          lane.peer->describe(lane), error)});
+    Flight& flight = found->second;
+    Peer& peer = *flight.lane->peer;
+    if (error.empty()) {
+        flight.operation->failing_since.reset();
+        land(serial, {});
+        return;
+    }
+    flight.failure = {Fault::unreachable,
+                      fmt::format("a transfer with {} failed on {}: {}", peer.name(),
+                                  peer.describe(*flight.lane), error)};
+    flight.ticks = 0;
+    flight.lane->load.on_cancel(flight.stripe.bytes);
+    peer.lose(*flight.lane, error);
+    activate(peer);
+    if (!peer.status().ok()) land(serial, Status(peer.status()));
 }
 
 void Initiator::lose(Link link, std::string_view why) {
     for (const auto& [cookie, lane] : board_.lanes) {
         if (lane->link != link) continue;
+        const std::uint64_t epoch = lane->peer->epoch();
         lane->peer->lose(*lane, why);
-        activate(*lane->peer);
+        if (lane->peer->epoch() != epoch || !lane->peer->status().ok()) activate(*lane->peer);
     }
 }
 
@@ -205,6 +231,7 @@ void Initiator::drop(Peer& peer, std::string_view why) {
 void Initiator::close() {
     for (const auto& [cookie, lane] : board_.lanes) {
         lane->state = Lane::State::failed;
+        lane->token = 0;
         activate(*lane->peer);
     }
     closed_ = true;

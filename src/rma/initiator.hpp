@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -11,7 +12,8 @@
 namespace farside::rma {
 
 // The side of an engine that reaches out. It takes each operation from its stream to its end.
-// initiator.cpp has the queues and the events, and protocols.cpp the ways to move data.
+// initiator.cpp has the queues and the events, protocols.cpp the ways to move data, and
+// recovery.cpp what happens when lanes fail.
 class Initiator {
   public:
     Initiator(Switchboard& board, Registrar& registrar) : board_(board), registrar_(registrar) {}
@@ -31,6 +33,13 @@ class Initiator {
     void on_transfer(std::uint64_t serial, std::string_view error);
     void lose(Link link, std::string_view why);
 
+    // Once a Switchboard::tick(). Returns the rails that have held a transfer for too long.
+    std::set<std::size_t> tick();
+    // The rail has a new endpoint, which peers must know before its lanes carry anything.
+    void greet_again(const Rail& rail);
+    // From now on the peer must answer, even while it has no operations.
+    void watch(Peer& peer);
+
     void drop(Peer& peer, std::string_view why);
     // Fails every peer.
     void close();
@@ -45,8 +54,12 @@ class Initiator {
     struct Flight {
         std::shared_ptr<Operation> operation;
         Lane* lane = nullptr;
-        std::size_t bytes = 0;
+        Piece stripe{};
         std::shared_ptr<Registration> local;
+        Status failure;      // its rail has let go of it
+        unsigned ticks = 0;  // since that, or since its lane last got anywhere
+        std::size_t lanes_progress = 0;
+        std::size_t lanes_progress_at_launch = lanes_progress;
     };
 
     void start(const std::shared_ptr<Operation>& operation);
@@ -54,26 +67,40 @@ class Initiator {
     void advance(Peer& peer);
     void abandon_requests(Peer& peer);
     void settle(const std::shared_ptr<Operation>& operation);
-    void on_answer(Peer& peer, const Reply& reply, const os::Fd& file);
+    void hear(Lane& lane, std::size_t window);
+    void on_answer(Peer& peer, const Reply& reply, ByteView fetched, const os::Fd& file);
     void end_part(const std::shared_ptr<Operation>& operation, const Status& status);
-    void launch(const std::shared_ptr<Operation>& operation, Lane& lane, std::size_t bytes);
+    void launch(const std::shared_ptr<Operation>& operation, Lane& lane, const Piece& stripe);
     void land(std::uint64_t serial, const Status& status);
 
     // Each returns whether the operation is now wholly issued, and throws if it fails.
     bool issue(const std::shared_ptr<Operation>& operation);
     bool issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane);
     bool issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route);
-    static bool borrow(RemoteRegion& region, const Route& route);
+    bool issue_stripes(const std::shared_ptr<Operation>& operation, const Route& route);
+    bool borrow(RemoteRegion& region, const Route& route);
+    Post post(Operation& operation, Lane& lane, const Piece& stripe, bool registered) const;
 
     // The peer's conversation has room.
-    void send(const std::shared_ptr<Operation>& operation, Batch& batch, Lane& lane);
-    static void remind(Peer& peer);
+    void send(Conversation::Pending request, Lane& lane);
+    static void transmit(std::uint64_t number, const Conversation::Pending& request, bool prompt);
+    void remind(Peer& peer);
     bool register_buffer(Operation& operation, os::Bytes buffer, os::Bytes chunk);
     Route::Origin origin_of(const Operation& operation) const;
+
+    // Returns whether it needs more ticks.
+    bool tend(Peer& peer);
+    // Null if none is up. It also greets those that might do.
+    Lane* quickest_lane(Peer& peer) const;
+    void send_again(Peer& peer, bool stalled) const;
+    void issue_again(std::uint64_t serial);
+    // For a transfer that has failed: whether it is time to stop trying.
+    bool keeps_failing(Operation& operation) const;
 
     Switchboard& board_;
     Registrar& registrar_;
     std::vector<std::shared_ptr<Peer>> active_;  // those with something to send
+    std::vector<std::weak_ptr<Peer>> tended_;    // those that get ticks
     std::unordered_map<std::uint64_t, Flight> flights_;
     std::uint64_t next_serial_ = 0;
     std::size_t operations_ = 0;  // started, and not done

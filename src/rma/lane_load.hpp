@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <utility>
 
 #include "base/bytes.hpp"
 #include "base/clock.hpp"
 
 namespace farside::rma {
 
-// The transfers that a lane carries, and how fast it has carried them. The speed is measured,
+// The stripes that a lane carries, and how fast it has carried them. The speed is measured,
 // because a link's own figure knows nothing of switches, shaping or other traffic.
 class LaneLoad {
   public:
@@ -38,13 +39,24 @@ class LaneLoad {
         bytes_ += bytes;
     }
     void on_end(std::size_t bytes, Clock::time_point now) {
-        --transfers_;
-        bytes_ -= bytes;
+        on_cancel(bytes);
+        ++ended_;
         // Sums that fade, since completions come in bursts and single rates would be wild.
         constexpr double kept = 15.0 / 16;
         carried_bytes_ = (carried_bytes_ * kept) + static_cast<double>(bytes);
         busy_seconds_ = (busy_seconds_ * kept) + in_seconds(now - counted_until_);
         counted_until_ = now;
+    }
+    void on_cancel(std::size_t bytes) {
+        --transfers_;
+        bytes_ -= bytes;
+    }
+    // Rises for as long as the lane gets anywhere.
+    std::size_t ended() const { return ended_; }
+
+    // A lane that once seemed slow would get no work, and so never be measured again.
+    void forget_speed_if_unused() {
+        if (std::exchange(ended_when_asked_, ended_) == ended_) carried_bytes_ = busy_seconds_ = 0;
     }
 
   private:
@@ -55,6 +67,8 @@ class LaneLoad {
 
     std::size_t transfers_ = 0;
     std::size_t bytes_ = 0;
+    std::size_t ended_ = 0;
+    std::size_t ended_when_asked_ = 0;
     double carried_bytes_ = 0;
     double busy_seconds_ = 0;
     Clock::time_point counted_until_;

@@ -13,6 +13,11 @@ void check_piece(const Piece& piece, const Key& key, Rights needed) {
     if (piece.local == nullptr && piece.bytes != 0) throw Error("the local buffer is null");
 }
 
+Piece beyond(const Piece& piece, std::size_t bytes) {
+    return {static_cast<std::byte*>(piece.local) + bytes, piece.offset + bytes,
+            piece.bytes - bytes};
+}
+
 }  // namespace
 
 Layout::Layout(Piece first, std::size_t blocks, std::ptrdiff_t local_stride,
@@ -50,11 +55,10 @@ void Layout::check(const Key& key, Rights needed) const {
     key.check(first_.offset - reach.below, reach.bytes, needed);
 }
 
-std::size_t Layout::mean_piece_bytes() const {
-    if (list_.empty()) return first_.bytes;
-    std::size_t total = 0;
+std::size_t Layout::bytes() const {
+    std::size_t total = first_.bytes * pieces_;
     for (const Piece& piece : list_) total += piece.bytes;
-    return total / list_.size();
+    return total;
 }
 
 Piece Layout::at(std::size_t index) const {
@@ -64,13 +68,14 @@ Piece Layout::at(std::size_t index) const {
             first_.offset + static_cast<std::size_t>(steps * remote_stride_), first_.bytes};
 }
 
-Piece Layout::rest() const {
-    const Piece piece = at(index_);
-    return {static_cast<std::byte*>(piece.local) + done_, piece.offset + done_,
-            piece.bytes - done_};
-}
+Piece Layout::rest() const { return again_.empty() ? beyond(at(index_), done_) : again_.back(); }
 
 void Layout::advance(std::size_t bytes) {
+    if (!again_.empty()) {
+        again_.back() = beyond(again_.back(), bytes);
+        if (again_.back().bytes == 0) again_.pop_back();
+        return;
+    }
     done_ += bytes;
     if (done_ < at(index_).bytes) return;
     ++index_;
@@ -78,7 +83,7 @@ void Layout::advance(std::size_t bytes) {
 }
 
 void Layout::copy_through(std::byte* mapped, bool write) {
-    for (; !finished(); ++index_, done_ = 0) {
+    for (; index_ != pieces_; ++index_, done_ = 0) {
         const Piece piece = rest();
         auto* const local = static_cast<std::byte*>(piece.local);
         std::byte* const remote = mapped + piece.offset;

@@ -25,12 +25,17 @@ class Layout {
 
     std::size_t pieces() const { return pieces_; }
     Piece at(std::size_t index) const;
-    std::size_t mean_piece_bytes() const;
+    std::size_t bytes() const;
+    std::size_t mean_piece_bytes() const {
+        return list_.empty() ? first_.bytes : bytes() / pieces_;
+    }
 
-    bool finished() const { return index_ == pieces_; }
+    bool finished() const { return index_ == pieces_ && again_.empty(); }
     // What is left of the current piece.
     Piece rest() const;
     void advance(std::size_t bytes);
+    // For a part whose transfer has failed. It comes next.
+    void put_back(const Piece& part) { again_.push_back(part); }
 
     // Does all that is left with loads and stores.
     void copy_through(std::byte* mapped, bool write);
@@ -40,6 +45,7 @@ class Layout {
     std::ptrdiff_t local_stride_ = 0;
     std::ptrdiff_t remote_stride_ = 0;
     std::vector<Piece> list_;  // without its empty pieces
+    std::vector<Piece> again_;
     std::size_t pieces_ = 0;
     std::size_t index_ = 0;
     std::size_t done_ = 0;  // of the current piece

@@ -39,6 +39,7 @@ class Mailroom {
     bool retry(RailEvents& events);
     void forget(Link link);
 
+    bool holds_any_for(Link link) const { return backlogs_.contains(link); }
     // Whether messages are held, apart from those on links that have been stuck for long.
     bool busy() const;
 
@@ -53,14 +54,16 @@ class Mailroom {
         Clock::time_point next_try;
     };
 
-    bool hand_over(Link link, ByteView bytes, int file);
+    bool hand_over(Link link, Parts message, int file);
+    bool retry(Link link, Backlog& backlog, Clock::time_point now);
 
     Clock::duration patience_;
-    Blob encoded_;
+    Blob heading_;
     std::uint8_t window_ = Request::widest_window;
     std::map<Link, Receipt> receipts_;
     Clock::time_point owing_since_;
     std::map<Link, Backlog> backlogs_;
+    Clock::time_point next_try_;  // of any
     std::map<Link, std::string> lost_;
 };
 

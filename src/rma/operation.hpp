@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "base/clock.hpp"
 #include "memory/registration_cache.hpp"
 #include "rma/batch.hpp"
 #include "rma/layout.hpp"
@@ -71,7 +72,8 @@ struct Operation {
     bool prompt = true;  // it asks to be answered at once
     std::optional<std::uint64_t> last_request;
     bool in_software = false;  // its buffer could not be registered
-    bool used_transfers = false;
+    bool striped = false;
+    std::optional<Clock::time_point> failing_since;  // none of its transfers has arrived since
     bool issued = false;
     std::size_t in_flight = 0;
 

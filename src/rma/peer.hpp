@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <string>
 #include <unordered_map>
@@ -17,18 +18,25 @@ class Peer;
 
 // One of our rails, paired with one of a peer's.
 struct Lane {
-    // A silent lane may yet answer, but others are tried meanwhile.
-    enum class State : std::uint8_t { untried, greeted, silent, up, failed };
+    // Others take a silent lane's work. One that has failed has been silent for the whole timeout.
+    // Both are still asked, and are up again as soon as they answer.
+    enum class State : std::uint8_t { untried, greeted, up, silent, failed };
 
     Peer* peer = nullptr;
     RailPair pair;
     Link link;
     State state = State::untried;
-    Clock::time_point greeted_at;
     std::uint64_t cookie = 0;
-    std::uint64_t token = 0;
-    std::size_t max_message = 0;
+    std::uint64_t token = 0;  // 0 until it has been up
     LaneLoad load;
+
+    bool heard = false;     // since the last tick
+    unsigned silence = 0;   // ticks for which it has been asked in vain
+    unsigned outdone = 0;   // those of them in which another lane answered
+    bool hopeless = false;  // not worth asking again
+
+    bool is_up() const { return state == State::up; }
+    bool is_lost() const { return token != 0 && !is_up(); }
 };
 
 // What all of an engine's peers share.
@@ -37,11 +45,18 @@ struct Switchboard {
     RailList rails;
     Mailroom& mail;
     Clock::duration timeout;
-    std::unordered_map<std::uint64_t, Lane*> lanes;  // by cookie
+    std::function<void(std::size_t rail, const std::string& warning)> on_rail_lost;
+    std::unordered_map<std::uint64_t, Lane*> lanes;                   // by cookie
+    std::unordered_map<std::uint64_t, std::uint64_t> failed_callers;  // by the peer's engine
+
+    // Silence is counted in ticks, and not by the clock, so that a time in which this process was
+    // stopped is held against nobody.
+    Clock::duration tick() const { return std::min<Clock::duration>(timeout / 20, 500ms); }
+    unsigned ticks_in_timeout() const { return static_cast<unsigned>(timeout / tick()) - 1; }
 };
 
 // Another engine, and the lanes that reach it. A lane is opened when it is first wanted, and used
-// once the peer has answered on it.
+// for as long as the peer answers on it. A peer that answers on none is lost.
 class Peer : public std::enable_shared_from_this<Peer> {
   public:
     // Throws if no pair of rails could work.
@@ -58,16 +73,33 @@ class Peer : public std::enable_shared_from_this<Peer> {
     // Changes whenever a lane does.
     std::uint64_t epoch() const { return epoch_; }
 
+    // For a payload on any of its lanes, since a request may have to change lanes.
+    std::size_t room() const { return room_; }
+
     void greet(Lane& lane);
-    void on_welcome(Lane& lane, std::uint64_t token);
-    // Losing a lane that was in use is the end of the peer.
+    // Repeats the greeting.
+    void ask(const Lane& lane);
+    void on_welcome(Lane& lane, const Welcome& welcome);
+    // Something has come over that lane.
+    void hear(Lane& lane) {
+        lane.heard = true;
+        if (lane.is_lost()) set(lane, Lane::State::up);
+    }
+    // Its rail reports an error.
     void lose(Lane& lane, std::string_view why);
-    // Gives up on lanes that do not answer.
-    void check_deadlines();
+    // Once a tick. Asks after the lanes that are quiet, and gives up on those that stay so. Returns
+    // whether it needs more ticks even if we expect nothing.
+    bool check_lanes(bool expecting);
 
     template <typename Body>
-    void send(const Lane& lane, Body body) {
-        board_.mail.send(lane.link, {lane.token, std::move(body)});
+    void send(const Lane& lane, Body body, ByteView payload = {}, ByteView more = {}) {
+        board_.mail.send(lane.link, {lane.token, std::move(body), payload, more});
+    }
+    // For what needs no answer. It is dropped if no lane is up.
+    template <typename Body>
+    void mention(Body body) {
+        const auto lane = std::ranges::find_if(lanes_, &Lane::is_up);
+        if (lane != lanes_.end()) send(*lane, std::move(body));
     }
 
     // Once this is a failure, it stays one.
@@ -77,21 +109,33 @@ class Peer : public std::enable_shared_from_this<Peer> {
     // The initiator's records.
     std::deque<std::shared_ptr<Operation>> queue;
     Conversation conversation;
-    const Lane* last_lane = nullptr;                           // that a request took
+    Lane* last_lane = nullptr;                                 // that a request took
     std::unordered_map<std::uint64_t, RemoteRegion*> regions;  // by loan
+    std::size_t transfers = 0;
+    std::uint64_t rerouted_at_epoch = 0;
     bool active = false;
+    bool tended = false;
+    bool used_since_tick = false;
+    bool watched = false;  // an answer is always expected
 
   private:
     void set(Lane& lane, Lane::State state);
-    bool any_lane(Lane::State state) const;
+    bool resolve(Lane& lane);
+    void count_silence(Lane& lane, bool outdone);
+    void give_up();
 
     Switchboard& board_;
     Address address_;
     std::string name_;
     std::uint64_t caller_;
+    std::uint64_t replaces_ = 0;
+    std::uint64_t session_ = 0;
     std::vector<Lane> lanes_;
-    std::vector<Lane*> unanswered_;
+    std::size_t room_ = largest_message - Message::overhead;
     std::uint64_t epoch_ = 1;
+    unsigned silence_ = 0;
+    unsigned ticks_ = 0;
+    std::string last_error_;
     Status status_;
 };
 

@@ -58,7 +58,44 @@ bool Engine::progress(Clock::time_point now, bool waiting) {
     const bool sent =
         batcher_.send_due(waiting ? now + Batcher::longest_wait - moment : now, waiting);
     mail_.send_receipts(now - longest_receipt_delay);
-    return serve_rails() || sent;
+    const bool moved = serve_rails();
+    if (now >= next_tick_) tick(now);
+    return moved || sent;
+}
+
+void Engine::tick(Clock::time_point now) {
+    next_tick_ = std::max(next_tick_ + board_.tick(), now + (board_.tick() / 2));
+    target_.tick(now);
+    const std::set<std::size_t> stuck = initiator_.tick();
+    for (std::size_t rail = 0; rail < rails_.open.size(); ++rail) {
+        // By messages for lost peers. It must be cleared before the others seem lost too.
+        unsigned& clogged = ticks_clogged_.at(rail);
+        clogged = rails_.open[rail]->is_clogged() ? clogged + 1 : 0;
+        if (stuck.contains(rail) || clogged > board_.ticks_in_timeout() / 2) restart(rail);
+    }
+    initiator_.advance();
+}
+
+// The last resort, for a provider that neither ends an operation nor fails it. Other peers' traffic
+// on that rail is sent again.
+void Engine::restart(std::size_t rail) {
+    Rail& stuck = *rails_.open[rail];
+    try {
+        if (!stuck.restart(*this)) return;
+    } catch (const Error& error) {
+        warn_of(stuck, error);
+        return;
+    }
+    initiator_.greet_again(stuck);
+    target_.announce_move(stuck, rail);
+    Address moved = Address::unpack(packed_addresses_.back());
+    moved.rails[rail] = stuck.info().address;
+    packed_addresses_.push_back(moved.pack());
+}
+
+void Engine::warn_of(const Rail& rail, const Error& error) {
+    if (std::exchange(last_warning_, error.what()) != error.what())
+        log("warning: {}: rail {}: {}", name_, rail.info().address.name, error.what());
 }
 
 bool Engine::serve_rails() {
@@ -67,8 +104,7 @@ bool Engine::serve_rails() {
         try {
             moved = rail->poll(*this) || moved;
         } catch (const Error& error) {
-            if (std::exchange(last_warning_, error.what()) == error.what()) continue;
-            log("warning: rail {}: {}", rail->info().address.name, error.what());
+            warn_of(*rail, error);
         }
     }
     moved = initiator_.advance() || moved;
@@ -104,7 +140,7 @@ Clock::duration Engine::background_round(ProgressThread& thread, std::vector<pol
         unannounced ? std::clamp<Clock::duration>(
                           std::max(std::min(idle / 8, short_nap), idle / 128), 20us, long_nap / 8)
                     : std::clamp<Clock::duration>(idle / 8, long_nap / 10, long_nap);
-    return std::clamp<Clock::duration>(batcher_.next_due() - now, 1us, nap);
+    return std::clamp<Clock::duration>(std::min(batcher_.next_due(), next_tick_) - now, 1us, nap);
 }
 
 Clock::time_point Engine::handover(Clock::time_point now) const {

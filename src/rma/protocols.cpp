@@ -19,19 +19,21 @@ struct Shape {
     bool from_device = false;
 };
 
-std::size_t room_on(const Lane& lane) { return lane.max_message - Message::overhead; }
+std::size_t batch_room(const Peer& peer) { return std::min(peer.room(), largest_batch); }
 
 Protocol choose(const RemoteRegion& region, const Route& route, const Shape& shape) {
     if (shape.from_device || region.key().backing == Backing::device) return Protocol::rdma;
     if (region.mapped() != nullptr) return Protocol::direct;
     if (route.transfers.empty()) return Protocol::software;
-    if (route.transfers[0]->link.rail->info().within_host) {
+    const RailInfo& rail = route.transfers[0]->link.rail->info();
+    if (rail.max_transfer == 0) return Protocol::software;
+    if (rail.within_host) {
         // A system call for each small piece would cost more than packing them.
         const bool packs = shape.pieces > 1 && shape.piece_bytes < KiB;
         return packs || region.cross_memory_forbidden ? Protocol::software : Protocol::cross_memory;
     }
     const bool fits = shape.piece_bytes < usual_message &&
-                      shape.piece_bytes <= Batch::longest_piece(room_on(*route.messages));
+                      shape.piece_bytes <= Batch::longest_piece(batch_room(region.peer()));
     return fits ? Protocol::software : Protocol::rdma;
 }
 
@@ -79,9 +81,10 @@ Path Initiator::explain(RemoteRegion& region, std::size_t bytes, bool is_atomic)
     const Route& route = region.route({registrar_.distances().from_home()});
     Path path{choose(region, route, {.piece_bytes = bytes}), {}};
     if (is_atomic && path.protocol != Protocol::direct) path.protocol = Protocol::software;
-    const bool transfers =
-        path.protocol == Protocol::rdma || path.protocol == Protocol::cross_memory;
-    for (const Lane* lane : transfers ? route.transfers : std::vector{route.messages}) {
+    const bool striped = path.protocol == Protocol::software
+                             ? !is_atomic && bytes >= usual_message && !route.transfers.empty()
+                             : path.protocol != Protocol::direct;
+    for (const Lane* lane : striped ? route.transfers : std::vector{route.messages}) {
         path.lanes.push_back(region.peer().describe(*lane));
     }
     return path;
@@ -95,7 +98,7 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
     if (route.messages == nullptr) return false;
     if (operation->is_batch) {
         if (!region.peer().conversation.has_room()) return false;
-        send(operation, *operation->batch, *route.messages);
+        send({operation, operation->region, std::move(*operation->batch)}, *route.messages);
         operation->batch.reset();
         return true;
     }
@@ -114,61 +117,105 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
         return true;
     }
     if (protocol == Protocol::software || operation->in_software) {
-        return issue_messages(operation, *route.messages);
+        return operation->piece_bytes < usual_message ? issue_messages(operation, *route.messages)
+                                                      : issue_stripes(operation, route);
     }
     if (!route.transfers_possible) {
-        throw Error(Fault::unsupported,
-                    "a device's memory needs RDMA, and no lane has both sides' memory registered");
+        throw Error(
+            Fault::unsupported,
+            "a device's memory needs RDMA, and no working lane has both sides' memory registered");
     }
-    operation->used_transfers = true;
+    operation->striped = true;
     return !route.transfers.empty() && borrow(region, route) && issue_transfers(operation, route);
 }
 
 bool Initiator::borrow(RemoteRegion& region, const Route& route) {
     if (region.on_loan()) return true;
-    if (!region.borrowing() && region.peer().conversation.has_room())
-        region.borrow(*route.messages);
+    if (!region.borrowing() && region.peer().conversation.has_room()) {
+        region.on_loan_asked();
+        send({nullptr, region.shared_from_this(), Batch()}, *route.messages);
+    }
     return false;
 }
 
 bool Initiator::issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane) {
     Work& work = operation->work;
     while (lane.peer->conversation.has_room()) {
-        Batch batch(room_on(lane));
-        if (operation->transferring()) add_pieces(batch, work, Batch::longest_piece(room_on(lane)));
+        const std::size_t room = batch_room(*lane.peer);
+        Batch batch(room);
+        if (operation->transferring()) add_pieces(batch, work, Batch::longest_piece(room));
         const bool last = !operation->transferring() || work.layout.finished();
         // A signal can follow its data at once if they all go the same way, in order.
-        const bool in_order = !operation->transferring() || !operation->used_transfers;
+        const bool in_order = !operation->transferring() || !operation->striped;
         if (last && in_order && work.update && &work.update->region->peer() == lane.peer &&
             try_add(batch, *work.update)) {
             operation->next_region.reset();
         }
-        send(operation, batch, lane);
+        send({operation, operation->region, std::move(batch)}, lane);
         if (!last) continue;
-        if (!operation->used_transfers) operation->source_is_free = true;
+        if (!operation->striped) operation->source_is_free = true;
         return true;
     }
     return false;
 }
 
-void Initiator::send(const std::shared_ptr<Operation>& operation, Batch& batch, Lane& lane) {
-    Peer& peer = *lane.peer;
-    const std::uint64_t number = peer.conversation.next();
-    std::vector<os::Bytes> destinations = batch.take_destinations();
+bool Initiator::issue_stripes(const std::shared_ptr<Operation>& operation, const Route& route) {
+    Work& work = operation->work;
+    Peer& peer = operation->region->peer();
+    const std::span<Lane* const> lanes =
+        route.transfers.empty() ? std::span(&route.messages, 1) : std::span(route.transfers);
+    operation->striped = true;
+    for (std::size_t copied = 0; !work.layout.finished();) {
+        Piece stripe = work.layout.rest();
+        Lane* const lane = choose_lane(lanes, stripe.bytes);
+        // A poll in between lets the rail use one buffer again, which is still in the cache.
+        if (lane == nullptr || !peer.conversation.has_room() || copied >= LaneLoad::smallest_stripe)
+            return false;
+        stripe.bytes = std::min({stripe.bytes, align_down(Batch::longest_piece(peer.room()), 64),
+                                 lanes.size() > 1 ? lane->load.stripe() : SIZE_MAX});
+        lane->load.on_start(stripe.bytes, Clock::now());
+        send({operation, operation->region,
+              Batch::of_stripe(operation->region->key().region, work.write, stripe), stripe},
+             *lane);
+        work.layout.advance(stripe.bytes);
+        if (work.write) copied += stripe.bytes;
+    }
+    return true;
+}
+
+void Initiator::send(Conversation::Pending request, Lane& lane) {
+    Conversation& conversation = lane.peer->conversation;
+    const std::uint64_t number = conversation.next();
+    Operation* const operation = request.operation.get();
     // A reply is never late, and brings the earlier receipts.
-    const bool awaited = operation->prompt || !destinations.empty();
-    const bool prompt =
-        peer.conversation.add({operation, operation->region, std::move(destinations)}, awaited);
-    peer.send(lane, Records{{number}, prompt, batch.records()});
-    peer.last_lane = &lane;
+    const bool awaited =
+        operation == nullptr || operation->prompt || !request.batch.destinations().empty();
+    request.lane = lane.peer->last_lane = &lane;
+    const bool prompt = conversation.add(std::move(request), awaited);
+    transmit(number, conversation.newest(), prompt);
+    moved_ = true;
+    if (operation == nullptr) return;
     operation->last_request = number;
     ++operation->in_flight;
-    moved_ = true;
+}
+
+void Initiator::transmit(std::uint64_t number, const Conversation::Pending& request, bool prompt) {
+    Peer& peer = *request.lane->peer;
+    const Request numbered{number, static_cast<std::uint8_t>(number - peer.conversation.oldest())};
+    if (request.region && !request.operation) {
+        peer.send(*request.lane, request.region->loan_request(numbered));
+        return;
+    }
+    const Piece& stripe = request.stripe;
+    const ByteView data(static_cast<const std::byte*>(stripe.local),
+                        request.batch.destinations().empty() ? stripe.bytes : 0);
+    peer.send(*request.lane, Records{numbered, prompt, stripe.bytes != 0}, request.batch.records(),
+              data);
 }
 
 void Initiator::remind(Peer& peer) {
-    const std::uint64_t number = peer.conversation.next();
-    peer.send(*peer.last_lane, Records{{number}, peer.conversation.add({}, true), {}});
+    Lane* const lane = peer.last_lane->is_up() ? peer.last_lane : quickest_lane(peer);
+    if (lane != nullptr) send({nullptr, nullptr, Batch()}, *lane);
 }
 
 bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route) {
@@ -191,30 +238,41 @@ bool Initiator::issue_transfers(const std::shared_ptr<Operation>& operation, con
         // As late as can be, since this process may be stopped at any moment.
         if (!region.on_loan()) return false;
 
-        const Key::OnRail& remote = *region.key().on(lane.pair.theirs);
-        const Transfer transfer{
-            operation->work.write,
-            chunk,
-            registered ? operation->local->on_rails[lane.pair.ours]->descriptor : nullptr,
-            remote.base + piece.offset,
-            remote.key,
-            next_serial_};
-        switch (lane.link.rail->transfer(lane.link.destination, transfer)) {
+        const Piece stripe{chunk.data(), piece.offset, chunk.size()};
+        switch (post(*operation, lane, stripe, registered)) {
             case Post::retry:
                 return false;
             case Post::forbidden:
                 region.cross_memory_forbidden = true;
                 return issue(operation);
             case Post::posted:
-                launch(operation, lane, chunk.size());
+                launch(operation, lane, stripe);
                 break;
             case Post::done:
-                copied += transfer.local.size();
+                copied += stripe.bytes;
                 moved_ = true;
         }
-        layout.advance(transfer.local.size());
+        layout.advance(stripe.bytes);
     }
     return true;
+}
+
+Post Initiator::post(Operation& operation, Lane& lane, const Piece& stripe, bool registered) const {
+    const Key::OnRail& remote = *operation.region->key().on(lane.pair.theirs);
+    try {
+        return lane.link.rail->transfer(
+            lane.link.destination,
+            {operation.work.write,
+             {static_cast<std::byte*>(stripe.local), stripe.bytes},
+             registered ? operation.local->on_rails[lane.pair.ours]->descriptor : nullptr,
+             remote.base + stripe.offset,
+             remote.key,
+             next_serial_});
+    } catch (const Error& error) {
+        lane.peer->lose(lane, error.what());
+        if (keeps_failing(operation)) throw;
+        return Post::retry;
+    }
 }
 
 // If it cannot be registered, the rails' own buffers carry it instead.

@@ -28,8 +28,11 @@ class RecordReader {
         const std::size_t offset =
             (tag & Record::far_offset) != 0 ? take<std::uint64_t>() : take<std::uint32_t>();
         std::size_t bytes = 8;
-        if ((tag & Record::eight_bytes) == 0)
-            bytes = (tag & Record::four_bytes) != 0 ? 4 : take<std::uint16_t>();
+        if (const unsigned length = tag & Record::long_length; length == Record::long_length) {
+            bytes = take<std::uint32_t>();
+        } else if (length != Record::eight_bytes) {
+            bytes = length == Record::four_bytes ? 4 : take<std::uint16_t>();
+        }
 
         const auto is = [&](Record::Kind kind) {
             return code == static_cast<unsigned>(kind) && fetches == (kind == Record::Kind::get);

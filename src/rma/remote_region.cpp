@@ -29,11 +29,8 @@ RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
         return std::ranges::none_of(
             peer_->lanes(), [&](const Lane& lane) { return lane.pair.theirs == theirs.rail; });
     });
-    if (key_.backing != Backing::device && !shares_our_memory(*peer_)) {
-        batch_room_ =
-            std::ranges::min_element(peer_->lanes(), {}, &Lane::max_message)->max_message -
-            Message::overhead;
-    }
+    if (key_.backing != Backing::device && !shares_our_memory(*peer_))
+        batch_room_ = std::min(peer_->room(), largest_batch);
     peer_->regions[loan_] = this;
 }
 
@@ -54,13 +51,9 @@ const Route& RemoteRegion::route(const Route::Origin& origin) {
     return route_;
 }
 
-void RemoteRegion::borrow(Lane& quickest) {
-    if (lender_ == nullptr) lender_ = &quickest;
-    borrowing_ = true;
+void RemoteRegion::on_loan_asked() {
+    owes_loan_ = borrowing_ = true;
     asked_at_ = Clock::now();
-    const std::uint64_t number = peer_->conversation.next();
-    peer_->conversation.add({nullptr, shared_from_this(), {}}, true);
-    peer_->send(*lender_, Borrow{{number}, key_.region, loan_, key_checksum_});
 }
 
 void RemoteRegion::on_loan_granted(std::chrono::milliseconds term, const os::Fd& file) {
@@ -85,10 +78,7 @@ void RemoteRegion::fail(Status cause) {
 }
 
 void RemoteRegion::give_back() {
-    const Lane* const lender = std::exchange(lender_, nullptr);
-    if (lender != nullptr && lender->state == Lane::State::up) {
-        peer_->send(*lender, GiveBack{key_.region, loan_});
-    }
+    if (std::exchange(owes_loan_, false)) peer_->mention(GiveBack{key_.region, loan_});
 }
 
 Status refusal_by(const Peer& peer, Fault fault) {

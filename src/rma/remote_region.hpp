@@ -33,7 +33,10 @@ class RemoteRegion : public std::enable_shared_from_this<RemoteRegion> {
     // Whether the target vouches for the key, so that transfers may start.
     bool on_loan() const { return Clock::now() < loan_ends_; }
     bool borrowing() const { return borrowing_; }
-    void borrow(Lane& quickest);
+    void on_loan_asked();
+    Borrow loan_request(Request request) const {
+        return {request, key_.region, loan_, key_checksum_};
+    }
     void on_loan_granted(std::chrono::milliseconds term, const os::Fd& file);
     void on_transfer_started() { ++transfers_; }
     void on_transfer_ended();
@@ -59,7 +62,7 @@ class RemoteRegion : public std::enable_shared_from_this<RemoteRegion> {
     std::uint64_t route_epoch_ = 0;  // 0 unless it is for host memory
 
     std::uint64_t loan_;
-    Lane* lender_ = nullptr;
+    bool owes_loan_ = false;
     bool borrowing_ = false;
     Clock::time_point asked_at_;
     Clock::time_point loan_ends_;

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "rma/applier.hpp"
+#include "rma/ledger.hpp"
 #include "rma/mailroom.hpp"
 
 namespace farside::rma {
@@ -28,23 +29,33 @@ class Target {
     // Ignores what is not for a target, and what comes from a stranger.
     void serve(Rail& rail, const Message& message);
     void lose(Link link);
+    // Tries again to reach the callers whose links have failed, and forgets those that stay so.
+    void tick(Clock::time_point now);
+    // That rail has a new endpoint.
+    void announce_move(const Rail& rail, std::size_t index);
     void close(bool tell_guests);
 
   private:
     // One sequence of requests, over any number of lanes.
     struct Caller {
-        std::size_t lanes = 0;
-        std::uint64_t next = 0;
-        std::map<std::uint64_t, Blob> early;  // messages that have overtaken that one
+        std::uint64_t id = 0;
+        std::uint64_t session = 0;
+        std::map<std::uint64_t, std::uint64_t> tokens;  // by cookie
+        Ledger ledger;
     };
     // The far end of a peer's lane.
     struct Guest {
         Link link;
         std::uint64_t cookie = 0;
-        std::uint64_t caller = 0;
+        Caller* caller = nullptr;
+        bool lost = false;  // its link has failed, and nothing has come since
+    };
+    struct Doubt {
+        Clock::time_point last_try;
+        int tries = 0;
     };
     struct Loan {
-        std::uint64_t token;
+        std::uint64_t caller;
         std::uint64_t id;
         auto operator<=>(const Loan&) const = default;
     };
@@ -55,12 +66,14 @@ class Target {
     };
 
     void welcome(Rail& rail, const Hello& hello);
-    void dismiss(std::uint64_t token);
+    void dismiss(std::uint64_t caller);
+    bool all_lanes_lost(const Caller& caller) const;
     void share_out_windows();
-    void answer_in_turn(Caller& caller, std::uint64_t number, const Message& message);
-    void answer(const Message& request);
-    void apply(const Records& batch, const Guest& guest);
-    void lend(const Borrow& borrow, std::uint64_t token, const Guest& guest);
+    void take(const Request& request, const Message& message, const Guest& guest);
+    void answer(const Message& request, bool again);
+    void apply(const Records& batch, ByteView records, const Guest& guest);
+    void confirm(const Records& batch, const Guest& guest);
+    void lend(const Borrow& borrow, const Guest& guest);
     // Throws if it has been withdrawn.
     Exposed& find(std::uint64_t region);
 
@@ -70,6 +83,8 @@ class Target {
     std::unordered_map<std::uint64_t, Guest> guests_;     // by token
     std::unordered_map<std::uint64_t, Exposed> regions_;  // by id
     std::unordered_map<std::uint64_t, Caller> callers_;
+    std::unordered_map<std::uint64_t, Doubt> out_of_reach_;  // by caller
+    std::vector<Welcome::Move> moves_;
     Applier applier_;
 };
 

@@ -10,10 +10,12 @@
 
 namespace farside {
 
-// A message over a socket costs so much that long ones pay. Other rails keep to the usual size,
-// beyond which a transfer beats the copies that a message needs.
-inline constexpr std::size_t largest_message = 64'000;
+// A socket's messages carry whole stripes. Other rails keep to the usual size, beyond which a
+// transfer beats the copies that a message needs.
+inline constexpr std::size_t largest_message = 262'272;
 inline constexpr std::size_t usual_message = 16'384;
+// What small operations fill. A message over a socket costs so much that long ones pay.
+inline constexpr std::size_t largest_batch = 64'000;
 // The least that a rail must carry.
 inline constexpr std::size_t smallest_message_limit = 512;
 
@@ -25,7 +27,7 @@ struct RailAddress {
     std::string name;
     Blob endpoint;
     os::IpAddress ip;
-    std::uint16_t max_message = 0;
+    std::uint32_t max_message = 0;
 
     bool operator==(const RailAddress&) const = default;
     static void fields(auto& self, auto& codec) {

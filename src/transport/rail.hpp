@@ -17,7 +17,7 @@ struct RailInfo {
     std::string pci_address;  // empty if unknown
     std::uint32_t latency_ns = 0;
     std::uint32_t megabytes_per_second = 0;
-    std::size_t max_transfer = 0;
+    std::size_t max_transfer = 0;  // 0 if it has only messages, and registers nothing
     std::size_t queue_depth = 0;
     bool within_host = false;  // it passes descriptors, and the CPU makes its transfers
     bool pins = false;         // registered pages must not be replaced
@@ -26,7 +26,7 @@ struct RailInfo {
     bool takes_dma_buf = false;
 
     bool takes(const RegionOptions& options) const {
-        return (options.type == MemoryType::host || takes_cuda) &&
+        return max_transfer != 0 && (options.type == MemoryType::host || takes_cuda) &&
                (!options.dma_buf || takes_dma_buf);
     }
 };
@@ -45,6 +45,15 @@ struct RailMemory {
 
 // One rail's name for a peer's endpoint.
 using Destination = std::uint64_t;
+
+// The bytes of one message.
+using Parts = std::span<const ByteView>;
+
+inline Blob joined(Parts parts) {
+    Blob whole;
+    for (const ByteView part : parts) whole.insert(whole.end(), part.begin(), part.end());
+    return whole;
+}
 
 struct Transfer {
     bool write = false;
@@ -79,8 +88,9 @@ class RailEvents {
     ~RailEvents() = default;
 };
 
-// One way out of this process. It is reliable and keeps no order. Nothing here blocks, and only one
-// thread may use it at a time. Failures are thrown, unless they come as events.
+// One way out of this process. It keeps no order, and when a link fails it may lose or delay
+// anything without a word. Nothing here blocks, and only one thread may use it at a time. Failures
+// are thrown, unless they come as events.
 class Rail {
   public:
     Rail() = default;
@@ -99,8 +109,13 @@ class Rail {
     // The same endpoint gives the same destination.
     virtual Destination resolve(ByteView endpoint) = 0;
     // Copies the message, or returns false to be retried. `file` is -1 unless within a host.
-    virtual bool send(Destination destination, ByteView message, int file) = 0;
+    virtual bool send(Destination destination, Parts message, int file) = 0;
     virtual Post transfer(Destination destination, const Transfer& transfer) = 0;
+    // Whether its queue is full, and nothing has left it since the last call.
+    virtual bool is_clogged() { return false; }
+    // Takes back every buffer, by failing all that is under way. Its endpoint then has another
+    // address. Returns false if it cannot.
+    virtual bool restart(RailEvents& /*events*/) { return false; }
 
     // Returns whether anything happened.
     virtual bool poll(RailEvents& events) = 0;

@@ -36,7 +36,7 @@ int OtherProcess::serve() {
     Blob memory(region_bytes);
     const Region region = need(engine.register_memory(memory.data(), memory.size()));
     // A worker that outlives us, and keeps our sockets open until the test closes its end.
-    if (expected_for_large() != Protocol::rdma && fork() == 0) {
+    if (!on_network() && fork() == 0) {
         pollfd closed{STDIN_FILENO, 0, 0};
         _exit(poll(&closed, 1, 120'000));
     }

@@ -71,6 +71,25 @@ inline Protocol expected_for_large() {
     return name == "cross_memory" ? Protocol::cross_memory : Protocol::rdma;
 }
 
+inline bool on_network() {
+    const char* const transport = std::getenv("FARSIDE_TRANSPORT");
+    return transport != nullptr && transport == std::string_view("ofi");
+}
+
+inline bool endpoints_can_be_replaced() {
+    const char* const rules = std::getenv("STRICT_RULES");
+    return rules == nullptr || rules != std::string_view("cxi");
+}
+inline constexpr const char* why_not_replaced =
+    "registrations are bound to the endpoint, so only the provider can end an operation";
+
+inline Engine impatient_engine() {
+    setenv("FARSIDE_TIMEOUT", "1.5", 1);
+    const Result<Engine> engine = Engine::open();
+    unsetenv("FARSIDE_TIMEOUT");
+    return need(engine);
+}
+
 class Pair : public testing::Test {
   protected:
     // Tests share the engines, since they are slow to open, but not the peer.

@@ -10,13 +10,6 @@
 namespace farside {
 namespace {
 
-Engine impatient_engine() {
-    setenv("FARSIDE_TIMEOUT", "1.5", 1);
-    const Result<Engine> engine = Engine::open();
-    unsetenv("FARSIDE_TIMEOUT");
-    return need(engine);
-}
-
 TEST_P(Contract, APeerIsDroppedAndAddedAgain) {
     const Region region = make_region(large);
     const RemoteRegion remote = reach(region);
@@ -98,8 +91,63 @@ TEST_F(Pair, DroppingADeadPeerEndsItsRequests) {
     EXPECT_TRUE(ends(stream.put(reach(region), 0, "x", 1)));
 }
 
+// It has begun to serve them, and wakes up after their owner has moved on.
+TEST_F(Pair, ASilentPeersOperationsEndAndLeaveTheirBuffersAlone) {
+    if (!endpoints_can_be_replaced()) GTEST_SKIP() << why_not_replaced;
+    const OtherProcess other;
+    const Engine caller = impatient_engine();
+    const Stream doomed = caller.new_stream();
+    const RemoteRegion remote = need(need(caller.add_peer(other.address)).unpack(other.key));
+    const Region bystander = need(target.allocate(large));
+    const RemoteRegion healthy =
+        need(need(caller.add_peer(target.address())).unpack(bystander.key()));
+    Blob source = noise(large);
+    Blob back(large);
+    ASSERT_TRUE(ends(doomed.put(remote, 8, source.data(), large)));
+    other.signal(SIGSTOP);
+    std::uint64_t old = 7;
+    const Completion add = doomed.atomic64(remote, 0, AtomicOp::add, 1, &old);
+    doomed.get(remote, 8, back.data(), large);
+    doomed.put(remote, 8 + large, source.data(), large);
+    while (!add.test())
+        ASSERT_TRUE(ends(caller.new_stream().put(healthy, 0, source.data(), large)));
+    EXPECT_TRUE(is(add.wait(soon()), Fault::unreachable, "did not answer"));
+    EXPECT_THAT(doomed.flush(soon()).message,
+                testing::ContainsRegex("^peer [0-9]+ did not answer"));
+
+    std::ranges::fill(back, std::byte{1});
+    std::ranges::fill(source, std::byte{2});
+    other.signal(SIGCONT);
+    const RemoteRegion again = need(need(caller.add_peer(other.address)).unpack(other.key));
+    Blob written(large);
+    ASSERT_TRUE(ends(doomed.get(again, 8 + large, written.data(), large)));
+    ASSERT_TRUE(ends(doomed.put(healthy, 0, source.data(), large)));
+    EXPECT_TRUE(same(back, Blob(large, std::byte{1})));
+    EXPECT_EQ(old, 7);
+    EXPECT_LT(std::ranges::count(written, std::byte{2}), large / 100) << "the source was read late";
+}
+
+TEST_F(Pair, APeerThatWasKilledIsAddedAgainWithNewKeys) {
+    const Engine caller = impatient_engine();
+    const Stream calls = caller.new_stream();
+    const OtherProcess first;
+    const RemoteRegion old = need(need(caller.add_peer(first.address)).unpack(first.key));
+    ASSERT_TRUE(ends(calls.atomic64(old, 0, AtomicOp::add, 1)));
+    first.signal(SIGKILL);
+    const OtherProcess second;
+    EXPECT_TRUE(
+        is(calls.atomic64(old, 0, AtomicOp::add, 1).wait(soon()), Fault::unreachable, "peer"));
+
+    const Peer restarted = need(caller.add_peer(second.address));
+    EXPECT_TRUE(is(restarted.unpack(first.key).status(), Fault::invalid_argument, "is not from"));
+    std::uint64_t found = 1;
+    EXPECT_TRUE(
+        ends(calls.atomic64(need(restarted.unpack(second.key)), 0, AtomicOp::load, 0, &found)));
+    EXPECT_EQ(found, 0);
+}
+
 TEST_F(Pair, ADeathOnThisHostIsNoticedUnasked) {
-    if (expected_for_large() == Protocol::rdma) GTEST_SKIP() << "the network does not tell";
+    if (on_network()) GTEST_SKIP() << "the network does not tell";
     const OtherProcess other;
     const RemoteRegion remote = need(need(initiator.add_peer(other.address)).unpack(other.key));
     ASSERT_TRUE(ends(stream.atomic64(remote, 0, AtomicOp::add, 1)));

@@ -229,7 +229,7 @@ TEST_P(Contract, ExplainsItsPaths) {
     const RemoteRegion remote = reach(region);
     const Blob data = noise(large);
     ASSERT_TRUE(ends(stream.put(remote, 0, data.data(), large)));
-    const bool mapped = allocated() && expected_for_large() != Protocol::rdma;
+    const bool mapped = allocated() && !on_network();
     const Path path = need(remote.explain(large));
     EXPECT_EQ(path.protocol, mapped ? Protocol::direct : expected_for_large());
     EXPECT_THAT(path.lanes, testing::AllOf(testing::Not(testing::IsEmpty()),

@@ -7,6 +7,7 @@
 #include "memory/key.hpp"
 #include "rma/applier.hpp"
 #include "rma/messages.hpp"
+#include "rma/packet_text.hpp"
 #include "transport/address.hpp"
 
 namespace farside {
@@ -36,7 +37,7 @@ void fuzz_sealed(ByteView bytes) {
 [[maybe_unused]] void address(ByteView bytes) { fuzz_sealed<Address>(bytes); }
 
 // Whatever they say, they must stay within the region, as the sanitizers check.
-void apply_as_records(ByteView bytes) {
+void apply_as_records(ByteView bytes, bool stripe) {
     static rma::Applier applier;
     Blob memory(300);
     LocalRegion region;
@@ -45,22 +46,22 @@ void apply_as_records(ByteView bytes) {
     region.key.rights = Rights::read_write;
     rma::Inbox inbox;
     applier.take_letters(inbox);
+    const auto find = [&](std::uint64_t /*id*/) -> const LocalRegion& { return region; };
     try {
-        applier.apply(
-            bytes, [&](std::uint64_t /*id*/) -> const LocalRegion& { return region; },
-            largest_message);
+        const ByteView fetched = stripe ? rma::Applier::apply_stripe(bytes, find, largest_message)
+                                        : applier.apply(bytes, find, largest_message);
+        if (Blob(fetched.begin(), fetched.end()).size() > largest_message) std::abort();
     } catch (const Error&) {
         if (memory != Blob(memory.size())) std::abort();
     }
 }
 
 [[maybe_unused]] void message(ByteView bytes) {
-    apply_as_records(bytes);
-    expect_refused_or_exact(bytes, [](ByteView encoded) {
-        Blob again;
-        rma::Message::decode(encoded).encode(again);
-        return again;
-    });
+    apply_as_records(bytes, false);
+    apply_as_records(bytes, true);
+    if (rma::describe_packet(bytes).empty()) std::abort();
+    expect_refused_or_exact(
+        bytes, [](ByteView encoded) { return rma::Message::decode(encoded).encode(); });
 }
 
 }  // namespace

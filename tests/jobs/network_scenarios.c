@@ -163,6 +163,17 @@ static int unflushed_files(void) {
     return fclose(file) + 1;
 }
 
+static void write_slowly(void) {
+    usleep(1500000);
+    puts("checkpoint");
+}
+
+static int slow_exit(void) {
+    if (shmem_my_pe() == 0 && atexit(write_slowly) == 0) shmem_global_exit(0);
+    shmem_barrier_all();
+    return 1;
+}
+
 static void sum_a_megabyte(void) {
     static char numbers[MiB];
     numbers[MiB - 1] = 1;
@@ -175,6 +186,15 @@ static int sums_at_exit(void) {
     sum_a_megabyte();
     atexit(sum_a_megabyte);
     exit(0);
+}
+
+/* More than a trace keeps in memory. */
+static int many_calls(void) {
+    for (long i = 0; i < 20000; i++) {
+        shmem_long_p(&word, i, 0);
+        if (i % 4 == 0) shmem_fence();
+    }
+    return 0;
 }
 
 static int child(void) { return system("scenarios hello") != 0; }
@@ -195,7 +215,8 @@ int main(int argc, char** argv) {
         SCENARIO(busy_target), SCENARIO(late_reader),     SCENARIO(sharing),
         SCENARIO(again),       SCENARIO(reuse),           SCENARIO(child),
         SCENARIO(latecomer),   SCENARIO(unflushed_files), SCENARIO(unflushed_batches),
-        SCENARIO(flood),       SCENARIO(connections),     SCENARIO(sums_at_exit)};
+        SCENARIO(flood),       SCENARIO(connections),     SCENARIO(sums_at_exit),
+        SCENARIO(many_calls), SCENARIO(slow_exit)};
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) != 0) continue;
         shmem_init();

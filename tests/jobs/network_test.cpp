@@ -22,11 +22,6 @@ const std::string strict = ofi + "FARSIDE_LIBFABRIC=$BUILD/tests/strict/libcuda.
 // The launchers' and MPIs' own leaks are not ours to report.
 const std::string beside_mpi = "ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no UCX_LOG_LEVEL=error";
 
-// The script runs outside the hosts `a` and `b`.
-Outcome with_two_hosts(const std::string& script) {
-    return shell("cat >inner <<'END'\n" + script + "\nEND\nisolated two-hosts bash inner");
-}
-
 // Launchers add words of their own, and choose the status.
 void expect_failure_saying(const Outcome& outcome, const std::string& text) {
     EXPECT_NE(outcome.status, 0) << outcome;
@@ -62,6 +57,17 @@ TEST(Launchers, EndAJobThatFails) {
         expect_failure_saying(shell(fmt::format("DEPARTURE=exit {}{}", launcher, numbered)),
                               "waits in vain: PE 1 has exited without finalizing");
         EXPECT_EQ(shell(launcher + "-n 2 scenarios global_exit 7").status, 7);
+    }
+}
+
+// The wrapper hides the death from the launcher, and nobody talks to that PE.
+TEST(Launchers, ADeathThatTheyMissEndsTheJob) {
+    const std::string hidden =
+        "-n 2 bash -c 'FARSIDE_PE=${PMIX_RANK-$PMI_RANK} scenarios desertion stubborn; sleep 3'";
+    for (const std::string& launcher : {mpirun, hydra}) {
+        expect_failure_saying(
+            shell(fmt::format("FARSIDE_TIMEOUT=0.5 DEPARTURE=kill {}{}", launcher, hidden)),
+            "PE 0: PE 1 (process ");
     }
 }
 
@@ -131,6 +137,16 @@ TEST(Hosts, APeThatLeavesIsMissedFromAnotherHost) {
         "PE 0: shmem_barrier_all: waits for PE 1, which has exited without finalizing");
     expect_failure_saying(with_two_hosts("DEPARTURE=finalize " + desert + "lock'"),
                           "PE 0: shmem_set_lock: waits for PE 1, which has already finalized");
+}
+
+// Hydra would kill them without a warning.
+TEST(Hosts, AGlobalExitFlushesTheFilesOfAll) {
+    EXPECT_EQ(with_two_hosts("across abb network-scenarios unflushed_files >&2; cat 0 1 2").out,
+              "result\nresult\nresult\n");
+}
+
+TEST(Hosts, OtherHostsLetAGlobalExitsHandlersFinish) {
+    EXPECT_EQ(with_two_hosts("across ab network-scenarios slow_exit").out, "checkpoint\n");
 }
 
 TEST(Hosts, RailsThatLeadNowhereAreNamed) {

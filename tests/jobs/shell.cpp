@@ -24,6 +24,10 @@ Outcome shell(const std::string& script) {
     return outcome;
 }
 
+Outcome with_two_hosts(const std::string& script) {
+    return shell("cat >inner <<'END'\n" + script + "\nEND\nisolated two-hosts bash inner");
+}
+
 std::vector<std::string> lines_of(const std::string& text) {
     std::vector<std::string> lines;
     std::istringstream stream(text);

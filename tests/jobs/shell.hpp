@@ -23,6 +23,9 @@ struct Outcome {
 // that hangs is killed.
 Outcome shell(const std::string& script);
 
+// The same, outside the hosts `a` and `b` of scripts/two-hosts.
+Outcome with_two_hosts(const std::string& script);
+
 std::vector<std::string> lines_of(const std::string& text);
 
 // Expects that status, and a single line on standard error that matches the regular expression.

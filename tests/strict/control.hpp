@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // A stand-in for libfabric, with one provider that is as awkward as its rules allow, and aborts
 // when one is broken. STRICT_RULES chooses them: efa, efa-direct, cxi, or prefix for the modes that
@@ -16,12 +17,21 @@ struct Counts {
     std::size_t overtaken = 0;  // operations that left after a later one
 };
 
+enum class Cut : std::uint8_t {
+    none,
+    errors,   // operations fail, and half of them take effect 100 ms later
+    delay,    // they wait until it is mended
+    silence,  // they vanish
+};
+
 #pragma GCC visibility push(default)
 Counts counts();
 // Counting from 1, and from now.
 void fail_registration(std::size_t nth);
 void during_next_registration(void (*interlude)());
 void limit_pinning(std::size_t bytes);
+// For all endpoints in this process.
+void cut(std::size_t nic, Cut how);
 #pragma GCC visibility pop
 
 }  // namespace strict

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -46,6 +47,13 @@ struct Posted {
     std::vector<std::byte> answer;  // what an answer carries
 };
 
+using Time = std::chrono::steady_clock;
+struct Straggler {
+    Time::time_point due;
+    Name to;
+    std::vector<std::byte> packet;
+};
+
 struct AddressVector : fid_av {
     std::vector<Name> names;
 };
@@ -70,6 +78,7 @@ struct Endpoint : fid_ep {
     std::size_t in_send_queue = 0;
     std::vector<Posted> leaving;
     std::map<std::uint64_t, Posted> unanswered;
+    std::deque<Straggler> stragglers;
     std::vector<Packet> arrived;
     std::deque<Posted> receives;
     std::vector<std::byte> buffer = std::vector<std::byte>(sizeof(Header) + 100'000);
@@ -111,8 +120,23 @@ std::uint64_t local_access(Kind kind) {
     return kind == Kind::write ? FI_WRITE : FI_READ;
 }
 
+std::array<Cut, 2> cuts{};
+
+bool put_on_wire(const Endpoint& self, const Name& to, Bytes packet) {
+    const sockaddr_un address = socket_address(to);
+    return ::sendto(self.queue->socket, packet.data(), packet.size(), 0,
+                    reinterpret_cast<const sockaddr*>(&address), sizeof address) >= 0;
+}
+
 // Returns false if it must stay for now.
 bool transmit(Endpoint& self, Posted& posted) {
+    const Cut cut = posted.kind == Kind::answer ? Cut::none : cuts.at(self.domain->nic);
+    if (cut == Cut::delay) return false;
+    if (cut == Cut::silence || (cut == Cut::errors && self.random() % 2 == 0)) {
+        if (cut == Cut::errors || !posted.awaits_answer)
+            finish(self, posted, cut == Cut::errors ? FI_EIO : 0);
+        return true;
+    }
     Header header{posted.kind, self.name, posted.serial, posted.remote};
     Bytes data = posted.answer;
     if (posted.kind == Kind::send || posted.kind == Kind::write) {
@@ -122,9 +146,14 @@ bool transmit(Endpoint& self, Posted& posted) {
     // Not straight from the buffer, whose padding a sanitizer would object to.
     std::memcpy(self.buffer.data(), &header, sizeof header);
     std::ranges::copy(data, &self.buffer[sizeof header]);
-    const sockaddr_un address = socket_address(posted.to);
-    if (::sendto(self.queue->socket, self.buffer.data(), sizeof header + data.size(), 0,
-                 reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0) {
+    const Bytes packet = Bytes(self.buffer).first(sizeof header + data.size());
+    if (cut == Cut::errors) {
+        self.stragglers.push_back({Time::now() + std::chrono::milliseconds(100), posted.to,
+                                   {packet.begin(), packet.end()}});
+        finish(self, posted, FI_EIO);
+        return true;
+    }
+    if (!put_on_wire(self, posted.to, packet)) {
         if (errno == EAGAIN) return false;
         finish(self, posted, FI_EHOSTUNREACH);
         return true;
@@ -199,6 +228,8 @@ void progress(Endpoint& self) {
         packet.data.assign(self.buffer.begin() + sizeof(Header), self.buffer.begin() + size);
     }
     // NOLINTEND(*BlockInCriticalSection)
+    for (auto& late = self.stragglers; !late.empty() && late[0].due <= Time::now(); late.pop_front())
+        put_on_wire(self, late[0].to, late[0].packet);
     do_some(self, self.arrived, apply);
     do_some(self, self.leaving, transmit);
 }
@@ -297,6 +328,11 @@ int bind_endpoint(fid* ep, fid* other, std::uint64_t /*flags*/) {
 
 }  // namespace
 
+void cut(std::size_t nic, Cut how) {
+    const std::scoped_lock lock(big_lock);
+    cuts.at(nic) = how;
+}
+
 int open_av(fid_domain* /*domain*/, fi_av_attr* /*attributes*/, fid_av** av, void* /*context*/) {
     static auto basics = table<fi_ops>([](fi_ops& ops) {
         ops.close = [](fid* closed) { return delete &as<AddressVector>(closed), 0; };
@@ -339,7 +375,7 @@ int try_wait(fid_fabric* /*fabric*/, fid** queues, int /*count*/) {
     const std::scoped_lock lock(big_lock);
     const Queue& queue = as<Queue>(queues[0]);
     const bool idle =
-        queue.entries.empty() && queue.endpoint->leaving.empty() && queue.endpoint->arrived.empty();
+        queue.entries.empty() && queue.endpoint->leaving.empty() && queue.endpoint->arrived.empty() && queue.endpoint->stragglers.empty();
     return idle ? 0 : -FI_EAGAIN;
 }
 

@@ -49,7 +49,7 @@ Address any_address() {
     for (std::size_t left = below(4); left > 0; --left) {
         const os::IpAddress ip{any_bytes(std::array{0UL, 4UL, 16UL}.at(below(3))), 0};
         address.rails.push_back({"family", std::string(below(9), 'n'), any_bytes(1 + below(40)), ip,
-                                 static_cast<std::uint16_t>(smallest_message_limit + below(8000))});
+                                 static_cast<std::uint32_t>(smallest_message_limit + below(8000))});
     }
     return address;
 }
@@ -57,24 +57,25 @@ Address any_address() {
 Blob any_message() {
     using namespace rma;
     const Blob data = any_bytes(below(50));
-    const Request request{any<std::uint64_t>()};
-    const std::vector<decltype(Message::body)> bodies{Hello{1, 2, data},
-                                                      Goodbye{},
-                                                      Records{request, below(2) == 0, data},
-                                                      Borrow{request, 2, 3, data},
-                                                      GiveBack{4, 5},
-                                                      Welcome{6},
-                                                      Reply{7, Fault::denied, 8, data},
-                                                      Recall{9},
-                                                      Closing{},
-                                                      Blank{}};
-    Blob bytes;
-    Message{any<std::uint64_t>(),
-            bodies.at(below(bodies.size())),
-            static_cast<std::uint8_t>(1 + below(32)),
-            {any<std::uint64_t>(), any<std::uint64_t>(), any<std::uint8_t>()}}
-        .encode(bytes);
-    return bytes;
+    const Request request{any<std::uint64_t>(), any<std::uint8_t>()};
+    const std::vector<decltype(Message::body)> bodies{
+        Hello{1, 2, 3, data},
+        Goodbye{},
+        Records{request, below(2) == 0, below(2) == 0},
+        Borrow{request, 2, 3, data},
+        GiveBack{4, 5},
+        Welcome{6, 7, {{1, data}}},
+        Reply{7, Fault::denied, 8},
+        Recall{9},
+        Closing{},
+        Blank{}};
+    return Message{any<std::uint64_t>(),
+                   bodies.at(below(bodies.size())),
+                   data,
+                   ByteView(data).first(below(data.size() + 1)),
+                   static_cast<std::uint8_t>(1 + below(32)),
+                   {any<std::uint64_t>(), any<std::uint64_t>(), any<std::uint32_t>()}}
+        .encode();
 }
 
 template <typename Decode>
@@ -105,13 +106,17 @@ TEST(Codec, KeysAndAddressesComeBackWholeOrNotAtAll) {
 TEST(Codec, MessagesComeBackWholeOrNotAtAll) {
     EXPECT_TRUE(rc::check([] {
         Blob bytes = any_message();
-        Blob again;
-        rma::Message::decode(bytes).encode(again);
-        RC_ASSERT(std::ranges::equal(again, bytes));
+        RC_ASSERT(std::ranges::equal(rma::Message::decode(bytes).encode(), bytes));
         RC_ASSERT(refuses(rma::Message::decode, ByteView(bytes).first(below(bytes.size()))));
         bytes.emplace_back();
         RC_ASSERT(refuses(rma::Message::decode, bytes));
     }));
+}
+
+TEST(Codec, RequestsAndRepliesKeepToTheirOverhead) {
+    using namespace rma;
+    EXPECT_LE((Message{0, Records{}}.encode().size()), Message::overhead);
+    EXPECT_LE((Message{0, Reply{}}.encode().size()), Message::overhead);
 }
 
 TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
@@ -177,7 +182,7 @@ TEST(Codec, ASoundChecksumDoesNotExcuseNonsense) {
 
     for (const int window : {0, rma::Request::widest_window + 1}) {
         Blob bytes;
-        rma::Message{1, rma::Blank{}, static_cast<std::uint8_t>(window)}.encode(bytes);
+        bytes = rma::Message{1, rma::Blank{}, {}, {}, static_cast<std::uint8_t>(window)}.encode();
         EXPECT_TRUE(refuses(rma::Message::decode, bytes));
     }
 }
@@ -198,8 +203,8 @@ TEST(Codec, VersionOneNeverChanges) {
               key.pack());
     const os::IpAddress ip{from_hex("0a000001").value_or(Blob()), 24};
     const Address address{1, {2, 3}, {{"tcp", "eth0", Blob(2, std::byte{9}), ip, 8192}}};
-    EXPECT_EQ(from_hex("465341013e00000001000000000000000200000000000000030000000000000001000300"
-                       "7463700400657468300200090904000a000001180020d2d49233"),
+    EXPECT_EQ(from_hex("465341014000000001000000000000000200000000000000030000000000000001000300"
+                       "7463700400657468300200090904000a0000011800200000e0c75fdc"),
               address.pack());
 }
 

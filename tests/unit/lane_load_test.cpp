@@ -30,6 +30,14 @@ TEST(LaneLoad, ASlowLaneGetsWorkOnlyWhenItWouldEndItFirst) {
     EXPECT_LT(LaneLoad().seconds_for(100'000), fast.seconds_for(100'000));
 }
 
+TEST(LaneLoad, AnUnusedLaneIsMeasuredAgain) {
+    LaneLoad load = measured_at(1000);
+    load.forget_speed_if_unused();
+    EXPECT_TRUE(load.measured());
+    load.forget_speed_if_unused();
+    EXPECT_FALSE(load.measured());
+}
+
 TEST(LaneLoad, StripesAndQueuesGrowWithSpeed) {
     const auto stripes_taken = [](LaneLoad load, bool shared) {
         std::size_t count = 0;

@@ -26,8 +26,8 @@ class PaperRail final : public Rail {
         return nullptr;
     }
     Destination resolve(ByteView endpoint) override { return endpoint.size(); }
-    bool send(Destination /*destination*/, ByteView message, int /*file*/) override {
-        sent.push_back(Message::decode(bytes_.emplace_back(message.begin(), message.end())));
+    bool send(Destination /*destination*/, Parts message, int /*file*/) override {
+        sent.push_back(Message::decode(bytes_.emplace_back(joined(message))));
         return true;
     }
     Post transfer(Destination /*destination*/, const Transfer& /*transfer*/) override {
@@ -55,18 +55,30 @@ class Serving : public testing::Test {
         target.expose(region);
     }
 
-    std::uint64_t open_lane(std::uint64_t caller, std::size_t link = 0) {
-        target.serve(rail, {engine, Hello{cookie, caller, Blob(link)}});
+    std::uint64_t open_lane(std::uint64_t caller, std::size_t link = 0,
+                            std::uint64_t replaces = 0) {
+        target.serve(rail, {engine, Hello{cookie + link, caller, replaces, Blob(link)}});
+        session = std::get<Welcome>(rail.sent.back().body).session;
         const std::uint64_t token = std::get<Welcome>(rail.sent.back().body).token;
         window = rail.sent.back().window;
         rail.sent.clear();
         return token;
     }
     void request(std::uint64_t token, std::uint64_t number, bool prompt,
-                 const std::vector<Record>& records) {
+                 const std::vector<Record>& records, std::uint64_t oldest_unanswered = 0) {
         Batch batch(4000);
         for (const Record& record : records) batch.try_add(region.key.region, record, nullptr);
-        target.serve(rail, {token, Records{{number}, prompt, batch.records()}});
+        target.serve(
+            rail, {token,
+                   Records{{number, static_cast<std::uint8_t>(number - oldest_unanswered)}, prompt},
+                   batch.records()});
+    }
+    void put_stripe(std::uint64_t token, std::uint64_t number, std::uint64_t value) {
+        const Batch batch = Batch::of_stripe(region.key.region, true, {&value, 0, sizeof value});
+        target.serve(
+            rail, {token, Records{{number, static_cast<std::uint8_t>(number)}, true, true},
+                   joined(std::array{batch.records(),
+                                     std::as_bytes(std::span<const std::uint64_t>(&value, 1))})});
     }
     static Record add(std::uint64_t operand) {
         return Record::update(0, {AtomicOp::add, 8, operand}, false);
@@ -78,6 +90,7 @@ class Serving : public testing::Test {
     Mailroom mail{1s};
     Target target{engine, mail, 1s};
     std::size_t window = 0;
+    std::uint64_t session = 0;
 };
 
 TEST_F(Serving, RequestsAreAppliedOnceAndInOrderOverAnyLanes) {
@@ -89,11 +102,56 @@ TEST_F(Serving, RequestsAreAppliedOnceAndInOrderOverAnyLanes) {
         std::ranges::shuffle(numbers, random);
         for (const std::uint64_t number : numbers) {
             const Atomic step{AtomicOp::compare_swap, 8, number + 1, number};
-            request(lanes.at(random() % 2), number, false,
-                    {Record::update(8, step, false), add(1)});
+            request(lanes.at(random() % 2), number, false, {Record::update(8, step, false), add(1)},
+                    first);
         }
     }
     EXPECT_THAT(words, testing::ElementsAre(320, 320));
+}
+
+TEST_F(Serving, ARepeatedFetchGetsItsFirstAnswerOnItsNewLane) {
+    const std::array lanes{open_lane(1, 0), open_lane(1, 1)};
+    const Record fetch_add = Record::update(0, {AtomicOp::add, 8, 5}, true);
+    request(lanes[0], 0, true, {fetch_add});
+    request(lanes[0], 1, true, {fetch_add});
+    request(lanes[1], 0, true, {fetch_add});
+    EXPECT_EQ(words[0], 10);
+    ASSERT_EQ(rail.sent.size(), 3);
+    EXPECT_EQ(rail.sent[2].to, cookie + 1);
+    EXPECT_TRUE(std::ranges::equal(rail.sent[2].payload, Blob(8)));
+}
+
+TEST_F(Serving, AStripeWaitsForNobodyAndNeverOverwritesNewerData) {
+    const std::array lanes{open_lane(1, 0), open_lane(1, 1)};
+    put_stripe(lanes[1], 1, 11);
+    EXPECT_EQ(words[0], 11);
+    put_stripe(lanes[1], 2, 22);
+    put_stripe(lanes[0], 1, 11);
+    EXPECT_EQ(words[0], 22);
+    request(lanes[1], 0, true, {});
+    request(lanes[1], 3, true, {add(1)}, 3);
+    put_stripe(lanes[0], 2, 22);
+    EXPECT_EQ(words[0], 23);
+}
+
+TEST_F(Serving, ACallerThatWasReplacedOrForgottenIsIgnored) {
+    const std::uint64_t old_lane = open_lane(1);
+    const std::uint64_t new_lane = open_lane(2, 0, 1);
+    const std::uint64_t first_session = session;
+    request(old_lane, 0, true, {add(1)});
+
+    Clock::time_point now = Clock::now();
+    target.lose({&rail, 0});
+    for (int i = 0; i < 20; ++i) target.tick(now += 1h);
+    EXPECT_EQ(open_lane(2), new_lane) << "one error proves nothing";
+    for (int i = 0; i < 20; ++i) {
+        target.lose({&rail, 0});
+        target.tick(now += 1h);
+    }
+    request(new_lane, 0, true, {add(1)});
+    EXPECT_EQ(words[0], 0);
+    open_lane(2);
+    EXPECT_NE(session, first_session);
 }
 
 TEST_F(Serving, RequestsBeyondTheWindowAreNotKept) {
@@ -116,7 +174,7 @@ TEST_F(Serving, AReceiptWaitsForARideUnlessItIsAskedFor) {
     for (std::uint64_t first = 0; const Message& message : rail.sent) {
         EXPECT_EQ(message.receipt.cookie, cookie);
         EXPECT_EQ(message.receipt.first, std::exchange(first, 2));
-        EXPECT_EQ(message.receipt.count, 2);
+        EXPECT_EQ(message.receipt.applied, 0b11);
     }
 }
 

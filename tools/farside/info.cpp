@@ -76,11 +76,13 @@ void print_text(const Json& all) {
         for (const char* field : {"ip", "pci"}) {
             if (!text(rail[field]).empty()) fmt::print(" {}", text(rail[field]));
         }
-        fmt::print("\n    {} ns, {} MB/s; messages to {}, transfers to {}, {} at once{}{}\n",
+        const std::size_t transfer = number(rail["max_transfer"]);
+        fmt::print("\n    {} ns, {} MB/s; messages to {}, {}, {} at once{}{}\n",
                    number(rail["latency_ns"]), number(rail["megabytes_per_second"]),
                    format_bytes(number(rail["max_message"])),
-                   format_bytes(number(rail["max_transfer"])), number(rail["queue_depth"]),
-                   rail["features"].empty() ? "" : "; ", list(rail["features"]));
+                   transfer == 0 ? "no transfers" : "transfers to " + format_bytes(transfer),
+                   number(rail["queue_depth"]), rail["features"].empty() ? "" : "; ",
+                   list(rail["features"]));
     }
     if (!all["not_chosen"].empty()) fmt::print("\nNot chosen:\n");
     for (const Json& each : all["not_chosen"]) {

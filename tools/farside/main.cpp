@@ -12,6 +12,7 @@
 #include "farside/key.hpp"
 #include "farside/launch.hpp"
 #include "farside/pe_process.hpp"
+#include "farside/status.hpp"
 
 namespace {
 
@@ -122,6 +123,16 @@ int key(Arguments arguments) {
     return EXIT_SUCCESS;
 }
 
+int status(Arguments arguments) {
+    std::optional<pid_t> process;
+    CLI::App app("Shows what each PE of a running job is waiting for.", "farside status");
+    app.add_option("process", process, "A PE's or its launcher's; by default, all your jobs here")
+        ->check(CLI::PositiveNumber);
+    if (const std::optional<int> early = parse(app, std::move(arguments))) return *early;
+    farside::tools::print_status(process);
+    return EXIT_SUCCESS;
+}
+
 int dispatch(const std::filesystem::path& invoked_as, Arguments arguments) {
     if (invoked_as.filename() == "oshrun") return run("oshrun", std::move(arguments));
     const std::string command = arguments.empty() ? "" : arguments.front();
@@ -129,14 +140,16 @@ int dispatch(const std::filesystem::path& invoked_as, Arguments arguments) {
     if (command == "bench") return bench({arguments.begin() + 1, arguments.end()});
     if (command == "info") return info({arguments.begin() + 1, arguments.end()});
     if (command == "key") return key({arguments.begin() + 1, arguments.end()});
+    if (command == "status") return status({arguments.begin() + 1, arguments.end()});
 
     CLI::App app("One-sided communication.", "farside");
     app.add_subcommand("run", "Run an OpenSHMEM program, as oshrun does");
+    app.add_subcommand("status", "Show what each PE of a running job is waiting for");
     app.add_subcommand("bench", "Measure latency, rate and bandwidth");
     app.add_subcommand("info", "Show the providers, rails and settings");
     app.add_subcommand("key", "Print a packed key or address");
     if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
-    farside::log("no command; use `farside run`, `bench`, `info` or `key`");
+    farside::log("no command; use `farside run`, `status`, `bench`, `info` or `key`");
     return bad_usage;
 }
 

@@ -34,7 +34,7 @@ class Endpoint::Memory final : public RailMemory {
         if (error != 0) return error;
         region_.reset(region);
         if (owner_.has_mr_mode(FI_MR_ENDPOINT)) {
-            error = fi_mr_bind(region, &owner_.ep_->fid, 0);
+            error = fi_mr_bind(region, &owner_.ep()->fid, 0);
             if (error == 0) error = fi_mr_enable(region);
         }
         descriptor = fi_mr_desc(region);
@@ -65,89 +65,101 @@ Endpoint::Endpoint(const Libfabric& library, const fi_info& offer)
     fid_domain* domain = nullptr;
     check(fi_domain(fabric, info_.get(), &domain, nullptr), "open its domain");
     domain_.reset(domain);
-    open_completion_queue();
 
     fi_av_attr table{};
     table.type = FI_AV_TABLE;
     fid_av* av = nullptr;
     check(fi_av_open(domain, &table, &av, nullptr), "open an address vector");
     av_.reset(av);
+    port_ = open_port();
+}
 
+Endpoint::Port Endpoint::open_port() const {
+    Port port;
+    open_completion_queue(port);
     fid_ep* ep = nullptr;
-    check(fi_endpoint(domain, info_.get(), &ep, nullptr), "open an endpoint");
-    ep_.reset(ep);
-    check(fi_ep_bind(ep, &av->fid, 0), "bind the address vector");
-    check(fi_ep_bind(ep, &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
-    bind_event_queue();
+    check(fi_endpoint(domain_.get(), info_.get(), &ep, nullptr), "open an endpoint");
+    port.ep.reset(ep);
+    check(fi_ep_bind(ep, &av_->fid, 0), "bind the address vector");
+    check(fi_ep_bind(ep, &port.cq->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
+    bind_event_queue(port);
     check(fi_enable(ep), "enable the endpoint");
+    return port;
+}
+
+bool Endpoint::try_replace() {
+    if (has_mr_mode(FI_MR_ENDPOINT)) return false;
+    std::exchange(port_, open_port());  // a destructor closes them in the right order
+    return true;
 }
 
 // Before 1.19, fi_trywait on plain TCP leaves the descriptor readable for ever. Only a wait
 // set can clear it.
-void Endpoint::open_wait_set() {
+void Endpoint::open_wait_set(Port& port) const {
     if (info_->ep_attr->protocol != FI_PROTO_XNET || library_.version >= FI_VERSION(1, 19)) return;
     fi_wait_attr attributes{FI_WAIT_FD, 0};
     fid_wait* set = nullptr;
     check(fi_wait_open(fabric_.get(), &attributes, &set), "open a wait set");
-    wait_set_.reset(set);
+    port.wait_set.reset(set);
 }
 
-void Endpoint::open_completion_queue() {
+void Endpoint::open_completion_queue(Port& port) const {
     fi_cq_attr attributes{};
     attributes.size = most_posted() + receives();
     attributes.format = FI_CQ_FORMAT_MSG;
-    open_wait_set();
-    attributes.wait_obj = wait_set_ ? FI_WAIT_SET : FI_WAIT_FD;
-    attributes.wait_set = wait_set_.get();
+    open_wait_set(port);
+    attributes.wait_obj = port.wait_set ? FI_WAIT_SET : FI_WAIT_FD;
+    attributes.wait_set = port.wait_set.get();
     fid_cq* cq = nullptr;
     if (fi_cq_open(domain_.get(), &attributes, &cq, nullptr) != 0) {
         attributes.wait_obj = FI_WAIT_NONE;
         attributes.wait_set = nullptr;
         check(fi_cq_open(domain_.get(), &attributes, &cq, nullptr), "open a completion queue");
-    } else if (fi_control(&cq->fid, FI_GETWAIT, &wait_fd_) != 0) {
-        wait_fd_ = -1;
+    } else if (fi_control(&cq->fid, FI_GETWAIT, &port.wait_fd) != 0) {
+        port.wait_fd = -1;
     }
-    cq_.reset(cq);
+    port.cq.reset(cq);
 }
 
 // Without one, EFA aborts the process on an error that belongs to no operation of ours, as when a
 // peer dies in the middle of its write. Providers that have no use for one may refuse it.
-void Endpoint::bind_event_queue() {
+void Endpoint::bind_event_queue(Port& port) const {
     fi_eq_attr attributes{};
     fid_eq* eq = nullptr;
     if (fi_eq_open(fabric_.get(), &attributes, &eq, nullptr) != 0) return;
-    eq_.reset(eq);
-    if (fi_ep_bind(ep_.get(), &eq->fid, 0) != 0) eq_.reset();
+    port.eq.reset(eq);
+    if (fi_ep_bind(port.ep.get(), &eq->fid, 0) != 0) port.eq.reset();
 }
 
 void Endpoint::check_event_queue() const {
     std::uint32_t event = 0;
     later::Padded<fi_eq_err_entry> entry{};
-    if (!eq_ || fi_eq_read(eq_.get(), &event, &entry, sizeof entry, 0) != -FI_EAVAIL) return;
-    if (fi_eq_readerr(eq_.get(), &entry, 0) > 0) {
+    if (!port_.eq || fi_eq_read(port_.eq.get(), &event, &entry, sizeof entry, 0) != -FI_EAVAIL)
+        return;
+    if (fi_eq_readerr(port_.eq.get(), &entry, 0) > 0) {
         throw Error(Fault::unreachable, "a peer's operation failed: {}",
                     library_.describe(entry.err));
     }
 }
 
 bool Endpoint::ready_to_wait() const {
-    if (wait_set_) return fi_wait(wait_set_.get(), 0) != 0;
-    fid* queue = &cq_->fid;
-    return wait_fd_ < 0 || fi_trywait(fabric_.get(), &queue, 1) != -FI_EAGAIN;
+    if (port_.wait_set) return fi_wait(port_.wait_set.get(), 0) != 0;
+    fid* queue = &port_.cq->fid;
+    return port_.wait_fd < 0 || fi_trywait(fabric_.get(), &queue, 1) != -FI_EAGAIN;
 }
 
 std::size_t Endpoint::size_limit(int option) const {
     std::size_t limit = 0;
     std::size_t size = sizeof limit;
     const bool answered = library_.version >= FI_VERSION(1, 22) &&
-                          fi_getopt(&ep_->fid, FI_OPT_ENDPOINT, option, &limit, &size) == 0;
+                          fi_getopt(&port_.ep->fid, FI_OPT_ENDPOINT, option, &limit, &size) == 0;
     return answered ? limit : info_->ep_attr->max_msg_size;
 }
 
 Blob Endpoint::name() const {
     Blob name(256);
     std::size_t size = name.size();
-    check(fi_getname(&ep_->fid, name.data(), &size), "read the endpoint's address");
+    check(fi_getname(&port_.ep->fid, name.data(), &size), "read the endpoint's address");
     name.resize(size);
     return name;
 }

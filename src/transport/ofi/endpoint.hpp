@@ -18,10 +18,10 @@ class Endpoint {
     const Libfabric& library() const { return library_; }
     const fi_info& info() const { return *info_; }
     bool has_mr_mode(int bit) const { return (info_->domain_attr->mr_mode & bit) != 0; }
-    fid_ep* ep() const { return ep_.get(); }
-    fid_cq* cq() const { return cq_.get(); }
+    fid_ep* ep() const { return port_.ep.get(); }
+    fid_cq* cq() const { return port_.cq.get(); }
     fid_av* av() const { return av_.get(); }
-    int wait_fd() const { return wait_fd_; }
+    int wait_fd() const { return port_.wait_fd; }
     bool ready_to_wait() const;
     // Takes an event, and throws if it is an error.
     void check_event_queue() const;
@@ -38,27 +38,35 @@ class Endpoint {
                                                 std::uint64_t access);
 
     // Ends all operations, so that their buffers may go. Only destruction may follow.
-    void close() { ep_.reset(); }
+    void close() { port_.ep.reset(); }
+    // Ends them too, without completions, and goes on under another name. Returns false if
+    // registrations would not survive that.
+    bool try_replace();
 
   private:
     class Memory;
+    // The endpoint proper, and its queues.
+    struct Port {
+        Owned<fid_eq> eq;
+        Owned<fid_wait> wait_set;
+        Owned<fid_cq> cq;
+        Owned<fid_ep> ep;
+        int wait_fd = -1;
+    };
 
     void check(long result, const char* step) const;
-    void open_wait_set();
-    void open_completion_queue();
-    void bind_event_queue();
+    Port open_port() const;
+    void open_wait_set(Port& port) const;
+    void open_completion_queue(Port& port) const;
+    void bind_event_queue(Port& port) const;
     Status explain_failure(int error) const;
 
     Libfabric library_;
     Info info_;
     Owned<fid_fabric> fabric_;
-    Owned<fid_eq> eq_;
-    Owned<fid_wait> wait_set_;
     Owned<fid_domain> domain_;
-    Owned<fid_cq> cq_;
     Owned<fid_av> av_;
-    Owned<fid_ep> ep_;
-    int wait_fd_ = -1;
+    Port port_;
     mutable std::mutex records_mutex_;
     KeyPool keys_;
     std::size_t registrations_ = 0;

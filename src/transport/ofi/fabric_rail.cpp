@@ -4,7 +4,9 @@
 #include <cstdlib>
 
 #include "base/bytes.hpp"
+#include "base/poison.hpp"
 #include "transport/operations.hpp"
+#include "transport/shm/access.hpp"
 
 namespace farside::ofi {
 namespace {
@@ -63,17 +65,21 @@ FabricRail::FabricRail(const Libfabric& library, const fi_info& offer)
         throw Error(Fault::unsupported, "its messages hold only {} bytes", max_message);
     }
     info_.address = {family_of(offer), offer.domain_attr->name, endpoint_.name(), ip_of(offer),
-                     static_cast<std::uint16_t>(max_message)};
+                     static_cast<std::uint32_t>(max_message)};
     info_.pci_address = pci_address_of(offer);
     info_.latency_ns = info_.pins ? 2'000 : 15'000;
     info_.megabytes_per_second = megabytes_per_second_of(offer);
-    info_.max_transfer = std::min(endpoint_.size_limit(later::opt_max_rma_size), GiB);
+    // What a socket holds cannot be called back. A write could land long after its link had failed
+    // and newer data had gone another way, whereas the target knows a message that comes late.
+    if (info_.pins || !has_socket_addresses(offer))
+        info_.max_transfer = std::min(endpoint_.size_limit(later::opt_max_rma_size), GiB);
     info_.queue_depth = endpoint_.most_posted();
     info_.needs_descriptors = endpoint_.has_mr_mode(FI_MR_LOCAL);
     info_.takes_cuda = (offer.caps & FI_HMEM) != 0;
     info_.takes_dma_buf = info_.takes_cuda && library.api >= later::dma_buf_api;
 
-    const std::size_t receives = std::min(endpoint_.receives(), MiB / max_message);
+    const std::size_t receives =
+        std::min(endpoint_.receives(), std::max<std::size_t>(MiB / max_message, 16));
     add_buffers(receives + buffers_per_slab);
     while (slots_.size() < receives) {
         Slot& slot = slots_.emplace_back();
@@ -122,21 +128,29 @@ Destination FabricRail::resolve(ByteView endpoint) {
         fi_av_insert(endpoint_.av(), name.data(), 1, &destination, 0, nullptr) != 1) {
         throw Error(Fault::unreachable, "rail {} does not take its address", info_.address.name);
     }
+    sends_to_.resize(std::max(sends_to_.size(), destination + 1));
     return destinations_[std::move(name)] = destination;
 }
 
-bool FabricRail::send(Destination destination, ByteView message, int /*file*/) {
+bool FabricRail::send(Destination destination, Parts message, int /*file*/) {
+    // A peer that takes nothing must not fill the queue that all share.
+    if (sends_to_[destination] >= std::clamp<std::size_t>(endpoint_.most_posted() / 4, 1, 20))
+        return false;
     Slot* const slot = next_slot();
     if (slot == nullptr || !have_buffer()) return false;
     slot->use = Slot::Use::send;
     slot->destination = destination;
     slot->buffer = free_buffers_.back();
-    slot->local = {slot->buffer.start, prefix_ + message.size()};
-    std::memcpy(slot->buffer.start + prefix_, message.data(), message.size());
+    slot->local = {slot->buffer.start, prefix_};
+    for (const ByteView part : message) {
+        shm::copy(slot->buffer.start + slot->local.iov_len, part.data(), part.size());
+        slot->local.iov_len += part.size();
+    }
     const fi_msg request{&slot->local, &slot->buffer.descriptor, 1, destination, slot, 0};
-    if (!accepted(fi_sendmsg(endpoint_.ep(), &request, FI_COMPLETION), "send")) return false;
+    if (!accepted(*slot, fi_sendmsg(endpoint_.ep(), &request, FI_COMPLETION), "send")) return false;
     free_buffers_.pop_back();
     ++sends_;
+    ++sends_to_[destination];
     return true;
 }
 
@@ -153,7 +167,19 @@ Post FabricRail::transfer(Destination destination, const Transfer& transfer) {
     const ssize_t result =
         transfer.write ? fi_writemsg(endpoint_.ep(), &request, FI_COMPLETION | FI_DELIVERY_COMPLETE)
                        : fi_readmsg(endpoint_.ep(), &request, FI_COMPLETION);
-    return accepted(result, transfer.write ? "write" : "read") ? Post::posted : Post::retry;
+    return accepted(*slot, result, transfer.write ? "write" : "read") ? Post::posted : Post::retry;
+}
+
+bool FabricRail::restart(RailEvents& events) {
+    if (!endpoint_.try_replace()) return false;
+    info_.address.endpoint = endpoint_.name();
+    std::vector<Slot*> held;  // first, since a handler may post more
+    for (Slot& slot : slots_) {
+        if (slot.posted) held.push_back(&slot);
+    }
+    for (Slot* slot : held) complete(*slot, 0, "the provider never ended an operation", events);
+    post_receives();
+    return true;
 }
 
 bool FabricRail::poll(RailEvents& events) {
@@ -177,20 +203,25 @@ bool FabricRail::poll(RailEvents& events) {
 
 void FabricRail::complete(Slot& slot, std::size_t bytes, std::string_view error,
                           RailEvents& events) {
+    slot.posted = false;
     if (slot.use == Slot::Use::receive) {
         unposted_.push_back(&slot);
         if (bytes > prefix_ && bytes <= slot.local.iov_len) {
             events.on_message(*this, {slot.buffer.start + prefix_, bytes - prefix_}, {});
+            poison({slot.buffer.start, bytes});
         }
         return;
     }
     --posted_;
+    queue_has_moved_ = true;
     free_slots_.push_back(&slot);
     if (slot.use == Slot::Use::transfer) {
         events.on_transfer(slot.serial, error);
         return;
     }
     --sends_;
+    --sends_to_[slot.destination];
+    poison({slot.buffer.start, slot.local.iov_len});
     free_buffers_.push_back(slot.buffer);
     if (!error.empty()) events.on_lost(*this, slot.destination, error);
 }
@@ -200,6 +231,7 @@ void FabricRail::post_receives() {
         Slot* const slot = unposted_.back();
         const fi_msg request{&slot->local, &slot->buffer.descriptor, 1, FI_ADDR_UNSPEC, slot, 0};
         if (fi_recvmsg(endpoint_.ep(), &request, FI_COMPLETION) != 0) return;
+        slot->posted = true;
         unposted_.pop_back();
     }
 }
@@ -234,13 +266,14 @@ FabricRail::Slot* FabricRail::next_slot() {
     return free_slots_.back();
 }
 
-bool FabricRail::accepted(ssize_t result, const char* attempt) {
+bool FabricRail::accepted(Slot& slot, ssize_t result, const char* attempt) {
     if (result == -FI_EAGAIN) return false;
     if (result != 0) {
         throw Error(Fault::unreachable, "cannot {} on rail {}: {}", attempt, info_.address.name,
                     endpoint_.library().describe(result));
     }
     free_slots_.pop_back();
+    slot.posted = true;
     ++posted_;
     return true;
 }

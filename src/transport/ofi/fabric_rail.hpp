@@ -21,8 +21,11 @@ class FabricRail final : public Rail {
     std::unique_ptr<RailMemory> register_memory(os::Bytes range, const RegionOptions& options,
                                                 bool writable) override;
     Destination resolve(ByteView endpoint) override;
-    bool send(Destination destination, ByteView message, int file) override;
+    bool send(Destination destination, Parts message, int file) override;
     Post transfer(Destination destination, const Transfer& transfer) override;
+    bool is_clogged() override {
+ return !std::exchange(queue_has_moved_, false) && posted_ == endpoint_.most_posted(); }
+    bool restart(RailEvents& events) override;
     bool poll(RailEvents& events) override;
     bool sending() const override { return sends_ != 0; }
     int wait_fd() const override { return endpoint_.wait_fd(); }
@@ -39,6 +42,7 @@ class FabricRail final : public Rail {
 
         fi_context2 for_provider{};  // first, since its address is the operation's context
         Use use = Use::receive;
+        bool posted = false;
         iovec local{};
         fi_rma_iov remote{};
         Buffer buffer;
@@ -53,7 +57,7 @@ class FabricRail final : public Rail {
     void add_buffers(std::size_t count);
     bool have_buffer();
     Slot* next_slot();
-    bool accepted(ssize_t result, const char* attempt);
+    bool accepted(Slot& slot, ssize_t result, const char* attempt);
     void post_receives();
     void complete(Slot& slot, std::size_t bytes, std::string_view error, RailEvents& events);
 
@@ -66,6 +70,8 @@ class FabricRail final : public Rail {
     std::vector<Slot*> unposted_;  // receives
     std::size_t posted_ = 0;       // sends and transfers
     std::size_t sends_ = 0;
+    std::vector<std::size_t> sends_to_;  // by destination
+    bool queue_has_moved_ = false;
     std::size_t empty_polls_ = 0;
     std::map<Blob, Destination> destinations_;
 };

@@ -61,9 +61,9 @@ bool LocalRail::connect(Destination destination) {
     return true;
 }
 
-bool LocalRail::send(Destination destination, ByteView message, int file) {
+bool LocalRail::send(Destination destination, Parts message, int file) {
     if (!connect(destination)) return false;
-    const os::Sent sent = os::try_send_message(outgoing(destination).socket.get(), message,
+    const os::Sent sent = os::try_send_message(outgoing(destination).socket.get(), joined(message),
                                                {&file, file < 0 ? 0U : 1U});
     if (sent == os::Sent::never) throw Error(Fault::unreachable, gone);
     return sent == os::Sent::yes;

@@ -18,7 +18,7 @@ class LocalRail final : public Rail {
     std::unique_ptr<RailMemory> register_memory(os::Bytes range, const RegionOptions& options,
                                                 bool writable) override;
     Destination resolve(ByteView endpoint) override;
-    bool send(Destination destination, ByteView message, int file) override;
+    bool send(Destination destination, Parts message, int file) override;
     Post transfer(Destination destination, const Transfer& transfer) override;
     bool poll(RailEvents& events) override;
     bool sending() const override { return false; }

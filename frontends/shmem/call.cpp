@@ -1,0 +1,71 @@
+#include "shmem/call.hpp"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <mutex>
+
+#include "observe/recorder.hpp"
+#include "os/source_line.hpp"
+#include "shmem/library.hpp"
+#include "shmem/process.hpp"
+
+namespace farside::shmem {
+namespace {
+
+struct Observed {
+    const void* caller = nullptr;  // null between calls
+    Clock::time_point start;
+    int pe = -1;
+    std::size_t bytes = 0;
+};
+constinit thread_local Observed observed;
+
+// It outlasts finalization, so that a program that initialises again has one trace.
+std::atomic<Recorder*> recorder = nullptr;
+
+}  // namespace
+
+void Call::begin(const void* caller) noexcept {
+    observed = {caller, recorder == nullptr ? Clock::time_point() : Clock::now()};
+}
+
+void Call::add_traffic(int pe, std::size_t bytes) noexcept {
+    observed.pe = pe;
+    observed.bytes += bytes;
+}
+
+void Call::end() noexcept {  // NOLINT(*-exception-escape): only if out of memory
+    const Observed call = std::exchange(observed, {});
+    const Library* const current = current_library;
+    if (recorder == nullptr || call.caller == nullptr || current == nullptr) return;
+    const Clock::time_point now = Clock::now();
+    recorder.load()->record({current_routine, call.pe < 0 ? "" : "PE " + std::to_string(call.pe),
+                             call.pe >= 0 && current->job.memory().is_mapped(call.pe), call.bytes,
+                             call.start, now});
+}
+
+const void* Call::caller() { return observed.caller; }
+
+std::string Call::site_of(const void* caller) {
+    if (caller == nullptr) return "the program's exit";
+    static auto* const known = new std::map<const void*, std::string>;
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    std::string& site = (*known)[caller];
+    if (site.empty()) site = os::source_line_of_call(caller, "farside/shmem/");
+    return site;
+}
+
+bool start_recording(const Settings& settings, int pe) {
+    // Perfetto takes process 0 for the kernel.
+    if (recorder == nullptr && Recorder::is_wanted(settings))
+        recorder = new Recorder(settings, fmt::format("PE {}", pe), pe + 1);
+    return recorder != nullptr;
+}
+
+void report_recording() {
+    if (recorder != nullptr && !is_forked_child()) recorder.load()->report();
+}
+
+}  // namespace farside::shmem

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "job/board.hpp"
+
+namespace farside::job {
+
+// What a job needs from the interface that it serves.
+struct FrontEnd {
+    // The one that the calling thread is in: a literal.
+    const char* (*routine)();
+    // Where the program called it. This is slow, and known only under FARSIDE_CHECK.
+    std::string (*call_site)();
+    // For a verdict that none of the program's threads has acted on. It does not return.
+    void (*end_process)(Verdict verdict);
+};
+
+}  // namespace farside::job

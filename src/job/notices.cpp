@@ -1,0 +1,75 @@
+#include "job/notices.hpp"
+
+#include <algorithm>
+
+#include "base/error.hpp"
+#include "rma/engine.hpp"
+
+namespace farside::job {
+namespace {
+
+// A team's boxes are near its name, which is a hash. All notices share one box, so each must fit in
+// one message. Answers come in parts, and have a box for each sender.
+constexpr std::uint64_t notice_box = 0;
+std::uint64_t answer_box(int sender) { return static_cast<std::uint64_t>(sender) + 1; }
+constexpr std::size_t longest_text = 360;
+
+}  // namespace
+
+std::shared_ptr<rma::Operation> Notices::post(int pe, std::uint64_t box, ByteView letter) const {
+    Blob sealed;
+    rma::Inbox::seal(letter, sealed);
+    std::shared_ptr<rma::Operation> last;
+    try {
+        rma::RemoteRegion& heap = network_.segment(pe, SymmetricMemory::heap_segment);
+        for (ByteView rest = sealed; !rest.empty();) {
+            const ByteView page =
+                rest.first(std::min(rest.size(), rma::Batch::longest_piece(heap.batch_room())));
+            // On a stream of its own it leaves at once, and still in its turn.
+            last = network_.engine().start_batch(*std::make_shared<rma::Stream>(), heap,
+                                                 rma::Record::letter(box, page), nullptr);
+            rest = rest.subspan(page.size());
+        }
+    } catch (const Error&) {  // NOLINT(*-empty-catch): whoever needs that PE reports it
+    }
+    return last;
+}
+
+void Notices::send(std::span<const int> pes, Notice notice, Clock::duration patience) const {
+    notice.sender = pe_;
+    notice.text.resize(std::min(notice.text.size(), longest_text));
+    Blob letter;
+    Encoder{letter}(notice);
+    std::vector<std::shared_ptr<rma::Operation>> posted;
+    posted.reserve(pes.size());
+    for (const int pe : pes) posted.push_back(post(pe, notice_box, letter));
+    const auto ended = [](const auto& operation) { return !operation || operation->done; };
+    network_.engine().wait([&] { return std::ranges::all_of(posted, ended); },
+                           Clock::now() + patience);
+}
+
+std::optional<Notice> Notices::take() const {
+    const std::optional<Blob> letter = network_.inbox().try_take(notice_box);
+    if (!letter) return std::nullopt;
+    Notice notice;
+    Decoder{*letter, "notice of another PE"}(notice);
+    return notice;
+}
+
+void Notices::answer(const Notice& question, const std::vector<Activity>& activities) const {
+    Blob letter;
+    Encoder{letter}(question.number, activities);
+    post(question.sender, answer_box(pe_), letter);
+}
+
+std::optional<std::vector<Activity>> Notices::take_answer(int pe, std::uint64_t question) const {
+    while (const std::optional<Blob> letter = network_.inbox().try_take(answer_box(pe))) {
+        std::uint64_t number = 0;
+        std::vector<Activity> activities;
+        Decoder{*letter, "answer of another PE"}(number, activities);
+        if (number == question) return activities;
+    }
+    return std::nullopt;
+}
+
+}  // namespace farside::job

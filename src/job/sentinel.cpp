@@ -1,0 +1,193 @@
+#include "job/sentinel.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <set>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "job/stall_detector.hpp"
+#include "os/threads.hpp"
+
+namespace farside::job {
+
+Sentinel::Sentinel(const Bootstrap& bootstrap, const FrontEnd& front_end, Network* network,
+                   Duties duties)
+    : bootstrap_(bootstrap),
+      front_end_(front_end),
+      network_(network),
+      notices_(network == nullptr ? std::nullopt
+                                  : std::optional(Notices(*network, bootstrap.pe()))),
+      duties_(std::move(duties)),
+      period_(std::min<Clock::duration>(duties_.timeout / 20, 100ms)),
+      thread_(os::start_service_thread([this] { run(); })) {}
+
+void Sentinel::retire() {
+    if (!thread_.joinable()) return;
+    {
+        const std::scoped_lock lock(mutex_);
+        retiring_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+    board().record(bootstrap_.pe()).heartbeat = 0;
+    if (network_ == nullptr) return;
+    // PE 0 may have retired too.
+    for (const auto& [rail, text] : network_->take_warnings()) log("warning: {}", text);
+}
+
+bool Sentinel::rest(Clock::duration time) {
+    std::unique_lock lock(mutex_);
+    return !wake_.wait_for(lock, time, [&] { return retiring_; });
+}
+
+void Sentinel::run() {
+    while (rest(period_)) {
+        if (const std::optional<Verdict> verdict = board().verdict()) {
+            // Threads that wait in the library leave by themselves, and more gracefully.
+            if (!bootstrap_.launcher_reads_board() && rest(400ms)) front_end_.end_process(*verdict);
+            return;
+        }
+        try {
+            go_round();
+        } catch (const std::exception& error) {
+            condemn(error.what(), true);
+        }
+    }
+}
+
+void Sentinel::go_round() {
+    ++board().record(bootstrap_.pe()).heartbeat;
+    watch_neighbour();
+    if (network_ != nullptr) {
+        read_notices();
+        pass_on_warnings();
+        if (const Status status = duties_.far_pe ? network_->watch(*duties_.far_pe) : Status();
+            !status.ok()) {
+            throw Error(status);
+        }
+    }
+    if (Board::Inquiry& inquiry = board().inquiry();
+        inquiry.wanted && inquiry.wanted.exchange(false)) {
+        const std::string report = fmt::format("{}", fmt::join(summarise(survey()), "\n"));
+        inquiry.report = bootstrap_.notes().add(std::as_bytes(std::span(report)));
+        ++inquiry.answers;
+    }
+    if (duties_.finds_deadlocks) look_for_deadlock();
+}
+
+// Rounds are counted, so that a time in which the whole job was suspended does not count.
+void Sentinel::watch_neighbour() {
+    const std::vector<int>& pes = duties_.neighbours;
+    const auto mine =
+        static_cast<std::size_t>(std::ranges::find(pes, bootstrap_.pe()) - pes.begin());
+    for (std::size_t ahead = 1; ahead < pes.size(); ++ahead) {
+        const int pe = pes[(mine + ahead) % pes.size()];
+        const PeRecord& theirs = board().record(pe);
+        const std::pair seen(pe, theirs.heartbeat.load());
+        if (seen.second == 0 || theirs.exited) continue;
+        if (std::exchange(last_heartbeat_, seen) != seen) rounds_without_heartbeat_ = 0;
+        if (++rounds_without_heartbeat_ < duties_.timeout / period_ * 19 / 20) return;
+        throw Error(
+            "PE {} (process {}) has shown no sign of life for {} s, so it was killed or stopped; "
+            "to use a debugger, raise FARSIDE_TIMEOUT",
+            pe, theirs.process.load(), in_seconds(duties_.timeout));
+    }
+}
+
+// Through PE 0's board, so that the whole job gives one for each rail.
+void Sentinel::pass_on_warnings() const {
+    for (const auto& [rail, text] : network_->take_warnings()) {
+        if (bootstrap_.is_neighbour(0)) {
+            log("warning: {}", text);
+        } else if (notices_) {
+            notices_->send(std::array{0}, {Notice::Kind::warning, rail, {}, text});
+        }
+    }
+}
+
+void Sentinel::read_notices() const {
+    if (!notices_) return;
+    while (const std::optional<Notice> notice = notices_->take()) {
+        if (notice->kind == Notice::Kind::warning) {
+            if (board().claim_warning(notice->number)) log("warning: {}", notice->text);
+        } else if (notice->kind == Notice::Kind::question) {
+            std::vector<Activity> known = look_at_host(board(), bootstrap_.pe());
+            std::erase_if(
+                known, [](const Activity& each) { return each.state == Activity::State::unknown; });
+            notices_->answer(*notice, known);
+        } else if (!board().verdict()) {
+            board().verdict_is_foreign() = true;
+            if (!board().give(notice->verdict)) continue;
+            if (!notice->text.empty()) log_line(notice->text);
+            spread(notice->verdict, notice->text);
+        }
+    }
+}
+
+void Sentinel::condemn(const std::string& cause, bool every_host_says_so) const {
+    constexpr Verdict failure{Verdict::Kind::failure, EXIT_FAILURE};
+    if (!board().give(failure)) return;
+    const std::string text = fmt::format("PE {}: {}", bootstrap_.pe(), cause);
+    log_line(text);
+    bootstrap_.announce_verdict();
+    spread(failure, every_host_says_so ? text : "");
+}
+
+void Sentinel::spread(Verdict verdict, const std::string& text) const {
+    if (!notices_) return;
+    const std::vector<int> leaders = board().leaders();
+    const std::size_t hosts = leaders.size();
+    const auto mine = static_cast<std::size_t>(
+        std::ranges::find(leaders, board().host_of(bootstrap_.pe())) - leaders.begin());
+    std::set<int> told;
+    for (std::size_t away = 1; away < hosts; away *= 2)
+        told.insert({leaders[(mine + away) % hosts], leaders[(mine + hosts - away) % hosts]});
+    notices_->send(std::vector(told.begin(), told.end()), {Notice::Kind::verdict, 0, verdict, text},
+                   400ms);
+}
+
+std::vector<Activity> Sentinel::survey() {
+    std::vector<int> asked = board().leaders();
+    std::erase(asked, board().host_of(bootstrap_.pe()));
+    if (notices_) notices_->send(asked, {Notice::Kind::question, ++questions_, {}, ""});
+    std::vector<Activity> all = look_at_host(board(), bootstrap_.pe());
+    const auto has_answered = [&](int pe) {
+        const auto answer = notices_ ? notices_->take_answer(pe, questions_) : std::nullopt;
+        for (const Activity& activity : answer.value_or(std::vector<Activity>()))
+            all.at(static_cast<std::size_t>(activity.pe)) = activity;
+        return answer.has_value();
+    };
+    // Long enough for a rail to fail over.
+    for (const auto deadline = Clock::now() + 3s;
+         !asked.empty() && Clock::now() < deadline && rest(period_ / 2);) {
+        ++board().record(bootstrap_.pe()).heartbeat;
+        read_notices();
+        std::erase_if(asked, has_answered);
+    }
+    return all;
+}
+
+// Every PE is in a deadlock of all, so one is enough to look for it.
+void Sentinel::look_for_deadlock() {
+    const std::uint64_t stall = board().record(bootstrap_.pe()).stall;
+    if (!StallDetector::was_stuck(std::exchange(last_stall_, stall), stall) ||
+        Clock::now() < next_deadlock_search_) {
+        return;
+    }
+    const std::vector<Activity> before = survey();
+    const std::vector<Activity> after = survey();
+    next_deadlock_search_ = Clock::now() + 2s;
+    if (!std::ranges::equal(before, after, StallDetector::was_stuck, &Activity::stall,
+                            &Activity::stall))
+        return;
+    condemn(
+        fmt::format("deadlock, since every PE waits for another: {}; call collectives, and take "
+                    "locks, in the same order on all",
+                    fmt::join(summarise(after), "; ")),
+        false);
+}
+
+}  // namespace farside::job

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "job/bootstrap.hpp"
+#include "job/front_end.hpp"
+#include "job/notices.hpp"
+
+namespace farside::job {
+
+// A thread that looks after the job whatever the program does, and whatever its launcher does not.
+//
+// It watches one other PE: the next on its host, by a heartbeat on the board. A host's leader also
+// watches the next host's, over the network. A verdict goes to the hosts that are 1, 2, 4... places
+// away, which pass it on.
+class Sentinel {
+  public:
+    struct Duties {
+        Clock::duration timeout;
+        std::vector<int> neighbours;  // whose heartbeats count, with this PE
+        std::optional<int> far_pe;
+        bool finds_deadlocks;
+    };
+    // `network` may be null.
+    Sentinel(const Bootstrap& bootstrap, const FrontEnd& front_end, Network* network,
+             Duties duties);
+    Sentinel(const Sentinel&) = delete;
+    Sentinel& operator=(const Sentinel&) = delete;
+    ~Sentinel() { retire(); }
+
+    // Once nobody needs this PE any more.
+    void retire();
+    // For whoever has given the board's verdict. The other hosts print the text, unless it is
+    // empty.
+    void spread(Verdict verdict, const std::string& text) const;
+
+  private:
+    void run();
+    // Returns false once it has been told to retire.
+    bool rest(Clock::duration time);
+    void go_round();
+    void watch_neighbour();
+    void pass_on_warnings() const;
+    void read_notices() const;
+    void look_for_deadlock();
+    std::vector<Activity> survey();
+    void condemn(const std::string& cause, bool every_host_says_so) const;
+    const Board& board() const { return bootstrap_.board(); }
+
+    const Bootstrap& bootstrap_;
+    FrontEnd front_end_;
+    Network* network_;
+    std::optional<Notices> notices_;
+    Duties duties_;
+    Clock::duration period_;
+    std::pair<int, std::uint64_t> last_heartbeat_;
+    int rounds_without_heartbeat_ = 0;
+    std::uint64_t questions_ = 0;
+    std::uint64_t last_stall_ = 0;
+    Clock::time_point next_deadlock_search_;
+    std::mutex mutex_;
+    std::condition_variable wake_;
+    bool retiring_ = false;
+    std::thread thread_;
+};
+
+}  // namespace farside::job

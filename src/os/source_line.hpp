@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace farside::os {
+
+// "heat.c:42" for the call that returns to that address, if addr2line finds debug information, and
+// otherwise "heat+0x12ab". Lines whose path contains `skipped` give way to their callers'.
+std::string source_line_of_call(const void* return_address, std::string_view skipped);
+
+}  // namespace farside::os
