@@ -14,7 +14,7 @@ add_library(farside-engine STATIC
   memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/range_allocator.cpp
   memory/region.cpp memory/registration_cache.cpp
 
-  rma/applier.cpp rma/batcher.cpp rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp
+  rma/applier.cpp rma/batcher.cpp rma/buffer.cpp rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp
   rma/messages.cpp rma/open_batches.cpp rma/pairing.cpp rma/peer.cpp rma/progress.cpp
   rma/progress_thread.cpp rma/protocols.cpp rma/observed_rail.cpp rma/packet_text.cpp
   rma/recovery.cpp rma/remote_region.cpp rma/route.cpp rma/stream.cpp

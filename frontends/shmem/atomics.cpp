@@ -13,12 +13,18 @@ namespace {
 
 using job::Blocking;
 
+[[gnu::noinline, gnu::cold]] void observe_word(shmem_ctx_t ctx, const void* address,
+                                               std::size_t bytes, int pe) {
+    Target(ctx, pe).note(bytes);
+    check_alignment(address, bytes);
+}
+
 template <AtomicOp op, Blocking blocking, typename Word>
 [[gnu::noinline, gnu::flatten]] void on_word(shmem_ctx_t ctx, const void* address, int pe,
                                              Word operand, Word expected, void* old) {
+    if (is_observing()) observe_word(ctx, address, sizeof(Word), pe);
     const Target target(ctx, pe);
     const auto access = op == AtomicOp::load ? job::Access::read : job::Access::write;
-    check_alignment(address, sizeof(Word));
     target.channel().atomic(op, target.at(address, sizeof(Word), access), operand, expected, old,
                             blocking);
 }

@@ -61,18 +61,18 @@ class Target {
     job::Channel& channel() const { return context_.channel; }
 
     job::Place at(const void* address, std::size_t bytes, job::Access access) const {
-        Call::note(pe_, bytes);
         return memory_.on(pe_, memory_.locate(address, bytes, access));
     }
     job::Place at(const void* first, const Strides& strides, std::ptrdiff_t stride,
                   job::Access access) const {
-        Call::note(pe_, strides.blocks * strides.block_bytes);
         return memory_.on(
             pe_, memory_.locate(first, strides.blocks, strides.block_bytes, stride, access));
     }
-    // For FARSIDE_CHECK, before a put that does not block.
-    void watch(const void* source, std::size_t bytes, bool signals) const {
-        if (bytes != 0) context_.sources->add(source, bytes, signals);
+
+    // For calls that are observed.
+    void note(std::size_t bytes) const { Call::note(pe_, bytes); }
+    void watch_source(const void* source, std::size_t bytes, bool signals) const {
+        if (context_.sources && source != nullptr) context_.sources->add(source, bytes, signals);
     }
 
   private:

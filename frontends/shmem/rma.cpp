@@ -10,29 +10,37 @@ namespace {
 using job::Access;
 using job::Blocking;
 
-[[gnu::noinline, gnu::cold]] void check_source(Target target, const void* source, std::size_t bytes,
-                                               Blocking blocking, bool signals) {
-    check_local(source, 1, bytes, 0);
-    if (blocking == Blocking::no) target.watch(source, bytes, signals);
+enum class Source : std::uint8_t { free, in_use, in_use_until_signal };
+
+// All that FARSIDE_CHECK, FARSIDE_STATS and FARSIDE_TRACE add, behind one branch.
+[[gnu::noinline, gnu::cold]] void observe(shmem_ctx_t ctx, int pe, const void* remote,
+                                          const void* local, std::size_t bytes, Source source) {
+    const Target target(ctx, pe);
+    target.note(bytes);
+    if (!is_checking() || bytes == 0) return;
+    target.at(remote, bytes, Access::read);  // before so many bytes are read
+    check_local(local, 1, bytes, 0);
+    if (source != Source::free)
+        target.watch_source(local, bytes, source == Source::in_use_until_signal);
 }
 
 // Not inlined: a thousand entry points share these few bodies.
 [[gnu::noinline, gnu::flatten]] void put(shmem_ctx_t ctx, void* dest, const void* source,
                                          std::size_t bytes, int pe, Blocking blocking) {
+    if (is_observing())
+        observe(ctx, pe, dest, source, bytes,
+                blocking == Blocking::no ? Source::in_use : Source::free);
     const Target target(ctx, pe);
     if (bytes != 0) required(static_cast<const char*>(source), "source");
-    const job::Place to = target.at(dest, bytes, Access::write);
-    if (is_checking()) check_source(target, source, bytes, blocking, false);
-    target.channel().put(to, source, bytes, blocking);
+    target.channel().put(target.at(dest, bytes, Access::write), source, bytes, blocking);
 }
 
 [[gnu::noinline, gnu::flatten]] void get(shmem_ctx_t ctx, void* dest, const void* source,
                                          std::size_t bytes, int pe, Blocking blocking) {
+    if (is_observing()) observe(ctx, pe, source, dest, bytes, Source::free);
     const Target target(ctx, pe);
     if (bytes != 0) required(static_cast<char*>(dest), "dest");
-    const job::Place from = target.at(source, bytes, Access::read);
-    if (is_checking()) check_local(dest, 1, bytes, 0);
-    target.channel().get(dest, from, bytes, blocking);
+    target.channel().get(dest, target.at(source, bytes, Access::read), bytes, blocking);
 }
 
 template <typename T>
@@ -48,6 +56,7 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     if (strides.empty()) return;
     required(static_cast<const char*>(source), "source");
     const job::Place to = target.at(dest, strides, strides.to, Access::write);
+    target.note(strides.blocks * strides.block_bytes);
     if (is_checking()) check_local(source, strides.blocks, strides.block_bytes, strides.from);
     target.channel().put(to, source, strides, Blocking::yes);
 }
@@ -58,6 +67,7 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     if (strides.empty()) return;
     required(static_cast<char*>(dest), "dest");
     const job::Place from = target.at(source, strides, strides.from, Access::read);
+    target.note(strides.blocks * strides.block_bytes);
     if (is_checking()) check_local(dest, strides.blocks, strides.block_bytes, strides.to);
     target.channel().get(dest, from, strides, Blocking::yes);
 }
@@ -82,7 +92,11 @@ struct Signal {
     const std::size_t bytes = total_bytes(count, size);
     if (bytes != 0) required(static_cast<const char*>(source), "source");
     const job::Place to = target.at(dest, bytes, Access::write);
-    if (is_checking()) check_source(target, source, bytes, blocking, true);
+    if (is_observing()) {
+        target.note(sizeof signal.value);
+        observe(ctx, pe, dest, source, bytes,
+                blocking == Blocking::no ? Source::in_use_until_signal : Source::free);
+    }
     target.channel().put_signal(to, source, bytes, {word, {op, sizeof signal.value, signal.value}},
                                 blocking);
 }

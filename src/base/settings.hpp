@@ -30,6 +30,9 @@ struct Settings {
     std::string trace;  // a file
     bool log_packets = false;
 
+    // No variable sets this: a job does, since it ends when it loses a peer. See RailInfo::lingers.
+    bool accepts_lingering_transfers = false;
+
     // One line for each FARSIDE_* variable that is not a setting.
     std::vector<std::string> warnings;
 

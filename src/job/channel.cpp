@@ -33,9 +33,10 @@ void Channel::make_room() const {
 }
 
 std::shared_ptr<rma::Operation> Channel::start_batch(rma::RemoteRegion& region,
-                                                     const rma::Record& record, void* result) {
+                                                     const rma::Record& record, void* result,
+                                                     bool urgent) {
     make_room();
-    return network_->engine().start_batch(*stream_, region, record, result);
+    return network_->engine().start_batch(*stream_, region, record, result, urgent);
 }
 
 std::shared_ptr<rma::Operation> Channel::submit(rma::Work work) {
@@ -98,18 +99,21 @@ void Channel::get(os::Bytes to, rma::RemoteRegion& from, std::size_t offset) {
 void Channel::submit_and_wait(rma::RemoteRegion& region, const rma::Record& record, void* result) {
     std::shared_ptr<rma::Operation> batch;
     if (!rma::Engine::try_batch(*stream_, region, record, result, &batch))
-        batch = start_batch(region, record, result);
+        batch = start_batch(region, record, result, true);
     wait_for_buffer(*batch, false);
 }
 
-void Channel::post_letter(int pe, std::uint64_t box, ByteView text) {
+void Channel::post_letter(int pe, std::uint64_t box, ByteView text, bool urgent) {
     rma::RemoteRegion& heap = network_->segment(pe, SymmetricMemory::heap_segment);
     while (!text.empty()) {
         const ByteView page =
             text.first(std::min(text.size(), rma::Batch::longest_piece(heap.batch_room())));
-        submit(heap, rma::Record::letter(box, page), nullptr);
         text = text.subspan(page.size());
+        const rma::Record record = rma::Record::letter(box, page);
+        if (!rma::Engine::try_batch(*stream_, heap, record, nullptr))
+            start_batch(heap, record, nullptr, urgent);
     }
+    if (urgent) push();
 }
 
 void Channel::push() const { network_->engine().push(*stream_); }

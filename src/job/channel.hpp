@@ -91,7 +91,7 @@ class Channel {
     }
 
     // Appends the text to one of the boxes in that PE's rma::Inbox. It is not mapped here.
-    void post_letter(int pe, std::uint64_t box, ByteView text);
+    void post_letter(int pe, std::uint64_t box, ByteView text, bool urgent);
 
     // Sends at once what waits in batches.
     void push() const;
@@ -154,7 +154,7 @@ class Channel {
     // The slow paths get copies, so that the originals can stay in registers.
     void submit(rma::RemoteRegion& region, const rma::Record& record, void* result) {
         if (!rma::Engine::try_batch(*stream_, region, record, result))
-            start_batch(region, rma::Record(record), result);
+            start_batch(region, rma::Record(record), result, false);
     }
     rma::RemoteRegion& segment_of(const Place& place) const {
         return network_->segment(place.pe, place.address.segment);
@@ -162,7 +162,8 @@ class Channel {
 
     void submit_and_wait(rma::RemoteRegion& region, const rma::Record& record, void* result);
     std::shared_ptr<rma::Operation> start_batch(rma::RemoteRegion& region,
-                                                const rma::Record& record, void* result);
+                                                const rma::Record& record, void* result,
+                                                bool urgent);
     void make_room() const;
     std::shared_ptr<rma::Operation> submit(rma::Work work);
     void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;

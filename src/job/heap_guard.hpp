@@ -22,7 +22,7 @@ class HeapGuard {
     void remove(const std::byte* block);
 
     // Throws unless the range lies within one block.
-    void check(const void* address, std::size_t bytes) const;
+    [[gnu::cold]] void check(const void* address, std::size_t bytes) const;
 
   private:
     struct Block {

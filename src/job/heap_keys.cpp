@@ -29,15 +29,11 @@ HeapKeys::HeapKeys(Network& network, os::Bytes heap)
       heap_(heap),
       rails_pin_(std::ranges::any_of(network.engine().rails(),
                                      [](const auto& rail) { return rail->info().pins; })),
-      rails_transfer_(
-          std::ranges::any_of(network.engine().rails(),
-                              [](const auto& rail) { return rail->info().max_transfer != 0; })),
       list_(os::Mapping::try_allocate(most_chunks * entry_bytes(network.engine().rails().size()))) {
     if (!list_) throw Error("there is no address space for the heap's keys; raise `ulimit -v`");
 }
 
 void HeapKeys::cover(std::size_t offset, std::size_t bytes, bool large) {
-    if (!rails_transfer_) return;
     const std::scoped_lock lock(mutex_);
     const std::size_t end = offset + bytes;
     if (large) fill_gaps(align_up(offset, granule), align_down(end, granule));

@@ -57,7 +57,6 @@ class HeapKeys {
     Network& network_;
     os::Bytes heap_;
     bool rails_pin_;
-    bool rails_transfer_;  // otherwise there are no chunks
     os::Mapping list_;
     std::mutex mutex_;
     std::map<std::size_t, Chunk> chunks_;  // by offset

@@ -24,7 +24,7 @@ class Hosts {
     std::vector<std::vector<int>> ranks() const;
 
     // Letters from one PE arrive in order. They leave with the next receive() at the latest.
-    void post(int pe, ByteView letter);
+    void post(int pe, ByteView letter, bool urgent = false);
     void send(int pe, ByteView letter);
     Blob receive(int pe);
 

@@ -57,6 +57,7 @@ Network::~Network() { close(); }
 
 std::shared_ptr<rma::Engine> Network::open_engine(Settings settings) {
     settings.transport = Transport::ofi;  // what shares a host is mapped
+    settings.accepts_lingering_transfers = true;
     const std::string name = fmt::format("PE {}", bootstrap_.pe());
     return rma::Engine::open(settings, name,
                              [this, name](std::size_t rail, const std::string& text) {

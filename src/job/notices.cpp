@@ -25,9 +25,9 @@ std::shared_ptr<rma::Operation> Notices::post(int pe, std::uint64_t box, ByteVie
         for (ByteView rest = sealed; !rest.empty();) {
             const ByteView page =
                 rest.first(std::min(rest.size(), rma::Batch::longest_piece(heap.batch_room())));
-            // On a stream of its own it leaves at once, and still in its turn.
+            // A stream of its own, so that one PE's loss cancels no letter to another.
             last = network_.engine().start_batch(*std::make_shared<rma::Stream>(), heap,
-                                                 rma::Record::letter(box, page), nullptr);
+                                                 rma::Record::letter(box, page), nullptr, true);
             rest = rest.subspan(page.size());
         }
     } catch (const Error&) {  // NOLINT(*-empty-catch): whoever needs that PE reports it

@@ -12,8 +12,8 @@ const LocalRegion& in_cpus_reach(const LocalRegion& region) {
 
 }  // namespace
 
-[[gnu::noinline]] void Applier::check(ByteView records, const FindRegion& find,
-                                      std::size_t room) const {
+[[gnu::noinline, gnu::flatten]] void Applier::check(ByteView records, const FindRegion& find,
+                                                    std::size_t room) const {
     static const Key no_region;
     const Key* key = &no_region;
     std::size_t fetched = 0;

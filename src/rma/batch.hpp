@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <memory>
 #include <vector>
 
 #include "base/codec.hpp"
-#include "base/poison.hpp"
 #include "memory/key.hpp"
 #include "os/mapping.hpp"
+#include "rma/buffer.hpp"
 #include "transport/address.hpp"
 #include "transport/shm/access.hpp"
 
@@ -75,14 +74,9 @@ struct Record {
 
 class Batch {
   public:
-    // `room` bounds both the records and what they fetch.
     Batch() = default;
+    // `room` bounds both the records and what they fetch. It is largest_batch at most.
     explicit Batch(std::size_t room) : room_(room) {}
-    Batch(Batch&&) = default;
-    Batch& operator=(Batch&&) = default;
-    ~Batch() {
-        if (bytes_) poison({bytes_.get(), used_});
-    }
 
     // One put or get of any length. A put's data is not copied, and must follow these records.
     static Batch of_stripe(std::uint64_t region, bool write, const Piece& piece) {
@@ -114,32 +108,40 @@ class Batch {
         if (record.fetches) {
             if (fetched_ + record.bytes > room_) return false;
             fetched_ += record.bytes;
-            destinations_.emplace_back(static_cast<std::byte*>(result), record.bytes);
+            expect(static_cast<std::byte*>(result), record.bytes);
         }
         if (region != region_ || used_ == 0) append(Record::region(region_ = region));
         append(record);
         return true;
     }
 
-    ByteView records() const { return {bytes_.get(), used_}; }
+    ByteView records() const { return {bytes_.data(), used_}; }
     // Of what it fetches.
     std::span<const os::Bytes> destinations() const { return destinations_; }
 
   private:
-    using Buffer = std::byte[];  // NOLINT(*-c-arrays): a vector would be zeroed
-
     // Most batches stay short, and there may be one for each of many peers.
     [[gnu::noinline]] bool try_grow(std::size_t needed) {
         if (needed > room_) return false;
-        capacity_ = std::min(room_, needed <= 512 ? 512 : 16 * needed);
-        auto larger = std::make_unique_for_overwrite<Buffer>(capacity_);
-        std::ranges::copy(records(), larger.get());
+        capacity_ = std::min(room_, needed <= 512 ? 512 : 12 * needed);
+        Buffer larger(capacity_);
+        std::ranges::copy(records(), larger.data());
         bytes_ = std::move(larger);
         return true;
     }
+    // Results often go one after the other.
+    [[gnu::always_inline]] void expect(std::byte* result, std::size_t bytes) {
+        if (!destinations_.empty() &&
+            os::end_of(destinations_.back()) == os::start_of({result, bytes})) {
+            destinations_.back() = {destinations_.back().data(),
+                                    destinations_.back().size() + bytes};
+        } else {
+            destinations_.emplace_back(result, bytes);
+        }
+    }
     void append(const Record& record, bool with_data = true);
 
-    std::unique_ptr<Buffer> bytes_;
+    Buffer bytes_;
     std::size_t room_ = 0;
     std::size_t capacity_ = 0;
     std::size_t used_ = 0;
@@ -149,7 +151,7 @@ class Batch {
 };
 
 [[gnu::always_inline]] inline void Batch::append(const Record& record, bool with_data) {
-    std::byte* const buffer = bytes_.get();
+    std::byte* const buffer = bytes_.data();
     std::byte* const start = buffer + used_;
     std::byte* end = start + 1;
     // There is room for the whole word, and the next field overwrites what is too much.

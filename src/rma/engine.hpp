@@ -65,8 +65,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
         };
         return stream.batches().try_fill(stream.destination_of(region), add, joined);
     }
+    // One that is `urgent` leaves at once, after the stream's others.
     std::shared_ptr<Operation> start_batch(Stream& stream, RemoteRegion& region,
-                                           const Record& record, void* result);
+                                           const Record& record, void* result, bool urgent);
 
     void fence(Stream& stream);
     // Sends what waits in batches.
@@ -100,7 +101,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     bool do_directly(const Stream& stream, Work& work);
     std::shared_ptr<Operation> try_to_batch(Stream& stream, const Work& work);
     std::shared_ptr<Operation> open_batch(Stream& stream, RemoteRegion& region,
-                                          std::unique_ptr<Batch> batch);
+                                          std::unique_ptr<Batch> batch, bool urgent);
     bool progress(Clock::time_point now, bool waiting);
     bool serve_rails();
     void tick(Clock::time_point now);

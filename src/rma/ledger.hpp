@@ -5,6 +5,7 @@
 #include <map>
 #include <vector>
 
+#include "rma/buffer.hpp"
 #include "rma/messages.hpp"
 
 namespace farside::rma {
@@ -42,10 +43,13 @@ class Ledger {
 
     struct Kept {
         Reply reply;
-        Blob fetched;
+        Buffer buffer;
+        ByteView fetched;  // in that
     };
     void keep(const Reply& reply, ByteView fetched) {
-        replies_.push_back({reply, {fetched.begin(), fetched.end()}});
+        Buffer copy(fetched.size());
+        const ByteView view(copy.data(), std::ranges::copy(fetched, copy.data()).out);
+        replies_.push_back({reply, std::move(copy), view});
     }
     // Null if it had none.
     const Kept* reply_to(std::uint64_t number) const {

@@ -33,11 +33,14 @@ Peer::Peer(Switchboard& board, Address address, std::string name)
       address_(std::move(address)),
       name_(std::move(name)),
       caller_(os::random_number()) {
-    for (const RailPair pair : pair_rails(board.address, address_)) {
+    const std::vector<RailPair> pairs = pair_rails(board.address, address_);
+    for (const RailPair pair : pairs) {
         Lane& lane = lanes_.emplace_back();
         lane.peer = this;
         lane.pair = pair;
         lane.link.rail = board.rails[pair.ours].get();
+        const RailInfo& rail = lane.link.rail->info();
+        lane.transfers = rail.max_transfer != 0 && (!rail.lingers || pairs.size() == 1);
         room_ = std::min({room_, board.address.rails[pair.ours].max_message - Message::overhead,
                           address_.rails[pair.theirs].max_message - Message::overhead});
     }

@@ -30,10 +30,11 @@ struct Lane {
     std::uint64_t token = 0;  // 0 until it has been up
     LaneLoad load;
 
-    bool heard = false;     // since the last tick
-    unsigned silence = 0;   // ticks for which it has been asked in vain
-    unsigned outdone = 0;   // those of them in which another lane answered
-    bool hopeless = false;  // not worth asking again
+    bool heard = false;      // since the last tick
+    unsigned silence = 0;    // ticks for which it has been asked in vain
+    unsigned outdone = 0;    // those of them in which another lane answered
+    bool hopeless = false;   // not worth asking again
+    bool transfers = false;  // if not, it carries stripes in messages
 
     bool is_up() const { return state == State::up; }
     bool is_lost() const { return token != 0 && !is_up(); }

@@ -24,10 +24,8 @@ std::size_t batch_room(const Peer& peer) { return std::min(peer.room(), largest_
 Protocol choose(const RemoteRegion& region, const Route& route, const Shape& shape) {
     if (shape.from_device || region.key().backing == Backing::device) return Protocol::rdma;
     if (region.mapped() != nullptr) return Protocol::direct;
-    if (route.transfers.empty()) return Protocol::software;
-    const RailInfo& rail = route.transfers[0]->link.rail->info();
-    if (rail.max_transfer == 0) return Protocol::software;
-    if (rail.within_host) {
+    if (route.transfers.empty() || !route.transfers[0]->transfers) return Protocol::software;
+    if (route.transfers[0]->link.rail->info().within_host) {
         // A system call for each small piece would cost more than packing them.
         const bool packs = shape.pieces > 1 && shape.piece_bytes < KiB;
         return packs || region.cross_memory_forbidden ? Protocol::software : Protocol::cross_memory;

@@ -19,10 +19,35 @@ class RecordReader {
   private:
     explicit RecordReader(ByteView records) : next_(records.data()), end_(next_ + records.size()) {}
 
-    // Each kind has its own call of `visit`, in which the compiler knows it.
+    // Each kind has its own call of `visit`, in which the compiler knows it. Words mostly come in
+    // runs of one kind, whose tag need not be decoded again.
     template <typename Visit>
     [[gnu::always_inline]] void read(Visit& visit) {
+        constexpr std::size_t word = 8;
         const unsigned tag = take<std::uint8_t>();
+        const auto for_run = [&](auto record_at) __attribute__((always_inline)) {
+            do {
+                visit(record_at(take<std::uint32_t>()));
+            } while (next_ != end_ && *next_ == static_cast<std::byte>(tag) && skip(1) != nullptr);
+        };
+        const unsigned code = tag ^ Record::eight_bytes;
+        if (code == static_cast<unsigned>(Record::Kind::put)) {
+            for_run([&](std::size_t offset) { return Record::put(offset, skip(word), word); });
+        } else if (code == (static_cast<unsigned>(Record::Kind::get) | Record::fetching)) {
+            for_run([&](std::size_t offset) { return Record::get(offset, word); });
+        } else if (code >= static_cast<unsigned>(AtomicOp::add) &&
+                   code <= static_cast<unsigned>(AtomicOp::bit_xor)) {
+            for_run([&](std::size_t offset) {
+                return Record::update(offset, {static_cast<AtomicOp>(code), word, take_word(word)},
+                                      false);
+            });
+        } else {
+            read_any(tag, visit);
+        }
+    }
+
+    template <typename Visit>
+    [[gnu::always_inline]] void read_any(unsigned tag, Visit& visit) {
         const unsigned code = tag & Record::code_mask;
         const bool fetches = (tag & Record::fetching) != 0;
         const std::size_t offset =

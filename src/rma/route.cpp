@@ -38,8 +38,7 @@ Choice rate(Peer& peer, const Key& key, const Route::Origin& origin, Filter filt
 Route Route::find(Peer& peer, const Key& key, const Origin& origin) {
     using enum Lane::State;
     const auto carries = [&](const Lane& lane) {
-        if (lane.link.rail->info().max_transfer == 0)
-            return origin.device == nullptr && key.backing != Backing::device;
+        if (!lane.transfers) return origin.device == nullptr && key.backing != Backing::device;
         return key.on(lane.pair.theirs) != nullptr &&
                (origin.device == nullptr || origin.device->on_rails[lane.pair.ours]);
     };

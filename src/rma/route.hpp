@@ -11,7 +11,7 @@ namespace farside::rma {
 // The open lanes that serve one region best, as seen from some local memory.
 struct Route {
     Lane* messages = nullptr;
-    std::vector<Lane*> transfers;     // on sockets, they carry stripes in messages
+    std::vector<Lane*> transfers;
     bool transfers_possible = false;  // by a lane that is open, or may yet be
     bool settled = false;             // no better lane is being opened
 

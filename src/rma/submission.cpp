@@ -108,24 +108,24 @@ std::shared_ptr<Operation> Engine::try_to_batch(Stream& stream, const Work& work
     if (stream.batches().try_fill(destination, fill, &joined)) return joined;
     auto batch = std::make_unique<Batch>(room);
     fill(*batch);
-    return open_batch(stream, region, std::move(batch));
+    return open_batch(stream, region, std::move(batch), false);
 }
 
 std::shared_ptr<Operation> Engine::start_batch(Stream& stream, RemoteRegion& region,
-                                               const Record& record, void* result) {
+                                               const Record& record, void* result, bool urgent) {
     auto batch = std::make_unique<Batch>(region.batch_room());
     batch->try_add(region.key().region, record, result);
-    return open_batch(stream, region, std::move(batch));
+    return open_batch(stream, region, std::move(batch), urgent);
 }
 
 std::shared_ptr<Operation> Engine::open_batch(Stream& stream, RemoteRegion& region,
-                                              std::unique_ptr<Batch> batch) {
+                                              std::unique_ptr<Batch> batch, bool urgent) {
     auto operation = std::make_shared<Operation>();
     operation->region = region.shared_from_this();
     operation->stream = stream.shared_from_this();
     operation->batch = std::move(batch);
     operation->is_batch = operation->source_is_free = true;
-    if (stream.idle() && !stream.in_session) {
+    if (urgent || (stream.idle() && !stream.in_session)) {
         const std::scoped_lock lock(mutex_);
         batcher_.send(stream, operation);
         keep_thread_close();

@@ -21,6 +21,9 @@ struct RailInfo {
     std::size_t queue_depth = 0;
     bool within_host = false;  // it passes descriptors, and the CPU makes its transfers
     bool pins = false;         // registered pages must not be replaced
+    // A socket's transfers cannot be called back, and may land long after their link has failed. So
+    // they suit only a peer that has no other lane, and whose loss is the end of everything.
+    bool lingers = false;
     bool needs_descriptors = false;
     bool takes_cuda = false;
     bool takes_dma_buf = false;

@@ -102,10 +102,12 @@ TEST(Status, NamesItsRemedyWithoutAJob) {
 TEST(Traffic, StatisticsCoverOperationsPeersAndRails) {
     const Outcome outcome =
         shell("FARSIDE_STATS=1 " + over_tcp + "oshrun -n 2 network-scenarios bulk");
-    for (const char* line : {"PE 0: stats: shmem_putmem: 2 calls, 34603008 bytes, [0-9.]+ s",
-                             "PE 1: stats: with PE 0: 2 calls, 34603008 bytes",
-                             "PE 0: stats: rail lo, sending: [0-9]+ calls, 346[0-9]{5} bytes",
-                             "PE 0: stats: rail lo, completing: [0-9]+ calls, 346[0-9]{5} bytes"}) {
+    for (const char* line :
+         {"PE 0: stats: shmem_putmem: 2 calls, 34603008 bytes, [0-9.]+ s",
+          "PE 1: stats: with PE 0: 2 calls, 34603008 bytes",
+          "PE 0: stats: rail lo, posting transfers: [0-9]+ calls, 34603008 bytes",
+          "PE 0: stats: rail lo, sending: [0-9]+ calls, [0-9]+ bytes",
+          "PE 0: stats: rail lo, completing: [0-9]+ calls, [0-9]+ bytes"}) {
         EXPECT_THAT(outcome.err, ContainsRegex(line));
     }
     EXPECT_THAT(shell("FARSIDE_STATS=1 oshrun -n 2 mistakes none").err,

@@ -124,8 +124,8 @@ void open_best(const Libfabric& library, const Settings& settings, std::vector<O
             objection = "there are too many rails";
         } else {
             try {
-                rails.open.push_back(
-                    std::make_unique<FabricRail>(library, with_device_memory(offer, able)));
+                rails.open.push_back(std::make_unique<FabricRail>(
+                    library, with_device_memory(offer, able), settings));
                 names.insert(offer.candidate.name);
                 if (first == nullptr) first = &offer;
             } catch (const Error& error) {

@@ -55,7 +55,7 @@ os::IpAddress ip_of(const fi_info& offer) {
         {static_cast<const std::byte*>(offer.src_addr), offer.src_addrlen});
 }
 
-FabricRail::FabricRail(const Libfabric& library, const fi_info& offer)
+FabricRail::FabricRail(const Libfabric& library, const fi_info& offer, const Settings& settings)
     : endpoint_(library, offer),
       prefix_((offer.mode & FI_MSG_PREFIX) != 0 ? offer.ep_attr->msg_prefix_size : 0) {
     info_.pins = endpoint_.has_mr_mode(FI_MR_ALLOCATED);
@@ -69,9 +69,8 @@ FabricRail::FabricRail(const Libfabric& library, const fi_info& offer)
     info_.pci_address = pci_address_of(offer);
     info_.latency_ns = info_.pins ? 2'000 : 15'000;
     info_.megabytes_per_second = megabytes_per_second_of(offer);
-    // What a socket holds cannot be called back. A write could land long after its link had failed
-    // and newer data had gone another way, whereas the target knows a message that comes late.
-    if (info_.pins || !has_socket_addresses(offer))
+    info_.lingers = !info_.pins && has_socket_addresses(offer);
+    if (!info_.lingers || settings.accepts_lingering_transfers)
         info_.max_transfer = std::min(endpoint_.size_limit(later::opt_max_rma_size), GiB);
     info_.queue_depth = endpoint_.most_posted();
     info_.needs_descriptors = endpoint_.has_mr_mode(FI_MR_LOCAL);
@@ -171,7 +170,7 @@ Post FabricRail::transfer(Destination destination, const Transfer& transfer) {
 }
 
 bool FabricRail::restart(RailEvents& events) {
-    if (!endpoint_.try_replace()) return false;
+    if ((info_.lingers && posted_ != sends_) || !endpoint_.try_replace()) return false;
     info_.address.endpoint = endpoint_.name();
     std::vector<Slot*> held;  // first, since a handler may post more
     for (Slot& slot : slots_) {

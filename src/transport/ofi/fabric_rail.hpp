@@ -6,6 +6,7 @@
 #include <map>
 #include <vector>
 
+#include "base/settings.hpp"
 #include "transport/ofi/endpoint.hpp"
 
 namespace farside::ofi {
@@ -13,7 +14,7 @@ namespace farside::ofi {
 // One NIC, through a reliable endpoint. It uses only plain messages, reads and writes.
 class FabricRail final : public Rail {
   public:
-    FabricRail(const Libfabric& library, const fi_info& offer);
+    FabricRail(const Libfabric& library, const fi_info& offer, const Settings& settings);
     FabricRail(const FabricRail&) = delete;
     FabricRail& operator=(const FabricRail&) = delete;
     ~FabricRail() override;
@@ -24,7 +25,8 @@ class FabricRail final : public Rail {
     bool send(Destination destination, Parts message, int file) override;
     Post transfer(Destination destination, const Transfer& transfer) override;
     bool is_clogged() override {
- return !std::exchange(queue_has_moved_, false) && posted_ == endpoint_.most_posted(); }
+        return !std::exchange(queue_has_moved_, false) && posted_ == endpoint_.most_posted();
+    }
     bool restart(RailEvents& events) override;
     bool poll(RailEvents& events) override;
     bool sending() const override { return sends_ != 0; }
