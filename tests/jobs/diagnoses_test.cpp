@@ -70,14 +70,15 @@ std::string status_script(const std::string& launcher) {
     return launcher + R"( mistakes stuck &
         for _ in {1..200}; do
             farside status $! >report 2>/dev/null
-            grep -q 'PEs 0-2: shmem_barrier_all, [1-9]' report && grep -q polling report && break
+            grep -q 'PEs 0-2: shmem_barrier_all.*, [1-9]' report && grep -q polling report && break
         sleep 0.1; done
         touch enough; cat report; wait $!)";
 }
 
 TEST(Status, SaysWhatEachPeWaitsFor) {
     const std::string report =
-        "PEs 0-2: shmem_barrier_all, [0-9]+ s\nPE 3: polling with shmem_long_test\n"
+        "PEs 0-2: shmem_barrier_all( at mistakes.c:[0-9]+)?, [0-9]+ s\nPE 3: polling with "
+        "shmem_long_test\n"
         "PE 4: outside the library\n";
     const Outcome here = shell(status_script("oshrun -n 5"));
     EXPECT_THAT(here.out, testing::MatchesRegex(report)) << here;

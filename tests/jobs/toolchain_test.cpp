@@ -35,8 +35,8 @@ TEST(Toolchain, EveryDeclaredRoutineIsExportedAndNothingElse) {
 
 TEST(Toolchain, GlobalsAreSharedHoweverTheProgramIsLinked) {
     for (const char* flags : {"-no-pie -fno-pie", "-Wl,-z,norelro", "-Wl,-z,now"}) {
-        const Outcome outcome =
-            shell(build_scenarios + flags + " && SHMEM_DEBUG=1 oshrun -n 2 a.out hello");
+        const Outcome outcome = shell(build_scenarios + flags +
+                                      " && FARSIDE_CHECK=0 SHMEM_DEBUG=1 oshrun -n 2 a.out hello");
         EXPECT_EQ(outcome.out, "2 of 2\n") << flags << outcome;
         EXPECT_THAT(outcome.err, HasSubstr("inline paths on")) << flags;
     }
