@@ -68,7 +68,7 @@ static void threads(int count) {
     for (int i = 0; i < count; i++) pthread_create(&running[i], NULL, flood, targets[i]);
     for (int i = 0; i < count; i++) pthread_join(running[i], NULL);
     printf("%d threads with a context each: %.0f ns of processor time for each put\n", count,
-           (processor_time() - before) / PUTS / count);
+           (processor_time() - before) / (double)(PUTS * (long)count));
 }
 
 int main(void) {

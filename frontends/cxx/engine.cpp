@@ -30,7 +30,7 @@ Result<Engine> Engine::open() {
         for (const std::string& warning : settings.warnings) log("warning: {}", warning);
         const std::string name = fmt::format("process {}", ::getpid());
         if (settings.check) poisoning = true;
-        detail::start_recording(settings, name);
+        detail::start_recording(settings);
         const auto warn = [name](std::size_t /*rail*/, const std::string& warning) {
             log("warning: {}: {}", name, warning);
         };

@@ -15,12 +15,12 @@ pid_t recording_process = 0;
 
 }  // namespace
 
-void start_recording(const Settings& settings, const std::string& name) {
+void start_recording(const Settings& settings) {
     static std::mutex mutex;
     const std::scoped_lock lock(mutex);
     if (recorder != nullptr || !Recorder::is_wanted(settings)) return;
     recording_process = ::getpid();
-    recorder = new Recorder(settings, name, recording_process);
+    recorder = new Recorder(settings, "process", recording_process);
 }
 
 }  // namespace farside::detail

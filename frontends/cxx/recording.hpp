@@ -8,7 +8,7 @@ namespace farside::detail {
 
 // One for the process, from the first engine whose settings ask for it. It reports at exit.
 inline std::atomic<Recorder*> recorder = nullptr;
-void start_recording(const Settings& settings, const std::string& name);
+void start_recording(const Settings& settings);
 
 // Returns body(). If there is a recorder, describe(call) says what it moves.
 template <typename Body, typename Describe>

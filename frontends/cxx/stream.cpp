@@ -19,7 +19,7 @@ std::string_view name_of(const Work& work) {
 
 Completion submit(const Stream& stream, Work work) {
     const auto describe = [&](Recorder::Call& call) {
-        const rma::RemoteRegion& region = work.update ? *work.update->region : *work.region;
+        const rma::RemoteRegion& region = work.first_region();
         call.peer = region.peer().name();
         call.mapped = region.mapped() != nullptr;
         call.bytes = work.layout.bytes() + (work.update ? work.update->atomic.width : 0);

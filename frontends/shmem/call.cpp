@@ -58,9 +58,8 @@ std::string Call::site_of(const void* caller) {
 }
 
 bool start_recording(const Settings& settings, int pe) {
-    // Perfetto takes process 0 for the kernel.
     if (recorder == nullptr && Recorder::is_wanted(settings))
-        recorder = new Recorder(settings, fmt::format("PE {}", pe), pe + 1);
+        recorder = new Recorder(settings, "PE", pe);
     return recorder != nullptr;
 }
 

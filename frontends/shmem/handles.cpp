@@ -15,10 +15,7 @@ Context context_on(const job::Job& job, shmem_team_t team, job::PeRange pes) {
             job.checks() ? std::make_unique<SourceWatch>() : nullptr};
 }
 
-void retire(Context& context) {
-    context.quiet();
-    HandlePool<Context>::instance().give_back(context);
-}
+void retire(Context& context) { HandlePool<Context>::instance().give_back(context); }
 
 void retire(farside_shmem_team& team) {
     for (Context* context : team.contexts) retire(*context);
@@ -65,12 +62,14 @@ shmem_team_t Handles::add_team(std::unique_ptr<job::Team> members, shmem_team_co
 
 void Handles::destroy(Context& context) {
     const std::scoped_lock lock(mutex_);
+    context.quiet();
     team(context.team).contexts.erase(&context);
     retire(context);
 }
 
 void Handles::destroy(farside_shmem_team& team) {
     const std::scoped_lock lock(mutex_);
+    for (Context* context : team.contexts) context->quiet();
     teams_.erase(&team);
     retire(team);
 }

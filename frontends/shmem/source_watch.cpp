@@ -50,7 +50,7 @@ void SourceWatch::verify_oldest() {
         "the source of {} at {}, {} bytes at {}, has changed before that put was complete; leave "
         "it "
         "alone until a quiet or a barrier",
-        put.routine, Call::site_of(put.caller), put.source.size(), fmt::ptr(put.source.data()));
+        put.routine, Call::site_of(put.caller), put.source.size(), fmt::ptr(&put.source.front()));
 }
 
 }  // namespace farside::shmem

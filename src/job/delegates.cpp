@@ -74,11 +74,12 @@ void Delegates::reduce_scatter(SymmetricAddress input, ReduceKernel kernel) {
 }
 
 void Delegates::all_gather() {
-    const std::vector<Step> steps = steps_among(count_);
-    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-        offer(position_ - step->distance, buffer_);
-        const int ahead = position_ + step->distance;
-        fetch(ahead, ahead, root_pe_ && position_ == 0 ? 0 : step->blocks);
+    std::vector<Step> steps = steps_among(count_);
+    std::ranges::reverse(steps);
+    for (const Step step : steps) {
+        offer(position_ - step.distance, buffer_);
+        const int ahead = position_ + step.distance;
+        fetch(ahead, ahead, root_pe_ && position_ == 0 ? 0 : step.blocks);
     }
 }
 

@@ -69,13 +69,20 @@ void Sentinel::go_round() {
             throw Error(status);
         }
     }
-    if (Board::Inquiry& inquiry = board().inquiry();
-        inquiry.wanted && inquiry.wanted.exchange(false)) {
+    answer_inquiry();
+    if (duties_.finds_deadlocks) look_for_deadlock();
+}
+
+void Sentinel::answer_inquiry() {
+    Board::Inquiry& inquiry = board().inquiry();
+    if (!inquiry.wanted || !inquiry.wanted.exchange(false)) return;
+    try {
         const std::string report = fmt::format("{}", fmt::join(summarise(survey()), "\n"));
         inquiry.report = bootstrap_.notes().add(std::as_bytes(std::span(report)));
         ++inquiry.answers;
+    } catch (const Error& error) {  // being asked must not end the job
+        log("warning: PE {}: cannot answer `farside status`: {}", bootstrap_.pe(), error.what());
     }
-    if (duties_.finds_deadlocks) look_for_deadlock();
 }
 
 // Rounds are counted, so that a time in which the whole job was suspended does not count.

@@ -45,6 +45,7 @@ class Sentinel {
     void watch_neighbour();
     void pass_on_warnings() const;
     void read_notices() const;
+    void answer_inquiry();
     void look_for_deadlock();
     std::vector<Activity> survey();
     void condemn(const std::string& cause, bool every_host_says_so) const;

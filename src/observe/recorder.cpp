@@ -9,13 +9,13 @@
 
 namespace farside {
 
-Recorder::Recorder(const Settings& settings, std::string name, int number)
-    : name_(std::move(name)), number_(number), counts_(settings.stats) {
+Recorder::Recorder(const Settings& settings, std::string_view kind, int number)
+    : name_(fmt::format("{} {}", kind, number)), number_(number), counts_(settings.stats) {
     if (settings.trace.empty()) return;
     file_.emplace(settings.trace)
         .append(fmt::format(",\n"
                             R"({{"name":"process_name","ph":"M","pid":{},"args":{{"name":"{}"}}}})",
-                            number_, name_));
+                            number_, kind));
 }
 
 void Recorder::record(const Call& call) {

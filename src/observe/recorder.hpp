@@ -29,8 +29,8 @@ class Recorder {
     static bool is_wanted(const Settings& settings) {
         return settings.stats || !settings.trace.empty();
     }
-    // The process has that name in both, and that number in the trace.
-    Recorder(const Settings& settings, std::string name, int number);
+    // Such as "PE" and 3, which Perfetto shows side by side.
+    Recorder(const Settings& settings, std::string_view kind, int number);
 
     void record(const Call& call);
     // Prints the figures and starts them again, and writes out the trace.

@@ -5,7 +5,8 @@
 namespace farside::rma {
 namespace {
 
-const LocalRegion& in_cpus_reach(const LocalRegion& region) {
+const LocalRegion& find_in_cpus_reach(const Applier::FindRegion& find, std::uint64_t id) {
+    const LocalRegion& region = find(id);
     if (region.key.backing == Backing::device) throw Error(Fault::unsupported, "device memory");
     return region;
 }
@@ -19,7 +20,7 @@ const LocalRegion& in_cpus_reach(const LocalRegion& region) {
     std::size_t fetched = 0;
     RecordReader::for_each(records, [&](const Record& record) __attribute__((always_inline)) {
         if (record.kind == Record::Kind::region) {
-            key = &in_cpus_reach(find(record.offset)).key;
+            key = &find_in_cpus_reach(find, record.offset).key;
             return;
         }
         record.check(*key);
@@ -70,7 +71,7 @@ ByteView Applier::apply_stripe(ByteView records, const FindRegion& find, std::si
         (transfer.fetches && transfer.bytes > room)) {
         throw Error(Fault::malformed, "a bad stripe");
     }
-    const LocalRegion& region = in_cpus_reach(find(name.offset));
+    const LocalRegion& region = find_in_cpus_reach(find, name.offset);
     transfer.check(region.key);
     const os::Bytes range = region.range.subspan(transfer.offset, transfer.bytes);
     if (transfer.fetches) return range;

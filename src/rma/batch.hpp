@@ -22,7 +22,7 @@ namespace farside::rma {
 struct Record {
     // A `region` names the one that the following records are for, in place of an offset. A
     // `letter` is data for the target's Inbox, and its offset is a box.
-    enum class Kind : std::uint8_t { atomic, put = 8, get, region, letter };
+    enum class Kind : std::uint8_t { atomic = 0, put = 8, get = 9, region = 10, letter = 11 };
 
     Kind kind = Kind::put;
     bool fetches = false;

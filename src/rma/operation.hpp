@@ -35,6 +35,10 @@ struct Work {
     Layout layout;
     std::optional<WordUpdate> update;
 
+    RemoteRegion& first_region() const {
+        return region == nullptr && update ? *update->region : *region;
+    }
+
     static Work transfer(RemoteRegion& region, bool write, Layout layout) {
         return {&region, write, std::move(layout), std::nullopt};
     }

@@ -94,7 +94,7 @@ bool Engine::do_directly(const Stream& stream, Work& work) {
 }
 
 std::shared_ptr<Operation> Engine::try_to_batch(Stream& stream, const Work& work) {
-    RemoteRegion& region = work.region != nullptr ? *work.region : *work.update->region;
+    RemoteRegion& region = work.first_region();
     const void* const destination = stream.destination_of(region);
     const std::size_t room = region.batch_room();
     if (work.layout.pieces() >= room || work.layout.mean_piece_bytes() >= room ||

@@ -112,7 +112,8 @@ void Target::lose(Link link) {
 }
 
 bool Target::all_lanes_lost(const Caller& caller) const {
-    return std::ranges::all_of(caller.tokens, [&](const auto& lane) { return guests_.at(lane.second).lost; });
+    return std::ranges::all_of(caller.tokens,
+                               [&](const auto& lane) { return guests_.at(lane.second).lost; });
 }
 
 // A caller with nothing to ask is silent, so only links that keep failing show that it has gone.

@@ -43,7 +43,7 @@ class EachCut : public LostRail, public testing::WithParamInterface<strict::Cut>
 
 TEST_P(EachCut, TrafficMovesWithOneWarningAndComesBack) {
     if (GetParam() != strict::Cut::errors && !endpoints_can_be_replaced())
- GTEST_SKIP() << why_not_replaced;
+        GTEST_SKIP() << why_not_replaced;
     ASSERT_EQ(need(remote.explain(bytes)).lanes.size(), 2);
     testing::internal::CaptureStderr();
     round([] { strict::cut(0, GetParam()); });
@@ -89,12 +89,14 @@ TEST_F(LostRail, AQueueThatLostPeersHaveFilledIsCleared) {
     for (int i = 0; i < 5; ++i) {
         const Engine engine = need(Engine::open());
         regions.push_back(need(engine.allocate(8)));
-        doomed.push_back(need(need(caller.add_peer(engine.address())).unpack(regions.back().key())));
+        doomed.push_back(
+            need(need(caller.add_peer(engine.address())).unpack(regions.back().key())));
         ASSERT_TRUE(doomed.back().explain(8).ok());
     }
     strict::cut(0, strict::Cut::delay);
     for (std::size_t i = 0; i < 50; ++i) caller.new_stream().put(doomed[i % 5], 0, "x", 1);
-    for (const Deadline end = soon(); caller.address() == first_address && std::chrono::steady_clock::now() < end;)
+    for (const Deadline end = soon();
+         caller.address() == first_address && std::chrono::steady_clock::now() < end;)
         round();
     EXPECT_NE(caller.address(), first_address);
 }

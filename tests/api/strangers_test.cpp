@@ -115,7 +115,8 @@ TEST_F(Strangers, AnOversizedMessageIsDropped) {
 
 TEST_F(Strangers, ConnectionsThatSpeakAnotherProtocolAreDropped) {
     if (door.ip.empty()) GTEST_SKIP() << "this rail has no port";
-    if (door.family.starts_with("udp")) GTEST_SKIP() << "a stray datagram crashes libfabric's ofi_rxd";
+    if (door.family.starts_with("udp"))
+        GTEST_SKIP() << "a stray datagram crashes libfabric's ofi_rxd";
     for (const std::size_t bytes : {0UL, 1UL, 7UL, 64UL, 1000UL, 60'000UL}) {
         os::Fd& stranger = left_open.emplace_back(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
         ASSERT_EQ(connect(stranger.get(), reinterpret_cast<const sockaddr*>(door.endpoint.data()),

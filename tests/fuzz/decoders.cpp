@@ -38,7 +38,7 @@ void fuzz_sealed(ByteView bytes) {
 
 // Whatever they say, they must stay within the region, as the sanitizers check.
 void apply_as_records(ByteView bytes, bool stripe) {
-    static rma::Applier applier;
+    rma::Applier applier;
     Blob memory(300);
     LocalRegion region;
     region.range = memory;

@@ -122,15 +122,14 @@ TEST(Traffic, OneTraceHoldsEveryCallOfEveryPe) {
         "network-scenarios many_calls && cat a*");
     const auto events = nlohmann::json::parse(outcome.out);
     EXPECT_EQ(events[0]["args"]["version"], 1);
-    std::map<std::string, long> calls;
+    std::map<int, long> calls;
     for (const auto& event : events) {
-        if (event["name"] == "process_name") calls[event["args"]["name"]] += 0;
+        if (event["name"] == "process_name") calls[event["pid"].get<int>()] += 0;
         if (event["name"] != "shmem_long_p") continue;
         EXPECT_GE(event["ts"].get<double>(), 0);
-        calls["PE " + std::to_string(event["pid"].get<int>() - 1)] +=
-            event["args"]["calls"].get<long>();
+        calls[event["pid"].get<int>()] += event["args"]["calls"].get<long>();
     }
-    EXPECT_EQ(calls, (std::map<std::string, long>{{"PE 0", 20'000}, {"PE 1", 20'000}}));
+    EXPECT_EQ(calls, (std::map<int, long>{{0, 20'000}, {1, 20'000}}));
 }
 
 TEST(Traffic, ATraceNeverReplacesAnotherFile) {

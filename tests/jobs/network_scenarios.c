@@ -216,7 +216,7 @@ int main(int argc, char** argv) {
         SCENARIO(again),       SCENARIO(reuse),           SCENARIO(child),
         SCENARIO(latecomer),   SCENARIO(unflushed_files), SCENARIO(unflushed_batches),
         SCENARIO(flood),       SCENARIO(connections),     SCENARIO(sums_at_exit),
-        SCENARIO(many_calls), SCENARIO(slow_exit)};
+        SCENARIO(many_calls),  SCENARIO(slow_exit)};
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) != 0) continue;
         shmem_init();

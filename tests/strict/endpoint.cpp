@@ -148,7 +148,8 @@ bool transmit(Endpoint& self, Posted& posted) {
     std::ranges::copy(data, &self.buffer[sizeof header]);
     const Bytes packet = Bytes(self.buffer).first(sizeof header + data.size());
     if (cut == Cut::errors) {
-        self.stragglers.push_back({Time::now() + std::chrono::milliseconds(100), posted.to,
+        self.stragglers.push_back({Time::now() + std::chrono::milliseconds(100),
+                                   posted.to,
                                    {packet.begin(), packet.end()}});
         finish(self, posted, FI_EIO);
         return true;
@@ -228,7 +229,8 @@ void progress(Endpoint& self) {
         packet.data.assign(self.buffer.begin() + sizeof(Header), self.buffer.begin() + size);
     }
     // NOLINTEND(*BlockInCriticalSection)
-    for (auto& late = self.stragglers; !late.empty() && late[0].due <= Time::now(); late.pop_front())
+    for (auto& late = self.stragglers; !late.empty() && late[0].due <= Time::now();
+         late.pop_front())
         put_on_wire(self, late[0].to, late[0].packet);
     do_some(self, self.arrived, apply);
     do_some(self, self.leaving, transmit);
@@ -374,8 +376,8 @@ int open_cq(fid_domain* /*domain*/, fi_cq_attr* attributes, fid_cq** cq, void* /
 int try_wait(fid_fabric* /*fabric*/, fid** queues, int /*count*/) {
     const std::scoped_lock lock(big_lock);
     const Queue& queue = as<Queue>(queues[0]);
-    const bool idle =
-        queue.entries.empty() && queue.endpoint->leaving.empty() && queue.endpoint->arrived.empty() && queue.endpoint->stragglers.empty();
+    const bool idle = queue.entries.empty() && queue.endpoint->leaving.empty() &&
+                      queue.endpoint->arrived.empty() && queue.endpoint->stragglers.empty();
     return idle ? 0 : -FI_EAGAIN;
 }
 

@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "base/poison.hpp"
 #include "job/activity.hpp"
 #include "os/cpu_counters.hpp"
 #include "os/mapping.hpp"
+#include "rma/buffer.hpp"
+#include "transport/address.hpp"
 
 namespace farside {
 namespace {
@@ -22,6 +25,17 @@ TEST(Activities, LikePesAreGrouped) {
                 testing::ElementsAre("PEs 0-1, 3: barrier, 31 s", "PE 2: outside the library",
                                      "PEs 4-5: lock, 2-9 s", "PE 6: polling with test",
                                      "PE 7: no answer from that host"));
+}
+
+TEST(Buffers, ArePoisonedOnlyUnderCheck) {
+    for (const bool checking : {true, false}) {
+        poisoning = checking;
+        std::vector<rma::Buffer> buffers(100);  // so that no other is spare
+        for (rma::Buffer& buffer : buffers) buffer = rma::Buffer(largest_batch);
+        *buffers[0].data() = std::byte{1};
+        buffers[0] = {};
+        EXPECT_EQ(*rma::Buffer(largest_batch).data(), checking ? poison_byte : std::byte{1});
+    }
 }
 
 // The kernel's own events stand in for the processor's, which most virtual machines lack.

@@ -16,10 +16,12 @@ namespace farside::job {
 namespace {
 
 struct Launcher {
+    explicit Launcher(int count) : pes(count), fence(count) {}
+
     int pes;
-    std::barrier<> fence{pes};
-    std::mutex mutex = {};
-    std::map<std::pair<int, int>, Blob> postings = {};
+    std::barrier<> fence;
+    std::mutex mutex;
+    std::map<std::pair<int, int>, Blob> postings;
 };
 
 class ThreadAsPe final : public ProcessManager {
