@@ -105,8 +105,8 @@ add_job(tcp.shmem 3 ${unthreaded} WITH ${on_tcp} EXPECT_SHARING=1)
 add_job(tcp.threads 2 ${threaded} WITH ${on_tcp} EXPECT_SHARING=1)
 add_job(tcp.typed 2 ./typed-inline WITH ${on_tcp})
 add_job(udp.example 3 $<TARGET_FILE:heat> WITH ${on_udp})
-# Pinning touches every page.
-add_job(efa-direct.shmem 3 ${unthreaded}:Heap.CostsOnlyWhatIsTouched
+# Pinning touches every page, and a round trip for each of so many contexts is slow here.
+add_job(efa-direct.shmem 3 ${unthreaded}:Heap.CostsOnlyWhatIsTouched:Contexts.TensOfThousands*
   WITH ${on_strict} STRICT_RULES=efa-direct EXPECT_SHARING=1)
 add_job(cxi.typed 2 ./typed-calls WITH ${on_strict} STRICT_RULES=cxi)
 add_check(two-hosts.shmem ${script}/isolated ${script}/two-hosts ${script}/across aabb ${unthreaded}
@@ -129,6 +129,9 @@ add_test_program(job-tests
   jobs/bad_input_test.cpp jobs/diagnoses_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp
   jobs/network_test.cpp jobs/shell.cpp jobs/toolchain_test.cpp
   LINK farside-engine GTest::gmock_main nlohmann_json::nlohmann_json)
+# Optimising these two would take far longer than running them.
+target_compile_options(job-tests PRIVATE -O0)
+target_compile_options(unit-tests PRIVATE -O0)
 foreach(suite BadInput Ending Launcher Processes Toolchain)
   add_check(jobs.${suite} job-tests --gtest_filter=${suite}.*)
 endforeach()

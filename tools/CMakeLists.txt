@@ -6,6 +6,7 @@ target_link_libraries(farside-launcher PUBLIC farside-engine)
 
 add_executable(farside farside/info.cpp farside/key.cpp farside/main.cpp farside/status.cpp)
 target_link_libraries(farside PRIVATE farside-launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_compile_options(farside PRIVATE -O0) # it only parses and prints, and compiles much sooner
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 file(CREATE_LINK farside ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/oshrun SYMBOLIC)
 

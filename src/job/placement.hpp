@@ -23,7 +23,7 @@ struct Placement {
         Run last = run_at(ByteView(earlier).last(sizeof(Run)));
         if (const Run first = run_at(later); first.gap == last.gap) {
             last.pes += first.pes;
-            earlier.resize(earlier.size() - sizeof(Run));
+            earlier.erase(earlier.end() - sizeof(Run), earlier.end());
             Encoder{earlier}(last);
             later = later.subspan(sizeof(Run));
         }
