@@ -139,7 +139,7 @@ foreach(suite Checks Commands Hosts Launchers Network Status Traffic)
   add_check(jobs.${suite} ${script}/isolated ./job-tests --gtest_filter=${suite}.*)
 endforeach()
 
-add_check(faults ${script}/soak ./traffic 0 10)
+add_check(faults ${script}/soak ./traffic 0 11)
 
 # The tests above compile this one themselves, with each MPI. It is here for the lint.
 find_path(MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)

@@ -200,6 +200,11 @@ void Initiator::on_transfer(std::uint64_t serial, std::string_view error) {
     Peer& peer = *flight.lane->peer;
     if (error.empty()) {
         flight.operation->failing_since.reset();
+        // A socket needs the peer's process for that, and a Hello would wait behind the data.
+        if (flight.lane->link.rail->info().lingers) {
+            peer.hear(*flight.lane);
+            activate(peer);
+        }
         land(serial, {});
         return;
     }

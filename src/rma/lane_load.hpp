@@ -24,10 +24,12 @@ class LaneLoad {
         return std::clamp(align_down(bytes_in(1ms), smallest_stripe), smallest_stripe,
                           largest_stripe);
     }
-    // `shared` says that other lanes could take the work instead.
+    // `shared` says that other lanes could take the work instead. Even a lone lane's queue must be
+    // short enough for a Hello to get through it.
     bool has_room(bool shared) const {
-        return transfers_ < most_transfers &&
-               (!shared || bytes_ < std::max(bytes_in(4ms), 3 * stripe()));
+        const std::size_t enough =
+            shared ? std::max(bytes_in(4ms), 3 * stripe()) : std::max(bytes_in(50ms), 2 * MiB);
+        return transfers_ < most_transfers && bytes_ < enough;
     }
     // Until a transfer that started now would end. A lane that has not been measured comes first.
     double seconds_for(std::size_t bytes) const {

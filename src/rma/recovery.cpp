@@ -37,9 +37,13 @@ std::set<std::size_t> Initiator::tick() {
     std::vector<std::uint64_t> failed;
     for (auto& [serial, flight] : flights_) {
         ++flight.ticks;
-        if (!flight.failure.ok()) {
-            if (flight.ticks > ticks_for_last_packets || !flight.lane->peer->status().ok())
-                failed.push_back(serial);
+        // A caller to whom any failure is the end need not wait to have its buffer back.
+        const bool let_go = !flight.failure.ok() ||
+                            flight.operation->stream->fencing() == Stream::Fencing::each_peer;
+        if (let_go && !flight.lane->peer->status().ok()) {
+            failed.push_back(serial);
+        } else if (!flight.failure.ok()) {
+            if (flight.ticks > ticks_for_last_packets) failed.push_back(serial);
         } else if (const std::size_t progress = flight.lane->load.ended();
                    std::exchange(flight.lanes_progress, progress) != progress &&
                    progress - flight.lanes_progress_at_launch <= LaneLoad::most_transfers) {

@@ -197,6 +197,21 @@ static int many_calls(void) {
     return 0;
 }
 
+/* The last PE stops with a transfer on its way. */
+static int stopped_target(void) {
+    char* const block = shmem_malloc(MiB);
+    const int last = shmem_n_pes() - 1;
+    word = getpid();
+    shmem_barrier_all();
+    if (shmem_my_pe() == 0) {
+        shmem_putmem(block, block, MiB, last);
+        kill((pid_t)shmem_long_g(&word, last), SIGSTOP);
+        for (int i = 0; i < 1000; i++) shmem_putmem(block, block, MiB, last);
+    }
+    shmem_barrier_all();
+    return 0;
+}
+
 static int child(void) { return system("scenarios hello") != 0; }
 
 static int again(void) {
@@ -216,7 +231,7 @@ int main(int argc, char** argv) {
         SCENARIO(again),       SCENARIO(reuse),           SCENARIO(child),
         SCENARIO(latecomer),   SCENARIO(unflushed_files), SCENARIO(unflushed_batches),
         SCENARIO(flood),       SCENARIO(connections),     SCENARIO(sums_at_exit),
-        SCENARIO(many_calls),  SCENARIO(slow_exit)};
+        SCENARIO(many_calls),  SCENARIO(slow_exit),       SCENARIO(stopped_target)};
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) != 0) continue;
         shmem_init();

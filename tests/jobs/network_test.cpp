@@ -149,6 +149,13 @@ TEST(Hosts, OtherHostsLetAGlobalExitsHandlersFinish) {
     EXPECT_EQ(with_two_hosts("across ab network-scenarios slow_exit").out, "checkpoint\n");
 }
 
+TEST(Hosts, APeBehindASlowBusyRailIsNotTakenForDead) {
+    EXPECT_EQ(with_two_hosts(R"(
+        for host in a b; do tc -n $host qdisc add dev rail0 root tbf rate 70mbit burst 128k latency 20ms; done
+        FARSIDE_RAILS=rail0 FARSIDE_TIMEOUT=1.5 across ab network-scenarios bulk)"),
+              quiet_success);
+}
+
 TEST(Hosts, RailsThatLeadNowhereAreNamed) {
     expect_failure_saying(with_two_hosts("FARSIDE_RAILS=docker0 across ab network-scenarios bulk"),
                           "no rail reaches PE");
@@ -216,6 +223,14 @@ TEST(Network, ADeserterEndsTheJobWithOneMessage) {
                        "PE 1 .* killed by signal 9");
     expect_one_message(shell("DEPARTURE=exit " + desert + "value"), 1,
                        "PE 0: .* waits in vain: PE 1 has exited");
+}
+
+// The PE that watches it is patient, as if only the way from PE 0 were cut.
+TEST(Network, ATransferThatASocketHoldsDoesNotOutlastItsPeer) {
+    expect_one_message(
+        shell(ofi + "oshrun -n 3 bash -c 'FARSIDE_TIMEOUT=$((FARSIDE_PE == 0 ? 1 : 1000)) "
+                    "exec network-scenarios stopped_target'"),
+        1, "PE 0: shmem_putmem: PE 2 did not answer");
 }
 
 TEST(Network, LocalJobsNeedNoLibfabric) {
