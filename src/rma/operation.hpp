@@ -36,7 +36,8 @@ struct Work {
     std::optional<WordUpdate> update;
 
     RemoteRegion& first_region() const {
-        return region == nullptr && update ? *update->region : *region;
+        // NOLINTNEXTLINE(*-optional-access): it has one or the other
+        return region != nullptr ? *region : *update->region;
     }
 
     static Work transfer(RemoteRegion& region, bool write, Layout layout) {
