@@ -83,10 +83,13 @@ inline bool endpoints_can_be_replaced() {
 inline constexpr const char* why_not_replaced =
     "registrations are bound to the endpoint, so only the provider can end an operation";
 
+// An emulator sets a long timeout, and needs more than the usual short one too.
 inline Engine impatient_engine() {
-    setenv("FARSIDE_TIMEOUT", "1.5", 1);
+    const char* const given = std::getenv("FARSIDE_TIMEOUT");
+    const std::string usual = given == nullptr ? "10" : given;
+    setenv("FARSIDE_TIMEOUT", std::to_string(std::stod(usual) * 0.15).c_str(), 1);
     const Result<Engine> engine = Engine::open();
-    unsetenv("FARSIDE_TIMEOUT");
+    setenv("FARSIDE_TIMEOUT", usual.c_str(), 1);
     return need(engine);
 }
 

@@ -84,21 +84,25 @@ TEST_F(Strangers, NoiseAndRequestsWithoutItsSecretsAreDropped) {
 }
 
 TEST_F(Strangers, AnOversizedMessageIsDropped) {
-    const Blob huge = noise(door.max_message + 30'000);
+    Blob huge = noise(door.max_message + 30'000);
     if (!on_network()) {
         send(*Rails::discover(Settings::read(environ)).open[0], huge);
         return;
     }
     if (door.ip.empty()) GTEST_SKIP() << "the strict provider aborts on one";
+    if (door.family.starts_with("verbs")) GTEST_SKIP() << "one crashes libfabric 1.17's ofi_rxm";
     // Our own rails would not send it.
     const ofi::Libfabric library(Settings::read(environ).libfabric);
     const ofi::Info hints = library.own(library.dupinfo(nullptr));
     hints->caps = FI_MSG;
     hints->ep_attr->type = FI_EP_RDM;
+    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+    const std::string ip = door.ip.text().substr(0, door.ip.text().find('/'));
     hints->fabric_attr->prov_name = strdup(door.family.c_str());
     fi_info* list = nullptr;
-    ASSERT_EQ(library.getinfo(library.api, "127.0.0.1", nullptr, FI_SOURCE, hints.get(), &list), 0);
-    const ofi::Endpoint endpoint(library, *library.own(list));
+    ASSERT_EQ(library.getinfo(library.api, ip.c_str(), nullptr, FI_SOURCE, hints.get(), &list), 0);
+    ofi::Endpoint endpoint(library, *library.own(list));
+    const auto memory = endpoint.register_memory(huge, {}, FI_SEND);
     fi_addr_t to = 0;
     ASSERT_EQ(fi_av_insert(endpoint.av(), door.endpoint.data(), 1, &to, 0, nullptr), 1);
     fi_context2 context{};
@@ -106,7 +110,7 @@ TEST_F(Strangers, AnOversizedMessageIsDropped) {
     ssize_t result = -FI_EAGAIN;
     for (const Deadline end = soon(); result == -FI_EAGAIN && Clock::now() < end;) {
         fi_cq_read(endpoint.cq(), &entry, 1);
-        result = fi_send(endpoint.ep(), huge.data(), huge.size(), nullptr, to, &context);
+        result = fi_send(endpoint.ep(), huge.data(), huge.size(), memory->descriptor, to, &context);
     }
     ASSERT_EQ(result, 0);
     for (const Deadline end = Clock::now() + 300ms; Clock::now() < end;)
@@ -114,7 +118,8 @@ TEST_F(Strangers, AnOversizedMessageIsDropped) {
 }
 
 TEST_F(Strangers, ConnectionsThatSpeakAnotherProtocolAreDropped) {
-    if (door.ip.empty()) GTEST_SKIP() << "this rail has no port";
+    if (door.ip.empty() || door.family.starts_with("verbs"))
+        GTEST_SKIP() << "this rail has no port";
     if (door.family.starts_with("udp"))
         GTEST_SKIP() << "a stray datagram crashes libfabric's ofi_rxd";
     for (const std::size_t bytes : {0UL, 1UL, 7UL, 64UL, 1000UL, 60'000UL}) {
