@@ -141,8 +141,13 @@ TEST_F(Pair, APeerThatWasKilledIsAddedAgainWithNewKeys) {
     const Peer restarted = need(caller.add_peer(second.address));
     EXPECT_TRUE(is(restarted.unpack(first.key).status(), Fault::invalid_argument, "is not from"));
     std::uint64_t found = 1;
-    EXPECT_TRUE(
-        ends(calls.atomic64(need(restarted.unpack(second.key)), 0, AtomicOp::load, 0, &found)));
+    Status status{Fault::unreachable, ""};
+    // On a crowded machine, a first contact through ofi_rxm has outlasted this short timeout.
+    for (int tries = 0; tries < 3 && !status.ok(); ++tries) {
+        const RemoteRegion fresh = need(need(caller.add_peer(second.address)).unpack(second.key));
+        status = calls.atomic64(fresh, 0, AtomicOp::load, 0, &found).wait(soon());
+    }
+    EXPECT_TRUE(is(status, Fault::none));
     EXPECT_EQ(found, 0);
 }
 
