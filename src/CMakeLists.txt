@@ -9,7 +9,7 @@ add_library(farside-engine STATIC
 
   transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/discovery.cpp
   transport/ofi/endpoint.cpp transport/ofi/fabric_rail.cpp transport/ofi/libfabric.cpp
-  transport/shm/access.cpp transport/shm/local_rail.cpp
+  transport/shm/access.cpp transport/shm/accumulator.cpp transport/shm/local_rail.cpp
 
   memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/range_allocator.cpp
   memory/region.cpp memory/registration_cache.cpp
@@ -33,4 +33,5 @@ target_compile_definitions(farside-engine PUBLIC FARSIDE_VERSION="${PROJECT_VERS
 target_link_libraries(farside-engine
   PUBLIC fmt::fmt Threads::Threads ${CMAKE_DL_LIBS} PRIVATE PkgConfig::hwloc)
 # Vectorised in every build type, and never fused, so that all processors give the same bits.
-set_source_files_properties(job/reduce_kernels.cpp PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
+set_source_files_properties(job/reduce_kernels.cpp transport/shm/accumulator.cpp
+  PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")

@@ -9,6 +9,7 @@
 #include "memory/registration_cache.hpp"
 #include "os/fd.hpp"
 #include "os/mapping.hpp"
+#include "transport/shm/accumulator.hpp"
 
 namespace farside {
 
@@ -22,6 +23,7 @@ struct LocalRegion {
     os::Fd file;                      // if peers may map it
     std::shared_ptr<Registration> registration;
     bool keeps_pages = false;
+    shm::ZoneLocks* zone_locks = nullptr;  // if it takes accumulates
 
     LocalRegion() = default;
     LocalRegion(const LocalRegion&) = delete;

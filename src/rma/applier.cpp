@@ -15,17 +15,19 @@ const LocalRegion& find_in_cpus_reach(const Applier::FindRegion& find, std::uint
 
 [[gnu::noinline, gnu::flatten]] void Applier::check(ByteView records, const FindRegion& find,
                                                     std::size_t room) const {
-    static const Key no_region;
-    const Key* key = &no_region;
+    static const LocalRegion no_region;
+    const LocalRegion* region = &no_region;
     std::size_t fetched = 0;
     RecordReader::for_each(records, [&](const Record& record) __attribute__((always_inline)) {
         if (record.kind == Record::Kind::region) {
-            key = &find_in_cpus_reach(find, record.offset).key;
+            region = &find_in_cpus_reach(find, record.offset);
             return;
         }
-        record.check(*key);
+        record.check(region->key);
         if (record.kind == Record::Kind::letter && inbox_ == nullptr)
             throw Error(Fault::unsupported, "a letter");
+        if (record.kind == Record::Kind::accumulate && region->zone_locks == nullptr)
+            throw Error(Fault::unsupported, "an accumulate");
         if (record.fetches) fetched += record.bytes;
     });
     if (fetched > std::min(room, fetched_.size())) throw Error("too long a reply");
@@ -34,12 +36,18 @@ const LocalRegion& find_in_cpus_reach(const Applier::FindRegion& find, std::uint
 [[gnu::flatten]] ByteView Applier::apply(ByteView records, const FindRegion& find,
                                          std::size_t room) {
     check(records, find, room);
+    const LocalRegion* region = nullptr;
     std::byte* start = nullptr;
     std::byte* fetched = fetched_.data();
     RecordReader::for_each(records, [&](const Record& record) __attribute__((always_inline)) {
         switch (record.kind) {
             case Record::Kind::region:
-                start = find(record.offset).range.data();
+                region = &find(record.offset);
+                start = region->range.data();
+                break;
+            case Record::Kind::accumulate:
+                shm::Accumulator(start, *region->zone_locks)
+                    .add(record.offset, record.data, record.bytes, *record.factor);
                 break;
             case Record::Kind::letter:
                 inbox_->deliver(record.offset, {record.data, record.bytes});

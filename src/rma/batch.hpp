@@ -15,21 +15,30 @@
 // Small operations for one peer, packed into one message that the target applies in order.
 //
 // A record is a tag, an offset of 4 or 8 bytes, a length of 2 or 4 bytes unless the tag gives it,
-// and then any data or an atomic's operands. The reply has what the records fetch, one after the
-// other. This is inline, because it runs for every small operation.
+// and then an atomic's operands, or any data. An accumulate has a type and a factor before its
+// data. The reply has what the records fetch, one after the other. This is inline, because it runs
+// for every small operation.
 namespace farside::rma {
 
 struct Record {
     // A `region` names the one that the following records are for, in place of an offset. A
     // `letter` is data for the target's Inbox, and its offset is a box.
-    enum class Kind : std::uint8_t { atomic = 0, put = 8, get = 9, region = 10, letter = 11 };
+    enum class Kind : std::uint8_t {
+        atomic = 0,
+        put = 8,
+        get = 9,
+        region = 10,
+        letter = 11,
+        accumulate = 12
+    };
 
     Kind kind = Kind::put;
     bool fetches = false;
     std::size_t offset = 0;
     std::size_t bytes = 0;
-    const std::byte* data = nullptr;  // of a put or a letter
+    const std::byte* data = nullptr;  // of a put, a letter or an accumulate
     Atomic atomic;
+    const Factor* factor = nullptr;
 
     static Record put(std::size_t offset, const void* from, std::size_t bytes) {
         return {Kind::put, false, offset, bytes, static_cast<const std::byte*>(from), {}};
@@ -43,12 +52,19 @@ struct Record {
     static Record transfer(bool write, const Piece& piece) {
         return write ? put(piece.offset, piece.local, piece.bytes) : get(piece.offset, piece.bytes);
     }
+    static Record accumulate(std::size_t offset, const void* from, std::size_t bytes,
+                             const Factor& factor) {
+        return {Kind::accumulate, false, offset, bytes, static_cast<const std::byte*>(from), {},
+                &factor};
+    }
     static Record region(std::uint64_t id) { return {Kind::region, false, id, 0, nullptr, {}}; }
     static Record letter(std::uint64_t box, ByteView text) {
         return {Kind::letter, false, box, text.size(), text.data(), {}};
     }
 
-    bool carries_data() const { return kind == Kind::put || kind == Kind::letter; }
+    bool carries_data() const {
+        return kind == Kind::put || kind == Kind::letter || kind == Kind::accumulate;
+    }
 
     // Throws unless the key allows it.
     void check(const Key& key) const {
@@ -56,6 +72,8 @@ struct Record {
             key.check(offset, atomic);
         } else if (kind == Kind::letter) {
             key.check(0, 0, Rights::write);
+        } else if (kind == Kind::accumulate) {
+            key.check(offset, bytes, Rights::read_write);
         } else {
             key.check(offset, bytes, kind == Kind::put ? Rights::write : Rights::read);
         }
@@ -69,7 +87,7 @@ struct Record {
     static constexpr unsigned eight_bytes = 0x80;
     static constexpr unsigned long_length = four_bytes | eight_bytes;
     // Apart from its data, and with a `region` before it.
-    static constexpr std::size_t longest = 11 + 1 + (3 * sizeof(std::uint64_t));
+    static constexpr std::size_t longest = 11 + 1 + 8 + 4 + 1 + Factor::longest;
 };
 
 class Batch {
@@ -176,6 +194,10 @@ class Batch {
         if (record.atomic.op == AtomicOp::compare_swap) add(record.atomic.expected, record.bytes);
     } else {
         tag |= static_cast<unsigned>(record.kind);
+    }
+    if (record.kind == Record::Kind::accumulate) {
+        *end++ = static_cast<std::byte>(record.factor->type);
+        end = std::copy_n(record.factor->value.begin(), record.factor->element_bytes(), end);
     }
     if (with_data && record.carries_data()) {
         shm::copy(end, record.data, record.bytes);

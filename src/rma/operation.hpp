@@ -34,6 +34,13 @@ struct Work {
     bool write = false;
     Layout layout;
     std::optional<WordUpdate> update;
+    // Makes a put an accumulate, which always goes in messages.
+    std::optional<Factor> factor = std::nullopt;
+
+    Record record_of(const Piece& piece) const {
+        return factor ? Record::accumulate(piece.offset, piece.local, piece.bytes, *factor)
+                      : Record::transfer(write, piece);
+    }
 
     RemoteRegion& first_region() const {
         // NOLINTNEXTLINE(*-optional-access): it has one or the other

@@ -51,6 +51,8 @@ std::string text_of(const Record& record) {
             return fmt::format("atomic {}{} on {} bytes at {}",
                                atomics.at(static_cast<std::size_t>(record.atomic.op)),
                                record.fetches ? ", fetching," : "", record.bytes, record.offset);
+        case Record::Kind::accumulate:
+            return fmt::format("accumulate {} bytes at {}", record.bytes, record.offset);
         default:
             return fmt::format("{} {} bytes at {}", record.fetches ? "get" : "put", record.bytes,
                                record.offset);

@@ -39,10 +39,11 @@ Protocol choose(const RemoteRegion& region, const Route& route, const Shape& sha
 // it may be a word that others watch.
 void add_pieces(Batch& batch, Work& work, std::size_t longest) {
     const std::uint64_t region = work.region->key().region;
+    if (work.factor) longest = align_down(longest, Factor::longest);
     while (!work.layout.finished()) {
         Piece piece = work.layout.rest();
         piece.bytes = std::min(piece.bytes, longest);
-        if (!batch.try_add(region, Record::transfer(work.write, piece), piece.local)) return;
+        if (!batch.try_add(region, work.record_of(piece), piece.local)) return;
         work.layout.advance(piece.bytes);
     }
 }
@@ -108,6 +109,7 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
         return true;
     }
     if (operation->piece_bytes == 0) return true;
+    if (work.factor) return issue_messages(operation, *route.messages);
     const Protocol protocol = choose(
         region, route, {work.layout.pieces(), operation->piece_bytes, origin.device != nullptr});
     if (protocol == Protocol::direct) {

@@ -75,6 +75,12 @@ class RecordReader {
             visit(Record::region(offset));
         } else if (is(Record::Kind::letter)) {
             visit(Record::letter(offset, {skip(bytes), bytes}));
+        } else if (is(Record::Kind::accumulate)) {
+            Factor factor{take<Factor::Type>()};
+            const std::size_t element = factor.element_bytes();
+            if (factor.type > Factor::Type::complex_double || bytes % element != 0) refuse();
+            std::memcpy(factor.value.data(), skip(element), element);
+            visit(Record::accumulate(offset, skip(bytes), bytes, factor));
         } else {
             refuse();
         }
@@ -86,7 +92,7 @@ class RecordReader {
     }
     template <typename Word>
     [[gnu::always_inline]] Word take() {
-        Word word = 0;
+        Word word{};
         std::memcpy(&word, skip(sizeof word), sizeof word);
         return word;
     }

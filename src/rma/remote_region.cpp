@@ -85,6 +85,8 @@ Status refusal_by(const Peer& peer, Fault fault) {
     if (fault == Fault::revoked) {
         return {fault, peer.name() + " has destroyed that region; get a new key from it"};
     }
+    if (fault == Fault::unreachable)
+        return {fault, peer.name() + " waits for a process that stopped within an accumulate"};
     return {fault, peer.name() + " refuses what the key allows, so the key has been altered"};
 }
 

@@ -50,7 +50,7 @@ bool try_add_whole(Batch& batch, const Work& work) {
     if (!batch.has_room_for(size_in_batch(work))) return false;
     for (std::size_t i = 0; i < work.layout.pieces(); ++i) {
         const Piece piece = work.layout.at(i);
-        batch.try_add(work.region->key().region, Record::transfer(work.write, piece), piece.local);
+        batch.try_add(work.region->key().region, work.record_of(piece), piece.local);
     }
     if (work.update)
         batch.try_add(work.update->region->key().region, work.update->record(), work.update->old);
@@ -85,7 +85,7 @@ bool Engine::do_directly(const Stream& stream, Work& work) {
     std::byte* const data = work.region == nullptr ? nullptr : work.region->mapped();
     std::byte* const word = work.update ? work.update->region->mapped() : nullptr;
     if ((work.region != nullptr && data == nullptr) || (work.update && word == nullptr) ||
-        stream.backlog() != 0 || stream.has_failed() || registrar_.devices().any()) {
+        work.factor || stream.backlog() != 0 || stream.has_failed() || registrar_.devices().any()) {
         return false;
     }
     if (data != nullptr) work.layout.copy_through(data, work.write);

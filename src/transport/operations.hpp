@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -32,6 +33,20 @@ struct Atomic {
         } else {
             std::memcpy(to, &narrow, sizeof narrow);
         }
+    }
+};
+
+// An accumulate multiplies its elements by this, and adds them to the target's. Integers wrap.
+struct Factor {
+    enum class Type : std::uint8_t { int32, int64, real, real_double, complex, complex_double };
+    static constexpr std::size_t longest = 16;
+
+    Type type = Type::int32;
+    std::array<std::byte, longest> value{};  // one element
+
+    std::size_t element_bytes() const {
+        if (type == Type::int32 || type == Type::real) return 4;
+        return type == Type::complex_double ? 16 : 8;
     }
 };
 

@@ -44,6 +44,8 @@ void apply_as_records(ByteView bytes, bool stripe) {
     region.range = memory;
     region.key.size = memory.size();
     region.key.rights = Rights::read_write;
+    static shm::ZoneLocks locks;
+    region.zone_locks = &locks;
     rma::Inbox inbox;
     applier.take_letters(inbox);
     const auto find = [&](std::uint64_t /*id*/) -> const LocalRegion& { return region; };

@@ -123,6 +123,8 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
     using rma::Record;
     EXPECT_TRUE(rc::check([] {
         const Blob data = any_bytes(20);
+        const std::array<Factor, 2> factors{
+            {{Factor::Type::real, {std::byte{7}}}, {Factor::Type::complex_double, {std::byte{9}}}}};
         const std::size_t room = 100 + below(900);
         rma::Batch batch(room);
         std::vector<Record> added;
@@ -133,7 +135,9 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
             const Atomic atomic{op, static_cast<std::uint8_t>(4 + (4 * below(2))),
                                 any<std::uint32_t>(),
                                 op == AtomicOp::compare_swap ? any<std::uint32_t>() : 0};
+            const Factor& factor = factors.at(below(factors.size()));
             const std::array choices{
+                Record::accumulate(offset, data.data(), factor.element_bytes(), factor),
                 Record::put(offset, data.data(), below(20)), Record::get(offset, below(20)),
                 Record::update(offset, atomic, below(2) == 0), Record::letter(offset, data)};
             const Record record = choices.at(below(choices.size()));
@@ -148,9 +152,10 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
 
         const auto summary = [](const Record& of) {
             const Atomic atomic = of.kind == Record::Kind::atomic ? of.atomic : Atomic{};
+            const Factor factor = of.factor != nullptr ? *of.factor : Factor{};
             const Blob carried = of.carries_data() ? Blob(of.data, of.data + of.bytes) : Blob();
             return std::tuple(of.kind, of.fetches, of.offset, of.bytes, carried, atomic.op,
-                              atomic.operand, atomic.expected);
+                              atomic.operand, atomic.expected, factor.type, factor.value);
         };
         std::size_t next = 0;
         rma::RecordReader::for_each(batch.records(), [&](const Record& read) {

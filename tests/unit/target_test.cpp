@@ -93,6 +93,19 @@ class Serving : public testing::Test {
     std::uint64_t session = 0;
 };
 
+TEST_F(Serving, AnAccumulateNeedsARegionWithLocks) {
+    const std::uint64_t token = open_lane(1);
+    const std::uint64_t five = 5;
+    const Factor triple{Factor::Type::int64, {std::byte{3}}};
+    const std::vector records{add(1), Record::accumulate(8, &five, sizeof five, triple)};
+    request(token, 0, true, records);
+    EXPECT_EQ(std::get<Reply>(rail.sent.back().body).fault, Fault::unsupported);
+    shm::ZoneLocks locks{};
+    region.zone_locks = &locks;
+    for (int copy = 0; copy < 2; ++copy) request(token, 1, true, records);
+    EXPECT_THAT(words, testing::ElementsAre(1, 15));
+}
+
 TEST_F(Serving, RequestsAreAppliedOnceAndInOrderOverAnyLanes) {
     const std::array lanes{open_lane(1, 0), open_lane(1, 1)};
     std::mt19937 random(1);  // NOLINT(*-msc*): so that it repeats
