@@ -10,16 +10,25 @@ function(add_front_end name folder)
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
 endfunction()
 
+# The build folder is usable in place, so it gets the headers too.
+function(copy_headers from to)
+  file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${from} ${from}/*.h ${from}/*.hpp)
+  list(FILTER headers EXCLUDE REGEX "^armci/")
+  foreach(header IN LISTS headers)
+    configure_file(${from}/${header} ${to}/${header} COPYONLY)
+  endforeach()
+endfunction()
+
 add_front_end(farside-cxx cxx engine.cpp recording.cpp stream.cpp)
 set_target_properties(farside-cxx PROPERTIES OUTPUT_NAME farside)
 
-add_front_end(farside-shmem shmem
-  active_sets.cpp atomics.cpp call.cpp checks.cpp collectives.cpp contexts.cpp ending.cpp handles.cpp
-  heap.cpp process.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
+add_library(farside-common OBJECT common/call.cpp common/ending.cpp)
+target_include_directories(farside-common PUBLIC .)
+target_link_libraries(farside-common PUBLIC farside-engine)
 
-# The build folder is usable in place, so it gets the headers too.
-file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-  ${PROJECT_SOURCE_DIR}/include/*.h ${PROJECT_SOURCE_DIR}/include/*.hpp)
-foreach(header IN LISTS headers)
-  configure_file(${PROJECT_SOURCE_DIR}/${header} ${PROJECT_BINARY_DIR}/${header} COPYONLY)
-endforeach()
+add_front_end(farside-shmem shmem
+  active_sets.cpp atomics.cpp checks.cpp collectives.cpp contexts.cpp handles.cpp heap.cpp
+  process.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
+target_link_libraries(farside-shmem PRIVATE farside-common)
+
+copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "shmem/call.hpp"
+#include "common/call.hpp"
 #include "shmem/library.hpp"
 
 namespace farside::shmem {

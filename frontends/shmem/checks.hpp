@@ -2,16 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <atomic>
 #include <cstddef>
 
 #include "job/team.hpp"
+#include "shmem/process.hpp"
 
 // What FARSIDE_CHECK adds to the routines. See also SourceWatch and job::HeapGuard.
 namespace farside::shmem {
-
-inline std::atomic<bool> checking = false;
-inline bool is_checking() { return __builtin_expect(checking.load(std::memory_order_relaxed), 0); }
 
 [[gnu::cold]] void compare_calls(job::Team& team, fmt::string_view format, fmt::format_args values);
 [[noreturn, gnu::cold]] void refuse_misaligned(const void* word, std::size_t bytes);

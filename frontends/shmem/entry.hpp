@@ -2,23 +2,7 @@
 
 #include <pshmem.h>
 
-#include <exception>
-
-#include "shmem/call.hpp"
-#include "shmem/ending.hpp"
-
-// Defines a C function that returns the expression. Whatever is thrown below it ends the job here,
-// under the routine's name.
-#define ENTRY(Result, symbol, routine, parameters, prologue, ...) \
-    extern "C" Result symbol parameters {                         \
-        const ::farside::shmem::Call call(routine);               \
-        try {                                                     \
-            prologue;                                             \
-            return __VA_ARGS__;                                   \
-        } catch (const std::exception& error) {                   \
-            ::farside::shmem::fail(error);                        \
-        }                                                         \
-    }
+#include "common/entry.hpp"
 
 // pshmem_NAME, and shmem_NAME as an alias that a profiler may replace.
 #define ALIASED_ENTRY(Result, name, parameters, prologue, ...)                    \

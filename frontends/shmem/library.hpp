@@ -5,10 +5,10 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
+#include "common/call.hpp"
+#include "common/ending.hpp"
 #include "job/job.hpp"
-#include "shmem/call.hpp"
 #include "shmem/checks.hpp"
-#include "shmem/ending.hpp"
 #include "shmem/handles.hpp"
 
 namespace farside::shmem {
@@ -22,10 +22,7 @@ inline void sync_unless_exiting(job::Team& team) {
 struct Library {
     Library(job::Bootstrap& bootstrap, job::Globals& globals, const Settings& settings,
             bool concurrent)
-        : job(bootstrap, globals, settings,
-              {[] { return current_routine; }, [] { return Call::site_of(Call::caller()); },
-               end_process},
-              concurrent),
+        : job(bootstrap, globals, settings, hooks(), concurrent),
           handles(job),
           concurrent_collectives(job.any_pe_is_concurrent()) {}
 

@@ -92,13 +92,30 @@ bool joining_is_collective() {
     return collective;
 }
 
-const job::Bootstrap* bootstrap_if_joined() { return joined; }
-
 job::Globals& globals() {
-    static auto* const instance = new job::Globals;
+    static auto* const instance = new job::Globals(os::ProgramImage::of_this_process());
     return *instance;
 }
 
-bool is_forked_child() { return forked_child; }
-
 }  // namespace farside::shmem
+
+namespace farside::front {
+
+const job::Bootstrap* bootstrap_if_joined() { return shmem::joined; }
+
+const job::Bootstrap* try_to_join() noexcept {
+    try {
+        return shmem::joining_is_collective() ? bootstrap_if_joined() : &shmem::bootstrap();
+    } catch (const std::exception&) {
+        return nullptr;
+    }
+}
+
+const job::Job* job_if_running() {
+    const shmem::Library* const current = shmem::current_library;
+    return current == nullptr ? nullptr : &current->job;
+}
+
+bool is_forked_child() { return shmem::forked_child; }
+
+}  // namespace farside::front

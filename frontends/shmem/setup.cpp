@@ -149,6 +149,11 @@ void finalize() {
     take_leave_of_launcher(exit_status);
 }
 
+[[noreturn]] void global_exit(int status) {
+    end_job({job::Verdict::Kind::requested, static_cast<std::uint8_t>(status)},
+            status == 0 ? "" : fmt::format("shmem_global_exit({})", status));
+}
+
 void start_pes() {
     if (current_library != nullptr) return;
     init();

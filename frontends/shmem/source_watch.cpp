@@ -4,9 +4,10 @@
 #include <sys/mman.h>
 
 #include "base/error.hpp"
+#include "common/call.hpp"
+#include "common/ending.hpp"
 #include "os/mapping.hpp"
-#include "shmem/call.hpp"
-#include "shmem/ending.hpp"
+#include "shmem/process.hpp"
 
 namespace farside::shmem {
 namespace {

@@ -25,6 +25,7 @@ struct Card {
     bool concurrent;
     bool checks;
     Transport transport;
+    std::uintptr_t vacancy;  // see MemoryPlan::find_vacancy; 0 if any address will do
 };
 
 // The cards of some PEs, summed up.

@@ -41,7 +41,6 @@ std::shared_ptr<rma::Operation> Channel::start_batch(rma::RemoteRegion& region,
 
 std::shared_ptr<rma::Operation> Channel::submit(rma::Work work) {
     make_room();
-    // Never null, since the network maps nothing.
     return network_->engine().submit(*stream_, std::move(work));
 }
 

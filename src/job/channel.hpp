@@ -93,6 +93,11 @@ class Channel {
     // Appends the text to one of the boxes in that PE's rma::Inbox. It is not mapped here.
     void post_letter(int pe, std::uint64_t box, ByteView text, bool urgent);
 
+    // For a caller that has found the region itself. The network maps nothing, so this is not null.
+    std::shared_ptr<rma::Operation> submit(rma::Work work);
+    // Until its local buffer is free, or filled.
+    void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;
+
     // Sends at once what waits in batches.
     void push() const;
     // Also asks for the answers, as a flush does.
@@ -165,8 +170,6 @@ class Channel {
                                                 const rma::Record& record, void* result,
                                                 bool urgent);
     void make_room() const;
-    std::shared_ptr<rma::Operation> submit(rma::Work work);
-    void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;
     void flush_stream() const;
     template <typename Done>
     void wait(Done done) const;

@@ -14,6 +14,11 @@ struct FrontEnd {
     std::string (*call_site)();
     // For a verdict that none of the program's threads has acted on. It does not return.
     void (*end_process)(Verdict verdict);
+    // For another library that the PEs we wait for may be waiting in. A thread of the program's
+    // calls it over and over in a long wait.
+    void (*lend_time)() = nullptr;
+    // Asks that each heap have one address in all of its host's processes, as it nearly always can.
+    bool shares_pointers = false;
 };
 
 }  // namespace farside::job

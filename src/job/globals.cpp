@@ -38,7 +38,7 @@ void move_into_file(os::Bytes pages, std::size_t anonymous_from, const os::Memor
 
 }  // namespace
 
-Globals::Globals() : image_(os::ProgramImage::of_this_process()), offsets_{0} {
+Globals::Globals(os::ProgramImage image) : image_(std::move(image)), offsets_{0} {
     for (const auto& variables : image_.variables) {
         offsets_.push_back(offsets_.back() + variables.pages.size());
     }
@@ -46,6 +46,7 @@ Globals::Globals() : image_(os::ProgramImage::of_this_process()), offsets_{0} {
 }
 
 void Globals::share() {
+    if (image_.variables.empty()) return;
     auto file = std::make_unique<os::MemoryFile>("farside-globals", file_bytes());
     const bool as_loaded = std::exchange(as_loaded_, false);
     for (std::size_t index = 0; index < image_.variables.size(); ++index) {

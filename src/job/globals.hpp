@@ -13,7 +13,8 @@ namespace farside::job {
 // The executable's global variables. Sharing moves them into a file, at the addresses they had.
 class Globals {
   public:
-    Globals();
+    // An interface without symmetric variables gives an empty image.
+    explicit Globals(os::ProgramImage image);
 
     const os::ProgramImage& image() const { return image_; }
 

@@ -25,6 +25,10 @@ class Heap {
     void* reallocate(void* block, std::size_t bytes);
     void free(void* block);
 
+    // From now on each PE allocates as it likes, and registers what it needs to. What is allocated
+    // already stays symmetric, and must stay allocated.
+    void end_symmetry() { keys_ = nullptr; }
+
     // Throws unless a live block starts there.
     os::Bytes block_at(void* block) const;
 

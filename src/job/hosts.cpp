@@ -9,7 +9,7 @@ namespace farside::job {
 
 Hosts::Hosts(const TeamResources& resources, PeRange pes, std::uint64_t name)
     : resources_(resources), pes_(pes), name_(name), letters_(resources.network) {
-    std::vector<bool> seen(static_cast<std::size_t>(std::max(pes.first, pes.at(pes.size - 1))) + 1);
+    std::vector<bool> seen(static_cast<std::size_t>(std::max(pes.at(0), pes.at(pes.size - 1))) + 1);
     for (int rank = 0; rank < pes.size; ++rank) {
         const auto host = static_cast<std::size_t>(resources.host_of(pes.at(rank)));
         if (!seen[host]) leaders_.push_back(pes.at(rank));

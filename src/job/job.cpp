@@ -33,7 +33,7 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
       roster_(bootstrap.board(), bootstrap.pe()),
       crowded_(is_crowded(bootstrap.board(), settings.wait)),
       waiter_(roster_, front_end, crowded_),
-      memory_(share_memory(globals, settings, concurrent)),
+      memory_(share_memory(globals, settings, front_end, concurrent)),
       network_(std::ssize(mapped_pes_) == pes()
                    ? nullptr
                    : std::make_unique<Network>(settings, bootstrap, memory_, waiter_)),
@@ -81,16 +81,22 @@ Sentinel::Duties Job::sentinels_duties(const Settings& settings) {
     return duties;
 }
 
-SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings, bool concurrent) {
+SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings,
+                                  const FrontEnd& front_end, bool concurrent) {
     const auto neighbours = static_cast<int>(bootstrap_.neighbours().size());
     const MemoryPlan plan = MemoryPlan::for_this_process(neighbours, settings.heap_size);
     os::MemoryFile heap_file("farside-heap", plan.total_bytes());
     // Unless that was done before main, a running thread could lose a write while the globals move.
     if (neighbours > 1 && !globals.shared() && os::other_threads_are_parked(std::array{::gettid()}))
         globals.share();
-    roster_.mine().card = {
-        plan,           globals.image().fingerprint, globals.shared(), crowded_, concurrent,
-        settings.check, settings.transport};
+    roster_.mine().card = {plan,
+                           globals.image().fingerprint,
+                           globals.shared(),
+                           crowded_,
+                           concurrent,
+                           settings.check,
+                           settings.transport,
+                           front_end.shares_pointers ? plan.find_vacancy(neighbours) : 0};
     roster_.mine().process = ::getpid();
     bootstrap_.publish(
         std::array{heap_file.fd(), globals.shared() ? globals.fd() : heap_file.fd()});
@@ -101,13 +107,25 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings, bo
     terms_ = bootstrap_.agree(of_this_host);
     mapped_pes_ = choose_mapped_pes();
 
-    SymmetricMemory memory(pe(), pes(), terms_.memory, std::move(heap_file), globals);
+    SymmetricMemory memory(pe(), pes(), terms_.memory, std::move(heap_file), globals,
+                           common_address_of_heap(pe()));
+    SyncArea::zone_locks(memory, pe()).patience = settings.timeout;
     bootstrap_.fetch([&](int peer, std::span<const os::Fd> files) {
         if (host_of(peer) != host_of(pe())) return;
         const bool symmetric = runs_same_program(peer) && card_of(peer).globals_shared;
-        memory.attach(peer, files[0].get(), symmetric ? files[1].get() : -1);
+        memory.attach(peer, files[0].get(), symmetric ? files[1].get() : -1,
+                      common_address_of_heap(peer));
     });
     return memory;
+}
+
+// 0 if none was asked for.
+std::uintptr_t Job::common_address_of_heap(int neighbour) const {
+    const std::vector<int>& all = bootstrap_.neighbours();
+    const std::uintptr_t lowest =
+        card_of(std::ranges::min(all, {}, [&](int peer) { return card_of(peer).vacancy; })).vacancy;
+    const auto seat = static_cast<std::size_t>(std::ranges::find(all, neighbour) - all.begin());
+    return lowest == 0 ? 0 : lowest + (seat * terms_.memory.spacing());
 }
 
 // One PE's setting counts for all, since both ends must agree.

@@ -41,6 +41,8 @@ class Job {
     int pe() const { return roster_.pe(); }
     int pes() const { return roster_.pes(); }
     bool runs_same_program(int pe) const;
+    // The lowest of the PEs that are mapped where that one is.
+    int host_of(int pe) const;
     bool any_pe_is_concurrent() const { return terms_.any_concurrent; }
     // Whether any PE has FARSIDE_CHECK.
     bool checks() const { return terms_.any_checks; }
@@ -50,6 +52,8 @@ class Job {
     const SymmetricMemory& memory() const { return memory_; }
     Heap& heap() { return heap_; }
     Waiter& waiter() { return waiter_; }
+    // Null unless it is networked.
+    Network* network() const { return network_.get(); }
     Channel new_channel() const { return Channel(network_.get()); }
     Team& world() { return world_; }
     // PEs whose memory is mapped here: all of them, if their numbers are evenly spaced.
@@ -57,10 +61,11 @@ class Job {
     NamedTeams& named_teams() { return named_teams_; }
 
   private:
-    SymmetricMemory share_memory(Globals& globals, const Settings& settings, bool concurrent);
+    SymmetricMemory share_memory(Globals& globals, const Settings& settings,
+                                 const FrontEnd& front_end, bool concurrent);
+    std::uintptr_t common_address_of_heap(int neighbour) const;
     std::vector<int> choose_mapped_pes() const;
     const Card& card_of(int neighbour) const { return roster_.board().record(neighbour).card; }
-    int host_of(int pe) const;
     void wait_for_neighbours(const std::function<bool(int pe)>& absent);
     void meet();
     Sentinel::Duties sentinels_duties(const Settings& settings);

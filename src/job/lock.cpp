@@ -21,6 +21,19 @@ Lock::Lock(Job& job, Channel& channel, void* word)
       address_(job.memory().locate(word, sizeof(std::uint64_t), Access::write)),
       my_ticket_(static_cast<std::uint32_t>(job.pe()) + 1) {}
 
+Lock::Lock(Job& job, Channel& channel, std::span<const std::size_t> blocks, std::size_t offset)
+    : job_(job),
+      channel_(channel),
+      word_(&job.memory().heap()[blocks[static_cast<std::size_t>(job.pe())] + offset]),
+      address_{SymmetricMemory::heap_segment, offset},
+      blocks_(blocks),
+      my_ticket_(static_cast<std::uint32_t>(job.pe()) + 1) {}
+
+Place Lock::word_on(int pe, std::size_t offset) const {
+    const std::size_t block = blocks_.empty() ? 0 : blocks_[static_cast<std::size_t>(pe)];
+    return job_.memory().on(pe, address_ + block + offset);
+}
+
 void Lock::acquire(bool threaded) {
     if (!enter_node()) {
         if (!threaded) throw Error("this PE already holds the lock at {}; clear it first", word_);
@@ -58,12 +71,11 @@ void Lock::release() {
 std::uint32_t Lock::on_tail(AtomicOp op, std::uint32_t operand, std::uint32_t expected) {
     const std::size_t home =
         address_.offset / sizeof(std::uint64_t) % static_cast<std::size_t>(job_.pes());
-    return channel_.atomic(op, job_.memory().on(static_cast<int>(home), address_), operand,
-                           expected);
+    return channel_.atomic(op, word_on(static_cast<int>(home), 0), operand, expected);
 }
 
 std::uint32_t Lock::on_node(int pe, AtomicOp op, std::uint32_t operand) {
-    return channel_.atomic(op, job_.memory().on(pe, address_ + sizeof(std::uint32_t)), operand);
+    return channel_.atomic(op, word_on(pe, sizeof(std::uint32_t)), operand);
 }
 
 bool Lock::enter_node() {

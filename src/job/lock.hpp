@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "job/job.hpp"
 
@@ -11,6 +12,9 @@ namespace farside::job {
 class Lock {
   public:
     Lock(Job& job, Channel& channel, void* word);
+    // For a word that is not symmetric: `offset` bytes into a block that each PE has at its own
+    // place in its heap.
+    Lock(Job& job, Channel& channel, std::span<const std::size_t> blocks, std::size_t offset);
 
     // If `threaded`, this waits its turn behind other threads of this PE.
     void acquire(bool threaded);
@@ -19,6 +23,7 @@ class Lock {
     void release();
 
   private:
+    Place word_on(int pe, std::size_t offset) const;
     std::uint32_t on_tail(AtomicOp op, std::uint32_t operand, std::uint32_t expected = 0);
     std::uint32_t on_node(int pe, AtomicOp op, std::uint32_t operand = 0);
     bool enter_node();
@@ -29,6 +34,7 @@ class Lock {
     Channel& channel_;
     const void* word_;
     SymmetricAddress address_;
+    std::span<const std::size_t> blocks_;
     std::uint32_t my_ticket_;
 };
 

@@ -69,6 +69,16 @@ std::size_t MemoryPlan::heap_alignment() const {
     return std::clamp(std::bit_floor(heap_bytes), os::page_size(), GiB);
 }
 
+std::size_t MemoryPlan::spacing() const { return align_up(total_bytes(), heap_alignment()); }
+
+// The kernel hands out addresses from the top down, so the margin is for what is mapped meanwhile.
+std::uintptr_t MemoryPlan::find_vacancy(int pes) const {
+    constexpr std::size_t margin = 16 * GiB;
+    const std::uintptr_t start =
+        os::start_of(os::Mapping::try_reserve(spacing() * static_cast<std::size_t>(pes)).range());
+    return align_down(start - std::min(start, margin), GiB);
+}
+
 const char* MemoryPlan::explain_limit() const {
     switch (limit) {
         case HeapLimit::setting:

@@ -23,6 +23,10 @@ struct MemoryPlan {
     std::size_t total_bytes() const { return heap_bytes + sync_bytes; }
     // Each PE's own heap starts at a multiple of this.
     std::size_t heap_alignment() const;
+    // Of heaps that lie side by side.
+    std::size_t spacing() const;
+    // An address from which this process has room for so many, as it has from any below. 0 if none.
+    std::uintptr_t find_vacancy(int pes) const;
     // Names the limit and how to lift it.
     const char* explain_limit() const;
 };

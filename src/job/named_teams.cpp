@@ -10,9 +10,21 @@ Team& NamedTeams::get(SymmetricAddress name, PeRange pes) {
     std::unique_lock lock(mutex_);
     if (const auto known = teams_.find({name, pes}); known != teams_.end()) return *known->second;
     lock.unlock();  // other threads' teams must not wait for this one's members
-    std::unique_ptr<Team> team = gather(name, pes);
+    const auto word = [](int value) { return static_cast<std::uint64_t>(value); };
+    std::unique_ptr<Team> team = gather(
+        {name.segment, name.offset, word(pes.first) << 32 | word(pes.size), word(pes.stride)}, pes);
     lock.lock();
     return *teams_.emplace(std::pair(name, pes), std::move(team)).first->second;
+}
+
+Team& NamedTeams::get(const std::vector<int>& pes) {
+    std::unique_lock lock(mutex_);
+    auto& [list, team] = *listed_teams_.try_emplace(pes).first;
+    lock.unlock();
+    if (team) return *team;
+    constexpr std::uint64_t no_segment = UINT64_MAX;
+    const std::uint64_t digest = std::accumulate(pes.begin(), pes.end(), no_segment, mix_into);
+    return *(team = gather({no_segment, digest, pes.size(), 0}, PeRange::of_sorted(list)));
 }
 
 void NamedTeams::forget(SymmetricAddress start, std::size_t bytes) {
@@ -21,7 +33,7 @@ void NamedTeams::forget(SymmetricAddress start, std::size_t bytes) {
     teams_.erase(teams_.lower_bound({start, lowest}), teams_.lower_bound({start + bytes, lowest}));
 }
 
-std::unique_ptr<Team> NamedTeams::gather(SymmetricAddress name, PeRange pes) const {
+std::unique_ptr<Team> NamedTeams::gather(const SyncArea::Label& label, PeRange pes) const {
     SyncArea& area = resources_.sync_area;
     SyncArea::OwnedBlock mine = area.allocate();
     if (!mine) {
@@ -30,9 +42,6 @@ std::unique_ptr<Team> NamedTeams::gather(SymmetricAddress name, PeRange pes) con
             area.capacity());
     }
     SyncBlock& offered = *mine;
-    const auto word = [](int value) { return static_cast<std::uint64_t>(value); };
-    const SyncArea::Label label{name.segment, name.offset, word(pes.first) << 32 | word(pes.size),
-                                word(pes.stride)};
     resources_.waiter.wait([&] { return area.offer(offered, label); });
 
     const auto block_of = [&](int rank) {

@@ -21,9 +21,13 @@ struct Introduction {
     }
 };
 
-std::shared_ptr<const LocalRegion> expose_unregistered(rma::Engine& engine, os::Bytes range) {
+std::shared_ptr<const LocalRegion> expose_unregistered(rma::Engine& engine, os::Bytes range,
+                                                       shm::ZoneLocks* zone_locks = nullptr) {
     return engine.expose([&](Registrar& registrar) {
-        return registrar.leave_unregistered(range, Rights::read_write);
+        std::unique_ptr<LocalRegion> region =
+            registrar.leave_unregistered(range, Rights::read_write);
+        region->zone_locks = zone_locks;
+        return region;
     });
 }
 
@@ -39,8 +43,9 @@ Network::Network(const Settings& settings, Bootstrap& bootstrap, const Symmetric
       heap_keys_(std::make_unique<HeapKeys>(*this, memory.heap())),
       regions_per_pe_(memory.segments().size() + 1),
       shortcuts_(static_cast<std::size_t>(bootstrap.pes()) * regions_per_pe_) {
-    regions_.push_back(
-        expose_unregistered(*engine_, {memory.heap().data(), memory.plan().total_bytes()}));
+    regions_.push_back(expose_unregistered(*engine_,
+                                           {memory.heap().data(), memory.plan().total_bytes()},
+                                           &SyncArea::zone_locks(memory, bootstrap.pe())));
     for (const auto& segment : memory.segments().subspan(SymmetricMemory::first_globals_segment)) {
         if (!segment.writable) break;
         const os::Bytes range(segment.start, segment.size.load());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -13,6 +14,13 @@ struct PeRange {
     int first = 0;
     int stride = 1;
     int size = 0;
+    // For any other set. If it is given, it has the PEs in order, and the numbers are its indices.
+    const int* table = nullptr;
+
+    // It refers to the list.
+    static PeRange of_sorted(std::span<const int> pes) {
+        return {0, 1, static_cast<int>(pes.size()), pes.data()};
+    }
 
     // Cuts sorted numbers into evenly spaced runs, from the start, and returns the one with `pe`.
     static PeRange run_around(int pe, std::span<const int> pes) {
@@ -23,10 +31,16 @@ struct PeRange {
         }
     }
 
-    int at(int rank) const { return first + (rank * stride); }
+    int at(int rank) const { return table == nullptr ? number_at(rank) : table[number_at(rank)]; }
+    int number_at(int rank) const { return first + (rank * stride); }
 
     std::optional<int> rank_of(int pe) const {
-        const int rank = size == 1 ? 0 : (pe - first) / stride;
+        int number = pe;
+        if (table != nullptr) {
+            const int* const last = table + std::max(first, number_at(size - 1));
+            number = static_cast<int>(std::lower_bound(table, last, pe) - table);
+        }
+        const int rank = size == 1 ? 0 : (number - first) / stride;
         return rank >= 0 && rank < size && at(rank) == pe ? std::optional(rank) : std::nullopt;
     }
 
@@ -39,7 +53,8 @@ struct PeRange {
 
     // The PEs that have `ranks` here.
     PeRange select(PeRange ranks) const {
-        return {at(ranks.first), ranks.size == 1 ? 1 : stride * ranks.stride, ranks.size};
+        return {number_at(ranks.first), ranks.size == 1 ? 1 : stride * ranks.stride, ranks.size,
+                table};
     }
 
     auto operator<=>(const PeRange&) const = default;

@@ -9,7 +9,7 @@
 namespace farside::job {
 
 SymmetricMemory::SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::MemoryFile file,
-                                 const Globals& globals)
+                                 const Globals& globals, std::uintptr_t wish)
     : plan_(plan),
       file_(std::move(file)),
       globals_(globals),
@@ -23,22 +23,23 @@ SymmetricMemory::SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::Me
         segment.views = os::SparseArray<std::byte*>(static_cast<std::size_t>(pes));
         segment.views[static_cast<std::size_t>(pe)] = range.data();
     };
-    add({map(file_.fd(), plan.total_bytes(), plan.heap_alignment()), 0}, true);
+    add({map(file_.fd(), plan.total_bytes(), plan.heap_alignment(), wish), 0}, true);
     for (const auto& variables : globals.image().variables) add(variables.exact, true);
     for (const os::Bytes constants : globals.image().constants) add(constants, false);
 }
 
-std::byte* SymmetricMemory::map(int fd, std::size_t bytes, std::size_t alignment) {
+std::byte* SymmetricMemory::map(int fd, std::size_t bytes, std::size_t alignment,
+                                std::uintptr_t wish) {
     const os::Mapping& mapping =
-        mappings_.emplace_back(os::Mapping::of_file(fd, 0, bytes, alignment));
+        mappings_.emplace_back(os::Mapping::of_file(fd, 0, bytes, alignment, wish));
     os::include_in_core_dumps(mapping.range(), false);
     return mapping.data();
 }
 
-void SymmetricMemory::attach(int pe, int heap_fd, int globals_fd) {
+void SymmetricMemory::attach(int pe, int heap_fd, int globals_fd, std::uintptr_t wish) {
     const auto peer = static_cast<std::size_t>(pe);
     auto segment = segments_.begin();
-    (segment++)->views[peer] = map(heap_fd, plan_.total_bytes(), os::page_size());
+    (segment++)->views[peer] = map(heap_fd, plan_.total_bytes(), os::page_size(), wish);
     if (globals_fd < 0) return;
 
     const auto& variables = globals_.image().variables;

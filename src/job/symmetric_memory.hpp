@@ -48,11 +48,12 @@ class SymmetricMemory {
     static constexpr std::size_t heap_segment = 0;
     static constexpr std::size_t first_globals_segment = 1;
 
-    // `file` has room for `plan`: the heap, then the sync area.
+    // `file` has room for `plan`: the heap, then the sync area. Here and below, `wish` is where to
+    // map it if possible, or 0.
     SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::MemoryFile file,
-                    const Globals& globals);
+                    const Globals& globals, std::uintptr_t wish);
     // `globals_fd` is -1 if its globals are not symmetric with ours.
-    void attach(int pe, int heap_fd, int globals_fd);
+    void attach(int pe, int heap_fd, int globals_fd, std::uintptr_t wish);
     // For the PEs that only the network reaches. Until this is called, all count as running it.
     void ask_who_runs_our_program(std::function<bool(int pe)> ask) { ask_ = std::move(ask); }
 
@@ -124,7 +125,7 @@ class SymmetricMemory {
     void after_fork_in_child() const noexcept;
 
   private:
-    std::byte* map(int fd, std::size_t bytes, std::size_t alignment);
+    std::byte* map(int fd, std::size_t bytes, std::size_t alignment, std::uintptr_t wish = 0);
     // Apart from those that are mapped.
     bool has_our_globals(int pe) const { return !is_mapped(pe) && (!ask_ || ask_(pe)); }
     [[noreturn]] void refuse(const void* address, std::size_t bytes) const;

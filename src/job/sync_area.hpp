@@ -11,6 +11,7 @@
 
 #include "job/board.hpp"
 #include "job/symmetric_memory.hpp"
+#include "transport/shm/accumulator.hpp"
 
 namespace farside::job {
 
@@ -57,6 +58,12 @@ class SyncArea {
         return memory.sync_area() + offsetof(Header, departure);
     }
 
+    // For accumulates to the heap of a PE that is mapped here.
+    static shm::ZoneLocks& zone_locks(const SymmetricMemory& memory, int pe) {
+        return *reinterpret_cast<shm::ZoneLocks*>(
+            memory.pointer(memory.sync_area() + offsetof(Header, zone_locks), pe));
+    }
+
     // Lets other PEs find one of our blocks by its label, until it is withdrawn. False if too many
     // threads are doing so at once.
     bool offer(SyncBlock& mine, const Label& label);
@@ -68,6 +75,7 @@ class SyncArea {
         std::atomic<Departure> departure;
         std::atomic<Index> most_offers;
         std::array<std::atomic<Index>, 1022> offers;  // an index plus 1, or 0
+        shm::ZoneLocks zone_locks;
     };
     Header& header(int pe) const {
         return *reinterpret_cast<Header*>(memory_.pointer(memory_.sync_area(), pe));

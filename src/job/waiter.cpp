@@ -21,6 +21,7 @@ bool Waiter::poll_for_one_period(const std::function<bool()>& done,
     for (const auto end = now + StallDetector::period; now < end; now = Clock::now()) {
         const Clock::duration waited = now - quiet_since;
         const bool attentive = waited < (crowded_ ? 1ms : 20ms);
+        if (front_end_.lend_time != nullptr && waited > 100us) front_end_.lend_time();
         if (network_ != nullptr && network_->engine().poll(attentive, now)) {
             quiet_since = now;
         } else if (attentive) {

@@ -13,9 +13,9 @@ namespace {
 
 constexpr int read_write = PROT_READ | PROT_WRITE;
 
-Bytes map_anonymous(std::size_t size, int protection) {
-    void* start =
-        ::mmap(nullptr, size, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+Bytes map_anonymous(std::size_t size, int protection, std::uintptr_t wish = 0) {
+    void* start = ::mmap(reinterpret_cast<void*>(wish), size, protection,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     return start == MAP_FAILED ? Bytes{} : Bytes{static_cast<std::byte*>(start), size};
 }
 
@@ -45,8 +45,13 @@ Mapping Mapping::try_reserve(std::size_t size, std::size_t alignment) {
 
 Mapping Mapping::try_allocate(std::size_t size) { return Mapping(map_anonymous(size, read_write)); }
 
-Mapping Mapping::of_file(int fd, std::size_t offset, std::size_t size, std::size_t alignment) {
-    Mapping mapping = try_reserve(size, alignment);
+Mapping Mapping::of_file(int fd, std::size_t offset, std::size_t size, std::size_t alignment,
+                         std::uintptr_t wish) {
+    Mapping mapping(wish == 0 ? Bytes() : map_anonymous(size, PROT_NONE, wish));
+    if (!mapping || start_of(mapping.range()) != wish) {
+        mapping = {};  // first, in case address space is short
+        mapping = try_reserve(size, alignment);
+    }
     if (!mapping) {
         throw Error(Fault::no_resources,
                     "cannot reserve {} of address space; raise `ulimit -v` or vm.max_map_count",

@@ -38,8 +38,9 @@ class Mapping {
     static Mapping try_reserve(std::size_t size, std::size_t alignment = page_size());
     // Private zeroes that cost only what is touched. The result is empty on failure.
     static Mapping try_allocate(std::size_t size);
+    // At the address `wish` if that is free, and not 0.
     static Mapping of_file(int fd, std::size_t offset, std::size_t size,
-                           std::size_t alignment = page_size());
+                           std::size_t alignment = page_size(), std::uintptr_t wish = 0);
     // The result is empty on failure.
     static Mapping try_view(int fd, std::size_t size, bool writable);
 

@@ -44,5 +44,17 @@ TEST(PeRange, SortedNumbersFallIntoEvenRuns) {
     EXPECT_EQ(PeRange::run_around(9, numbers), (PeRange{9, 1, 1}));
 }
 
+TEST(PeRange, AListHasAnyPes) {
+    const std::vector list{1, 2, 5, 9};
+    const PeRange all = PeRange::of_sorted(list);
+    const PeRange some = all.select({3, -2, 2});
+    for (int pe = 0; pe < 11; ++pe) {
+        const auto rank = std::ranges::find(list, pe) - list.begin();
+        EXPECT_EQ(all.rank_of(pe).value_or(4), rank);
+        EXPECT_EQ(some.rank_of(pe).value_or(2), rank % 2 == 1 ? (3 - rank) / 2 : 2);
+    }
+    EXPECT_EQ(some.at(1), 2);
+}
+
 }  // namespace
 }  // namespace farside::job

@@ -1,16 +1,15 @@
-#include "shmem/call.hpp"
+#include "common/call.hpp"
 
 #include <fmt/format.h>
 
 #include <map>
 #include <mutex>
 
+#include "common/process.hpp"
 #include "observe/recorder.hpp"
 #include "os/source_line.hpp"
-#include "shmem/library.hpp"
-#include "shmem/process.hpp"
 
-namespace farside::shmem {
+namespace farside::front {
 namespace {
 
 struct Observed {
@@ -37,11 +36,11 @@ void Call::add_traffic(int pe, std::size_t bytes) noexcept {
 
 void Call::end() noexcept {  // NOLINT(*-exception-escape): only if out of memory
     const Observed call = std::exchange(observed, {});
-    const Library* const current = current_library;
+    const job::Job* const current = job_if_running();
     if (recorder == nullptr || call.caller == nullptr || current == nullptr) return;
     const Clock::time_point now = Clock::now();
     recorder.load()->record({current_routine, call.pe < 0 ? "" : "PE " + std::to_string(call.pe),
-                             call.pe >= 0 && current->job.memory().is_mapped(call.pe), call.bytes,
+                             call.pe >= 0 && current->memory().is_mapped(call.pe), call.bytes,
                              call.start, now});
 }
 
@@ -67,4 +66,4 @@ void report_recording() {
     if (recorder != nullptr && !is_forked_child()) recorder.load()->report();
 }
 
-}  // namespace farside::shmem
+}  // namespace farside::front

@@ -4,18 +4,28 @@
 
 #include <atomic>
 #include <exception>
+#include <string>
 
+#include "common/call.hpp"
 #include "job/board.hpp"
+#include "job/front_end.hpp"
 
 // Ending the whole job early.
-namespace farside::shmem {
+namespace farside::front {
 
 // Only the job's first failure is reported. The rest are its consequences.
 [[noreturn, gnu::cold]] void fail(const std::exception& error);
 // For a verdict that the program has not come to see. It runs no exit handlers.
 [[noreturn]] void end_process(job::Verdict verdict);
 
-[[noreturn]] void global_exit(int status);
+// Says `text`, unless it is empty or the job is ending already.
+[[noreturn]] void end_job(job::Verdict verdict, const std::string& text);
+
+// For a job that the calling library runs.
+inline job::FrontEnd hooks() {
+    return {[] { return current_routine; }, [] { return Call::site_of(Call::caller()); },
+            end_process};
+}
 
 // The last thing before the process exits, which may end the job.
 void take_leave_of_launcher(int status);
@@ -28,4 +38,4 @@ inline bool is_exiting() { return exiting_thread.load(std::memory_order_relaxed)
 // that signal, this makes it flush its streams first.
 void flush_streams_when_stopped();
 
-}  // namespace farside::shmem
+}  // namespace farside::front

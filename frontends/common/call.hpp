@@ -7,7 +7,11 @@
 #include "base/settings.hpp"
 
 // The routine that a thread is in, for diagnoses, statistics and traces.
-namespace farside::shmem {
+namespace farside::front {
+
+// Whether any PE has FARSIDE_CHECK.
+inline std::atomic<bool> checking = false;
+inline bool is_checking() { return __builtin_expect(checking.load(std::memory_order_relaxed), 0); }
 
 // Whether calls are checked or recorded. The inline paths are then off.
 inline std::atomic<bool> observing = false;
@@ -52,4 +56,4 @@ bool start_recording(const Settings& settings, int pe);
 // Prints the statistics, and writes out the trace.
 void report_recording();
 
-}  // namespace farside::shmem
+}  // namespace farside::front

@@ -1,4 +1,4 @@
-#include "shmem/ending.hpp"
+#include "common/ending.hpp"
 
 #include <unistd.h>
 
@@ -7,11 +7,11 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/error.hpp"
 #include "base/log.hpp"
-#include "shmem/library.hpp"
-#include "shmem/process.hpp"
+#include "common/process.hpp"
 
-namespace farside::shmem {
+namespace farside::front {
 namespace {
 
 using job::Verdict;
@@ -51,21 +51,21 @@ void flush_streams() {
     flush_and_exit(verdict.status);
 }
 
-[[noreturn]] void announce_and_leave(const job::Bootstrap& place) {
-    place.announce_verdict();
-    leave(place.board().verdict().value_or(failure));
-}
-
-void spread(Verdict verdict, const std::string& text) {
-    if (const Library* current = current_library) current->job.spread(verdict, text);
-}
-
-const job::Bootstrap* try_to_join() noexcept {
-    try {
-        return joining_is_collective() ? bootstrap_if_joined() : &bootstrap();
-    } catch (const std::exception&) {
-        return nullptr;
+// `every_host_says_so` is for when our own output may be cut off from the user.
+[[noreturn]] void give_verdict(Verdict verdict, const std::string& cause, bool every_host_says_so) {
+    const job::Bootstrap* place = try_to_join();
+    if (place == nullptr) {
+        if (!cause.empty()) log_line(cause);
+        leave(verdict);
     }
+    if (place->board().give(verdict)) {
+        const std::string text = fmt::format("PE {}: {}", place->pe(), cause);
+        if (!cause.empty()) log_line(text);
+        if (const job::Job* running = job_if_running())
+            running->spread(verdict, every_host_says_so ? text : "");
+    }
+    place->announce_verdict();
+    leave(place->board().verdict().value_or(failure));
 }
 
 void on_termination(int signal) {
@@ -80,41 +80,20 @@ void on_termination(int signal) {
 }  // namespace
 
 void fail(const std::exception& error) {
-    const job::Bootstrap* place = try_to_join();
-    if (place == nullptr) {
-        log("{}: {}", current_routine, error.what());
-        leave(failure);
-    }
-    if (!place->board().verdict()) {
-        // Before the verdict, after which we may be killed at any moment.
-        const std::string site = is_checking() && Call::caller() != nullptr
-                                     ? fmt::format(" (called at {})", Call::site_of(Call::caller()))
-                                     : "";
-        const std::string text =
-            fmt::format("PE {}: {}: {}{}", place->pe(), current_routine, error.what(), site);
-        if (place->board().give(failure)) {
-            log_line(text);
-            // Our own output may be cut off from the user, as we are from that PE.
-            const auto* const ours = dynamic_cast<const Error*>(&error);
-            spread(failure,
-                   ours != nullptr && ours->status().fault == Fault::unreachable ? text : "");
-        }
-    }
-    announce_and_leave(*place);
+    const job::Bootstrap* place = bootstrap_if_joined();
+    // Before the verdict, after which we may be killed at any moment.
+    const bool names_site =
+        place != nullptr && !place->board().verdict() && is_checking() && Call::caller() != nullptr;
+    const std::string site =
+        names_site ? fmt::format(" (called at {})", Call::site_of(Call::caller())) : "";
+    const auto* const ours = dynamic_cast<const Error*>(&error);
+    give_verdict(failure, fmt::format("{}: {}{}", current_routine, error.what(), site),
+                 ours != nullptr && ours->status().fault == Fault::unreachable);
 }
 
 void end_process(Verdict verdict) { leave({Verdict::Kind::failure, verdict.status}); }
 
-void global_exit(int status) {
-    const Verdict verdict{Verdict::Kind::requested, static_cast<std::uint8_t>(status)};
-    const job::Bootstrap* place = try_to_join();
-    if (place == nullptr) leave(verdict);
-    if (place->board().give(verdict)) {
-        if (status != 0) log("PE {}: shmem_global_exit({})", place->pe(), status);
-        spread(verdict, "");
-    }
-    announce_and_leave(*place);
-}
+void end_job(Verdict verdict, const std::string& text) { give_verdict(verdict, text, false); }
 
 void take_leave_of_launcher(int status) {
     const job::Bootstrap* const place = bootstrap_if_joined();
@@ -131,4 +110,4 @@ void flush_streams_when_stopped() {
     }
 }
 
-}  // namespace farside::shmem
+}  // namespace farside::front
