@@ -39,6 +39,7 @@ pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
 # Only their headers. The libraries are loaded when they are needed.
 find_path(LIBFABRIC_INCLUDE_DIR rdma/fabric.h REQUIRED)
 pkg_check_modules(pmix REQUIRED pmix)
+find_package(MPI 3 QUIET COMPONENTS C)
 
 add_subdirectory(src)
 add_subdirectory(frontends)

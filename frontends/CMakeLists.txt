@@ -32,3 +32,9 @@ add_front_end(farside-shmem shmem
 target_link_libraries(farside-shmem PRIVATE farside-common)
 
 copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
+
+if(MPI_C_FOUND)
+  add_subdirectory(armci)
+else()
+  message(STATUS "No ARMCI: it needs MPI")
+endif()

@@ -141,6 +141,10 @@ endforeach()
 
 add_check(faults ${script}/soak ./traffic 0 11)
 
+if(MPI_C_FOUND)
+  include(armci/tests.cmake)
+endif()
+
 # The tests above compile this one themselves, with each MPI. It is here for the lint.
 find_path(MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)
 if(MPICH_INCLUDE_DIR)

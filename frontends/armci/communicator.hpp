@@ -1,0 +1,46 @@
+#pragma once
+
+#include <mpi.h>
+
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "job/process_manager.hpp"
+
+namespace farside::armci {
+
+// Owns an MPI communicator. MPI only introduces the ranks, and gives each group the communicator
+// that programs ask for.
+class Communicator {
+  public:
+    Communicator() = default;
+    Communicator(Communicator&& other) noexcept
+        : comm_(std::exchange(other.comm_, MPI_COMM_NULL)) {}
+    Communicator& operator=(Communicator&&) = delete;
+    ~Communicator();
+
+    // Collective.
+    static Communicator copy_of(MPI_Comm comm);
+    // Collective over those ranks, which include this one.
+    Communicator select(std::span<const int> ranks) const;
+
+    MPI_Comm get() const { return comm_; }
+
+    // It refers to this communicator, and stands in for the launcher.
+    std::unique_ptr<job::ProcessManager> as_process_manager() const;
+    // Lets the program's own MPI messages move, if this thread may call MPI.
+    void make_progress() const;
+
+  private:
+    MPI_Comm comm_ = MPI_COMM_NULL;
+};
+
+// Between MPI_Init and MPI_Finalize.
+bool mpi_is_running();
+// Unless it is running. The arguments may be null.
+void start_mpi(int* argc, char*** argv, int thread_level);
+// Has MPI_Finalize call it first of all. Only the first call counts.
+void before_mpi_ends(void (*callback)());
+
+}  // namespace farside::armci

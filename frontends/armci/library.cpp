@@ -1,0 +1,157 @@
+#include "armci/library.hpp"
+
+#include <fmt/format.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <mutex>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "common/ending.hpp"
+#include "common/process.hpp"
+
+namespace farside::armci {
+namespace {
+
+std::mutex setup_mutex;
+int initialisations = 0;
+std::atomic<job::Bootstrap*> joined = nullptr;  // which owns it, as current_library does
+int last_rank = -1;
+int last_count = -1;
+bool forked_child = false;
+
+job::FrontEnd armci_hooks() {
+    job::FrontEnd hooks = front::hooks();
+    // Other ARMCIs wait inside MPI, so programs expect their own messages to move meanwhile.
+    hooks.lend_time = [] {
+        if (Library* current = current_library)
+            current->groups.world().communicator().make_progress();
+    };
+    hooks.shares_pointers = true;
+    return hooks;
+}
+
+Commons& allocate_commons(job::Job& job) {
+    void* const room = job.heap().allocate_zeroed(sizeof(Commons));
+    if (room == nullptr)
+        throw Error(Fault::no_resources, "{}", job.heap().explain_failure(sizeof(Commons), 1));
+    job.heap().end_symmetry();
+    return *static_cast<Commons*>(room);
+}
+
+void after_fork_in_child() {
+    if (joined.exchange(nullptr) == nullptr) return;
+    forked_child = true;
+    front::observing = front::checking = false;
+    if (const Library* parents = current_library.exchange(nullptr))
+        parents->job.memory().after_fork_in_child();
+}
+
+void stop() {
+    Library& current = library();
+    current.links.flush_all();
+    current.job.finish(job::Departure::finalized);
+    front::report_recording();
+    initialisations = 0;
+    delete current_library.exchange(nullptr);
+    delete joined.exchange(nullptr);
+}
+
+// Many programs end with fewer finalizations than they began with initialisations.
+void stop_with_mpi() {
+    front::current_routine = "MPI_Finalize";
+    try {
+        const std::scoped_lock lock(setup_mutex);
+        if (current_library != nullptr) stop();
+    } catch (const std::exception& error) {
+        front::fail(error);
+    }
+}
+
+void start(MPI_Comm comm) {
+    if (last_rank < 0) {
+        ::pthread_atfork(nullptr, nullptr, after_fork_in_child);
+        before_mpi_ends(stop_with_mpi);
+    }
+    Communicator world = Communicator::copy_of(comm);
+    job::Bootstrap& place = *(joined = job::join_cluster(world.as_process_manager()).release());
+    last_rank = place.pe();
+    last_count = place.pes();
+    // Here, since unwinding would free the communicator that ends the job.
+    try {
+        const Settings settings = Settings::read(environ);
+        if (place.pe() == 0) {
+            for (const std::string& warning : settings.warnings) log("warning: {}", warning);
+        }
+        const bool recording = front::start_recording(settings, place.pe());
+        current_library = new Library(place, std::move(world), settings);
+        front::checking = library().job.checks();
+        front::observing = recording || front::checking;
+    } catch (const std::exception& error) {
+        front::fail(error);
+    }
+}
+
+int known(int last, int (*ask_mpi)(MPI_Comm, int*)) {
+    if (last < 0 && !mpi_is_running()) refuse_uninitialised();
+    if (last < 0) ask_mpi(MPI_COMM_WORLD, &last);
+    return last;
+}
+
+}  // namespace
+
+Library::Library(job::Bootstrap& bootstrap, Communicator&& world, const Settings& settings)
+    : job(bootstrap, no_globals, settings, armci_hooks(), false),
+      commons(allocate_commons(job)),
+      groups(job, nodes, std::move(world)) {}
+
+void refuse_uninitialised() {
+    if (forked_child)
+        throw Error("called in a process that a rank forked; only the rank itself may");
+    throw Error("called {}; call ARMCI_Init first",
+                last_rank < 0 ? "before ARMCI_Init" : "after the last ARMCI_Finalize");
+}
+
+void initialise(MPI_Comm comm) {
+    if (forked_child) refuse_uninitialised();
+    const std::scoped_lock lock(setup_mutex);
+    if (initialisations == 0) start(comm);
+    ++initialisations;
+}
+
+void finalize() {
+    if (forked_child) return;
+    const std::scoped_lock lock(setup_mutex);
+    if (initialisations > 0 && --initialisations == 0) stop();
+}
+
+int my_rank() { return known(last_rank, MPI_Comm_rank); }
+
+int rank_count() { return known(last_count, MPI_Comm_size); }
+
+void abort_job(int code, const char* message) {
+    const auto status = static_cast<std::uint8_t>(code);
+    front::end_job(
+        {job::Verdict::Kind::failure, status == 0 ? std::uint8_t{EXIT_FAILURE} : status},
+        fmt::format("{}: {}{}code {}", front::current_routine, message == nullptr ? "" : message,
+                    message == nullptr ? "" : "; ", code));
+}
+
+}  // namespace farside::armci
+
+namespace farside::front {
+
+const job::Bootstrap* bootstrap_if_joined() { return armci::joined; }
+
+const job::Bootstrap* try_to_join() noexcept { return bootstrap_if_joined(); }
+
+const job::Job* job_if_running() {
+    const armci::Library* const current = armci::current_library;
+    return current == nullptr ? nullptr : &current->job;
+}
+
+bool is_forked_child() { return armci::forked_child; }
+
+}  // namespace farside::front

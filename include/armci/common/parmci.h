@@ -1,0 +1,2 @@
+/* armci.h has the PARMCI_ names too. */
+#include "armci.h"
