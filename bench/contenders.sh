@@ -37,3 +37,22 @@ run() {
     fi
     timeout -k 5 240 "${launcher[@]}" -n "$2" "$scratch/$1" "${@:3}" </dev/null
 }
+
+# usage: median CONTENDER ROW; of the lines "ROW NANOSECONDS" in $scratch/CONTENDER.times
+median() {
+    awk -v row="$2" '$1 == row { print $2 }' "$scratch/$1.times" | sort -g |
+        awk '{ times[NR] = $1 } END { print NR ? sprintf("%.2f", times[int((NR + 1) / 2)]) : "-" }'
+}
+
+print_row() { printf '%-18s%14s%14s%10s%12s\n' "$@"; }
+
+# usage: heading RIVAL [LAST_COLUMN]
+heading() { print_row 'ns per operation' Farside "$1" speed-up "${2-}"; }
+
+# usage: report ROW RIVAL [LAST_COLUMN]
+report() {
+    local mine theirs
+    mine=$(median farside "$1") theirs=$(median "$2" "$1")
+    print_row "$1" "$mine" "$theirs" \
+        "$(awk -v mine="$mine" -v theirs="$theirs" 'BEGIN { printf "%.2f", theirs / mine }')" "${3-}"
+}
