@@ -5,6 +5,23 @@
 #include "common/call.hpp"
 
 namespace farside::armci {
+namespace {
+
+Block block_of(const job::Team& team, int member) {
+    return team.value_of<std::optional<Block>>(member).value_or(Block());
+}
+
+// Of the blocks that the members have just exchanged.
+std::uint64_t digest_of(const job::Team& team) {
+    std::uint64_t digest = 0;
+    for (int member = 0; member < team.size(); ++member) {
+        digest = job::mix_into(digest, static_cast<std::uint64_t>(team.pes().at(member)));
+        digest = job::mix_into(digest, block_of(team, member).serial);
+    }
+    return digest;
+}
+
+}  // namespace
 
 Extent Allocations::try_take_bytes(std::size_t bytes) {
     const auto* const start = static_cast<std::byte*>(job_.heap().allocate(bytes));
@@ -14,7 +31,7 @@ Extent Allocations::try_take_bytes(std::size_t bytes) {
 
 std::optional<Block> Allocations::try_take(std::size_t bytes) {
     if (bytes == 0) return Block();
-    Block block{try_take_bytes(bytes), {}};
+    Block block{try_take_bytes(bytes), {}, ++last_serial_};
     if (block.data.bytes == 0) return std::nullopt;
 
     const os::Bytes heap = job_.memory().heap();
@@ -30,7 +47,7 @@ std::optional<Block> Allocations::try_take(std::size_t bytes) {
     return block;
 }
 
-Extent Allocations::find(const void* mine) const {
+Block Allocations::find(const void* mine) const {
     if (mine == nullptr) return {};
     const auto found =
         owned_.find(reinterpret_cast<std::uintptr_t>(mine) - os::start_of(job_.memory().heap()));
@@ -40,12 +57,12 @@ Extent Allocations::find(const void* mine) const {
             "pointer, and only once",
             mine);
     }
-    return found->second.block.data;
+    return found->second.block;
 }
 
-void Allocations::release(Extent data) {
-    if (data.bytes == 0) return;
-    const Block block = owned_.extract(data.offset).mapped().block;  // which deregisters it
+void Allocations::release(const Block& block) {
+    if (block.data.bytes == 0) return;
+    owned_.erase(block.data.offset);  // which deregisters it
     for (const Extent part : {block.data, block.key}) {
         if (part.bytes != 0) job_.heap().free(&job_.memory().heap()[part.offset]);
     }
@@ -62,11 +79,12 @@ bool Allocations::allocate(Group& group, std::size_t bytes, void** addresses) {
     bool succeeded = true;
     for (int member = 0; member < team.size(); ++member)
         succeeded = succeeded && team.value_of<std::optional<Block>>(member);
-    if (!succeeded) release(mine.value_or(Block()).data);
+    if (!succeeded) release(mine.value_or(Block()));
+    if (succeeded && bytes != 0)
+        owned_.at(mine.value_or(Block()).data.offset).allocation = digest_of(team);
 
     for (const int rank : group.members()) {
-        const auto theirs = team.value_of<std::optional<Block>>(group.place_in(team, rank));
-        const Block block = succeeded ? theirs.value_or(Block()) : Block();
+        const Block block = succeeded ? block_of(team, Group::place_in(team, rank)) : Block();
         directory_.add(rank, block);
         *addresses++ =
             block.data.bytes == 0 ? nullptr : directory_.address_of(rank, block.data.offset);
@@ -76,11 +94,17 @@ bool Allocations::allocate(Group& group, std::size_t bytes, void** addresses) {
 
 void Allocations::free(Group& group, void* mine) {
     job::Team& team = group.team();
-    const Extent data = find(mine);
-    team.exchange(data);
+    const Block block = find(mine);
+    team.exchange(std::optional(block));
+    if (mine != nullptr && owned_.at(block.data.offset).allocation != digest_of(team)) {
+        throw Error(
+            "the ranks do not all free the allocation of address {}; free it in the group "
+            "that made it, and in the same order on every rank",
+            mine);
+    }
     for (int member = 0; member < team.size(); ++member)
-        directory_.remove(team.pes().at(member), team.value_of<Extent>(member));
-    release(data);
+        directory_.remove(team.pes().at(member), block_of(team, member));
+    release(block);
 }
 
 Block Allocations::allocate_alone(std::size_t bytes) {
@@ -91,9 +115,9 @@ Block Allocations::allocate_alone(std::size_t bytes) {
 }
 
 void Allocations::free_alone(void* mine) {
-    const Extent data = find(mine);
-    directory_.remove(job_.pe(), data);
-    release(data);
+    const Block block = find(mine);
+    directory_.remove(job_.pe(), block);
+    release(block);
 }
 
 }  // namespace farside::armci

@@ -28,16 +28,18 @@ class Allocations {
     struct Owned {
         Block block;
         std::shared_ptr<const LocalRegion> region;
+        std::uint64_t allocation = 0;  // a digest of all members' blocks; 0 if it is alone
     };
 
     std::optional<Block> try_take(std::size_t bytes);
     Extent try_take_bytes(std::size_t bytes);
-    Extent find(const void* mine) const;
-    void release(Extent data);
+    Block find(const void* mine) const;
+    void release(const Block& block);
 
     job::Job& job_;
     Directory& directory_;
     std::map<std::size_t, Owned> owned_;  // by offset
+    std::uint64_t last_serial_ = 0;
 };
 
 }  // namespace farside::armci

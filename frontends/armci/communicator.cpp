@@ -114,6 +114,18 @@ void Communicator::make_progress() const {
     MPI_Iprobe(MPI_ANY_SOURCE, private_tag - 1, comm_, &found, MPI_STATUS_IGNORE);
 }
 
+bool Communicator::has_ranks_of(MPI_Comm other) const {
+    int result = MPI_UNEQUAL;
+    if (other != MPI_COMM_NULL) MPI_Comm_compare(comm_, other, &result);
+    return result == MPI_IDENT || result == MPI_CONGRUENT;
+}
+
+bool only_main_thread_uses_mpi() {
+    int level = MPI_THREAD_MULTIPLE;
+    MPI_Query_thread(&level);
+    return level <= MPI_THREAD_FUNNELED;
+}
+
 bool mpi_is_running() {
     int started = 0;
     int ended = 0;

@@ -31,6 +31,8 @@ class Communicator {
     std::unique_ptr<job::ProcessManager> as_process_manager() const;
     // Lets the program's own MPI messages move, if this thread may call MPI.
     void make_progress() const;
+    // In the same order.
+    bool has_ranks_of(MPI_Comm other) const;
 
   private:
     MPI_Comm comm_ = MPI_COMM_NULL;
@@ -38,6 +40,8 @@ class Communicator {
 
 // Between MPI_Init and MPI_Finalize.
 bool mpi_is_running();
+// Whether the program has told MPI that only its main thread communicates.
+bool only_main_thread_uses_mpi();
 // Unless it is running. The arguments may be null.
 void start_mpi(int* argc, char*** argv, int thread_level);
 // Has MPI_Finalize call it first of all. Only the first call counts.

@@ -19,19 +19,22 @@ std::vector<Directory::Entry>::iterator Directory::Owner::from(std::size_t offse
 
 void Directory::add(int rank, const Block& block) {
     if (block.data.bytes == 0) return;
-    remove(rank, block.data);  // a block that its owner has freed without us
+    erase(rank, block.data, std::nullopt);  // a block that its owner has freed without us
     Owner& owner = owners_[check_rank(rank)];
     const std::scoped_lock lock(lock_);
     owner.entries.insert(owner.from(block.data.offset), {block, nullptr});
 }
 
-void Directory::remove(int rank, Extent extent) {
+void Directory::remove(int rank, const Block& block) { erase(rank, block.data, block.serial); }
+
+void Directory::erase(int rank, Extent extent, std::optional<std::uint64_t> serial) {
     Owner& owner = owners_[check_rank(rank)];
     std::vector<Entry> removed;  // outside the lock, since a region tells its owner
     const std::scoped_lock lock(lock_);
     const auto first = owner.from(extent.offset);
     const auto last = std::find_if(first, owner.entries.end(), [&](const Entry& entry) {
-        return !entry.block.data.overlaps(extent);
+        return !entry.block.data.overlaps(extent) ||
+               entry.block.serial != serial.value_or(entry.block.serial);
     });
     std::move(first, last, std::back_inserter(removed));
     owner.entries.erase(first, last);
@@ -48,7 +51,7 @@ Extent Directory::search(int rank, Extent range) {
     if (!found.contains({range.offset, 1})) {
         throw Error(
             "address {} is in no allocation of rank {}; use the pointer that ARMCI_Malloc gave for "
-            "that rank, before it is freed",
+            "that rank, before it is freed, and only within the group that allocated it",
             address, rank);
     }
     throw Error(

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "armci/arguments.hpp"
@@ -33,7 +34,8 @@ struct Extent {
 // One rank's share of an allocation.
 struct Block {
     Extent data;
-    Extent key;  // empty unless it is registered for RDMA
+    Extent key;                // empty unless it is registered for RDMA
+    std::uint64_t serial = 0;  // among its owner's
 };
 
 // The blocks that this rank may reach, by their owners and addresses. An address is always the one
@@ -50,8 +52,8 @@ class Directory {
 
     // An empty one is left out.
     void add(int rank, const Block& block);
-    // With whatever overlaps that.
-    void remove(int rank, Extent extent);
+    // Unless another has taken its place.
+    void remove(int rank, const Block& block);
 
     // Throws unless one block has the whole range, which is not empty.
     job::Place locate(int rank, const void* address, std::size_t bytes) {
@@ -87,6 +89,8 @@ class Directory {
     };
 
     Extent search(int rank, Extent range);
+    // Those that overlap it, or only the one of them with that serial.
+    void erase(int rank, Extent extent, std::optional<std::uint64_t> serial);
 
     job::Job& job_;
     os::SpinLock lock_;

@@ -11,6 +11,7 @@
 #include "base/log.hpp"
 #include "common/ending.hpp"
 #include "common/process.hpp"
+#include "os/threads.hpp"
 
 namespace farside::armci {
 namespace {
@@ -30,6 +31,7 @@ job::FrontEnd armci_hooks() {
             current->groups.world().communicator().make_progress();
     };
     hooks.shares_pointers = true;
+    if (only_main_thread_uses_mpi()) hooks.helper_threads = os::list_threads();
     return hooks;
 }
 
@@ -117,7 +119,12 @@ void refuse_uninitialised() {
 void initialise(MPI_Comm comm) {
     if (forked_child) refuse_uninitialised();
     const std::scoped_lock lock(setup_mutex);
-    if (initialisations == 0) start(comm);
+    if (initialisations == 0) {
+        start(comm);
+    } else if (comm != MPI_COMM_WORLD &&
+               !library().groups.world().communicator().has_ranks_of(comm)) {
+        throw Error("ARMCI is running on another communicator; call ARMCI_Finalize first");
+    }
     ++initialisations;
 }
 

@@ -1,6 +1,6 @@
 #include "armci/nodes.hpp"
 
-#include <algorithm>
+#include <numeric>
 
 namespace farside::armci {
 namespace {
@@ -14,33 +14,32 @@ bool shares_pointers(const job::Job& job, const Directory& directory) {
     return true;
 }
 
-std::vector<int> find_firsts(job::Job& job, const Directory& directory) {
+int find_size(job::Job& job, const Directory& directory) {
     job::Team& world = job.world();
     world.exchange(shares_pointers(job, directory));
-    std::vector<int> firsts{0};
+    int size = job.pes();
     for (int rank = 1; rank < job.pes(); ++rank) {
         if (job.host_of(rank) != job.host_of(rank - 1) || !world.value_of<bool>(rank) ||
             !world.value_of<bool>(rank - 1)) {
-            firsts.push_back(rank);
+            size = std::gcd(size, rank);
         }
     }
-    firsts.push_back(job.pes());
-    return firsts;
+    return size;
 }
 
 }  // namespace
 
 Nodes::Nodes(job::Job& job, const Directory& directory)
-    : firsts_(find_firsts(job, directory)), mine_(of_rank(job.pe())) {}
+    : size_(find_size(job, directory)), count_(job.pes() / size_), mine_(job.pe() / size_) {}
 
 int Nodes::of_rank(int rank) const {
-    as_index(rank, static_cast<std::size_t>(firsts_.back()), "rank");
-    return static_cast<int>(std::ranges::upper_bound(firsts_, rank) - firsts_.begin()) - 1;
+    as_index(rank, static_cast<std::size_t>(count_) * static_cast<std::size_t>(size_), "rank");
+    return rank / size_;
 }
 
 job::PeRange Nodes::ranks_of(int node) const {
-    const std::size_t index = as_index(node, firsts_.size() - 1, "node");
-    return {firsts_[index], 1, firsts_[index + 1] - firsts_[index]};
+    as_index(node, static_cast<std::size_t>(count_), "node");
+    return {node * size_, 1, size_};
 }
 
 }  // namespace farside::armci

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <vector>
+
 #include <string>
 
 #include "job/board.hpp"
@@ -19,6 +23,8 @@ struct FrontEnd {
     void (*lend_time)() = nullptr;
     // Asks that each heap have one address in all of its host's processes, as it nearly always can.
     bool shares_pointers = false;
+    // While one of these waits in an event loop, it is taken for that library's, and idle.
+    std::vector<pid_t> helper_threads = {};
 };
 
 }  // namespace farside::job

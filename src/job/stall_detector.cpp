@@ -71,7 +71,7 @@ std::optional<int> StallDetector::inspect(bool sending, bool count_anyway) {
 
     std::vector<pid_t> threads(waiting_.size());
     std::ranges::transform(waiting_, threads.begin(), &Waiting::thread_);
-    if (!sending && os::other_threads_are_parked(threads)) {
+    if (!sending && os::other_threads_are_parked(threads, helper_threads_)) {
         roster_.mine().stall.fetch_add(1);
     } else {
         restart_count();

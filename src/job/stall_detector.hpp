@@ -24,7 +24,8 @@ class StallDetector {
   public:
     static constexpr std::chrono::milliseconds period{25};
 
-    explicit StallDetector(const Roster& roster) : roster_(roster) {}
+    StallDetector(const Roster& roster, std::vector<pid_t> helper_threads)
+        : roster_(roster), helper_threads_(std::move(helper_threads)) {}
 
     // Whether a PE's count, as read at two moments, shows that all its threads waited throughout,
     // and for long enough before.
@@ -58,6 +59,7 @@ class StallDetector {
     void show_longest_wait() const;
 
     const Roster& roster_;
+    const std::vector<pid_t> helper_threads_;
     std::mutex mutex_;
     std::vector<const Waiting*> waiting_;
     std::chrono::steady_clock::time_point last_inspection_;

@@ -20,7 +20,7 @@ class Waiter {
     Waiter(const Roster& roster, const FrontEnd& front_end, bool crowded)
         : roster_(roster),
           front_end_(front_end),
-          stalls_(roster),
+          stalls_(roster, front_end.helper_threads),
           crowded_(crowded),
           spins_(crowded ? 0 : 256) {}
 

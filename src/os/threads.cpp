@@ -17,6 +17,7 @@ namespace farside::os {
 namespace {
 
 constexpr const char* service_name = "farside-service";
+constexpr const char* tasks = "/proc/self/task";
 
 class SignalsBlocked {
   public:
@@ -33,7 +34,15 @@ class SignalsBlocked {
     sigset_t before_{};
 };
 
-bool is_parked(const std::filesystem::path& task) {
+bool waits_for_descriptors(long call) {
+#ifdef SYS_poll
+    if (call == SYS_poll || call == SYS_epoll_wait) return true;
+#endif
+    return call == SYS_ppoll || call == SYS_epoll_pwait;
+}
+
+bool is_parked(pid_t thread, bool is_helper) {
+    const std::filesystem::path task = std::filesystem::path(tasks) / std::to_string(thread);
     if (read_file(task / "comm").value_or("").starts_with(service_name)) return true;
     // "NUMBER ARGUMENTS..." while it is blocked in a system call, otherwise "running".
     std::istringstream call(read_file(task / "syscall").value_or(""));
@@ -41,7 +50,9 @@ bool is_parked(const std::filesystem::path& task) {
     std::uint64_t skipped = 0;
     std::uint64_t timeout = 1;
     call >> number >> std::hex >> skipped >> skipped >> skipped >> timeout;
-    if (call) return number == SYS_futex && timeout == 0;
+    if (call)
+        return (number == SYS_futex && timeout == 0) ||
+               (is_helper && waits_for_descriptors(number));
     // A main thread that has called pthread_exit stays in the list.
     return read_file(task / "status").value_or("").find("\nState:\tZ") != std::string::npos;
 }
@@ -84,16 +95,22 @@ void ask_to_wake_promptly() {
     ::syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-bool other_threads_are_parked(std::span<const pid_t> ignored) {
+std::vector<pid_t> list_threads() {
+    std::vector<pid_t> threads;
     std::error_code error;
-    for (std::filesystem::directory_iterator task("/proc/self/task", error), end;
-         !error && task != end; task.increment(error)) {
-        const pid_t thread = std::stoi(task->path().filename());
-        if (std::ranges::find(ignored, thread) == ignored.end() && !is_parked(task->path())) {
-            return false;
-        }
+    for (std::filesystem::directory_iterator task(tasks, error), end; !error && task != end;
+         task.increment(error)) {
+        threads.push_back(std::stoi(task->path().filename()));
     }
-    return !error;
+    return error ? std::vector<pid_t>() : threads;
+}
+
+bool other_threads_are_parked(std::span<const pid_t> ignored, std::span<const pid_t> helpers) {
+    const std::vector<pid_t> threads = list_threads();
+    return !threads.empty() && std::ranges::all_of(threads, [&](pid_t thread) {
+        return std::ranges::count(ignored, thread) != 0 ||
+               is_parked(thread, std::ranges::count(helpers, thread) != 0);
+    });
 }
 
 }  // namespace farside::os

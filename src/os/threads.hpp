@@ -6,6 +6,7 @@
 #include <functional>
 #include <span>
 #include <thread>
+#include <vector>
 
 namespace farside::os {
 
@@ -26,9 +27,12 @@ class StartingServiceThreads {
     std::array<char, 16> own_name_{};
 };
 
+// Those of this process. Empty if the kernel does not say.
+std::vector<pid_t> list_threads();
+
 // Whether each thread of this process, apart from `ignored` and the service threads, sleeps until
-// another thread wakes it: in a join, on a mutex or in an idle pool. False if the kernel does not
-// say.
-bool other_threads_are_parked(std::span<const pid_t> ignored);
+// another thread wakes it: in a join, on a mutex or in an idle pool. One of the `helpers` may also
+// wait for descriptors. False if the kernel does not say.
+bool other_threads_are_parked(std::span<const pid_t> ignored, std::span<const pid_t> helpers = {});
 
 }  // namespace farside::os

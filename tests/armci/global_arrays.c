@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "hosts.h"
+
 enum { N = 120, TASKS = 300, ELEMENTS = 50 };
 
 static int me;
@@ -146,16 +148,32 @@ static void check_groups(void) {
     GA_Pgroup_set_default(GA_Pgroup_get_world());
 }
 
+/* Each node has a copy of its own, and merging sums them. */
+static void check_mirrors(void) {
+    const int array =
+        NGA_Create_config(C_DBL, 2, (int[]){N, N}, "mirrored", NULL, GA_Pgroup_get_mirror());
+    GA_Zero(array);
+    for (int i = 0; i < N * N; ++i) whole[i / N][i % N] = entry(i / N, i % N);
+    NGA_Acc(array, (int[]){0, 0}, (int[]){N - 1, N - 1}, whole, (int[]){N}, (double[]){1});
+    GA_Sync();
+    GA_Merge_mirrored(array);
+    get_whole(array);
+    for (int i = 0; i < N * N; ++i) EXPECT(whole[i / N][i % N] == ranks * entry(i / N, i % N));
+    GA_Destroy(array);
+}
+
 int main(int argc, char** argv) {
     MPI_Init(&argc, &argv);
+    MPI_Comm_rank(MPI_COMM_WORLD, &me);
+    if (!move_to_host(me)) MPI_Abort(MPI_COMM_WORLD, 1);
     GA_Initialize();
     EXPECT(MA_init(C_DBL, 4000000, 4000000));
-    me = GA_Nodeid();
     ranks = GA_Nnodes();
     check_algebra();
     check_shared_work();
     check_scatter_and_locks();
     check_ghosts();
+    check_mirrors();
     check_groups();
     GA_Sync();
     if (me == 0) printf("correct on %d ranks\n", ranks);

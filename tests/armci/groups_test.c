@@ -16,9 +16,10 @@ TEST(groups_have_their_members_in_the_order_given) {
         EXPECT(group.comm == armci_group_comm(&group) && group.rank == rank && group.size == size);
 #endif
         void* told_by[MOST_RANKS];
-        told_by[rank] = &told_by[0];
+        told_by[rank] = (void*)stamp(me, 0);
         armci_exchange_address_grp(told_by, size, &group);
-        EXPECT(told_by[rank] == &told_by[0]);
+        for (int i = 0; i < size; ++i)
+            EXPECT((long)told_by[i] == stamp(ARMCI_Absolute_id(&group, i), 0));
         /* Only its members take part. */
         ARMCI_Group child;
         ARMCI_Group_create_child(1, &rank, &child, &group);
@@ -77,7 +78,7 @@ TEST(groups_have_a_default) {
     EXPECT(size == ranks);
 }
 
-/* A node is a run of ranks on one host. */
+/* A node is a run of ranks on one host, if all runs are equally long. */
 static int expected_node_of(int rank) {
     const char* hosts = getenv("HOSTS");
     const char* transport = getenv("FARSIDE_TRANSPORT");

@@ -1,11 +1,8 @@
-/* usage: armci-tests [PREFIX]
- * HOSTS has a letter for each rank, which names the network namespace that it moves to. */
+/* usage: armci-tests [PREFIX] */
 
 #include "harness.h"
 
-#include <fcntl.h>
-#include <sched.h>
-#include <unistd.h>
+#include "hosts.h"
 
 int me, ranks, next, previous;
 
@@ -53,15 +50,6 @@ int create_reversed_half(ARMCI_Group* group) {
     return size;
 }
 
-/* MPI keeps the connections that it has, so only Farside sees the move. */
-static void move_to_host(char letter) {
-    char path[] = "/run/netns/?";
-    path[sizeof path - 2] = letter;
-    const int host = open(path, O_RDONLY | O_CLOEXEC);
-    EXPECT(host >= 0 && setns(host, CLONE_NEWNET) == 0);
-    close(host);
-}
-
 int main(int argc, char** argv) {
     int provided = 0;
     MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
@@ -70,8 +58,7 @@ int main(int argc, char** argv) {
     EXPECT(ranks <= MOST_RANKS);
     next = (me + 1) % ranks;
     previous = (me + ranks - 1) % ranks;
-    const char* hosts = getenv("HOSTS");
-    if (hosts != NULL) move_to_host(hosts[me]);
+    EXPECT(move_to_host(me));
     EXPECT(ARMCI_Init() == 0);
 
     const char* prefix = argc > 1 ? argv[1] : "";

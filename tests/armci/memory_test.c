@@ -69,12 +69,11 @@ static int count_descriptors(void) {
     return count;
 }
 
-static int count_our_mappings(void) {
+static int count_mappings(void) {
     int count = 0;
-    char line[512];
     FILE* maps = fopen("/proc/self/maps", "r");
     EXPECT(maps != NULL);
-    while (fgets(line, sizeof line, maps) != NULL) count += strstr(line, "farside-") != NULL;
+    for (int letter = 0; (letter = fgetc(maps)) != EOF;) count += letter == '\n';
     fclose(maps);
     return count;
 }
@@ -83,13 +82,13 @@ TEST(memory_in_thousands_of_blocks_costs_no_descriptors_or_mappings) {
     enum { COUNT = 2000, FOR_CONNECTIONS = 8 * MOST_RANKS };
     static Shared blocks[COUNT];
     const int descriptors = count_descriptors();
-    const int mappings = count_our_mappings();
+    const int mappings = count_mappings();
     for (int i = 0; i < COUNT; ++i)
         EXPECT(ARMCI_Malloc(blocks[i].on, i % 50 == 0 ? 20000 : 8 + (i * (me + 1) % 200)) == 0);
     for (int i = 0; i < COUNT; ++i) ARMCI_PutValueLong(stamp(me, i), blocks[i].on[next], next);
     ARMCI_Barrier();
     EXPECT(count_descriptors() < descriptors + FOR_CONNECTIONS);
-    EXPECT(count_our_mappings() < mappings + FOR_CONNECTIONS);
+    EXPECT(count_mappings() < mappings + FOR_CONNECTIONS);
     for (int turn = 0; turn < COUNT; ++turn) {
         const int i = turn * 7 % COUNT;
         EXPECT(*(long*)blocks[i].on[me] == stamp(previous, i));
@@ -132,4 +131,19 @@ TEST(memory_of_one_rank_is_reached_by_those_it_tells) {
     for (int i = 0; i < COUNT; ++i) EXPECT(((long*)mine.addr)[i] == stamp(previous, i));
     ARMCI_Memctl(&mine);
     EXPECT(mine.addr == NULL && ARMCI_Free_local(local) == 0);
+}
+
+TEST(memory_that_is_detached_late_leaves_its_successor_alone) {
+    armci_meminfo_t mine;
+    armci_meminfo_t theirs;
+    ARMCI_Memget(8, &mine, 0);
+    armci_msg_snd(1, &mine, sizeof mine, previous);
+    armci_msg_rcv(1, &theirs, sizeof theirs, NULL, MPI_ANY_SOURCE);
+    ARMCI_Memat(&theirs, 0);
+    ARMCI_Memctl(&mine);
+    ARMCI_Memdt(&mine, 0);
+    const Shared block = allocate(8);
+    ARMCI_Memdt(&theirs, 0);
+    EXPECT(ARMCI_GetValueLong(block.on[next], next) == 0);
+    release(&block);
 }

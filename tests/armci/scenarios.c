@@ -87,11 +87,20 @@ static void make_mistake(const char* name) {
     MISTAKE("outsider", (ARMCI_Group_create(1, &last, &group), armci_msg_group_barrier(&group)));
     MISTAKE("room", (armci_msg_snd(4, local, 16, 0), armci_msg_rcv(4, local, 8, NULL, 0)));
     MISTAKE("silence", armci_msg_rcv(4, local, 8, NULL, 0));
+    MISTAKE("nested", ARMCI_Init_mpi_comm(MPI_COMM_SELF));
+    MISTAKE("group", (ARMCI_Group_create(1, &me, &group), ARMCI_Free_group(blocks[me], &group)));
     MISTAKE("error", (ARMCI_Cleanup(), ARMCI_Error("100% wrong {}", 7)));
     MISTAKE("abort", armci_msg_abort(256));
     MISTAKE("crash", raise(SIGKILL));
     MISTAKE("stop", raise(SIGSTOP));
     MISTAKE("desert", (ARMCI_Finalize(), pause()));
+}
+
+static void lock_in_opposite_orders(void) {
+    ARMCI_Create_mutexes(1);
+    ARMCI_Lock(0, me);
+    ARMCI_Barrier();
+    ARMCI_Lock(0, last - me);
 }
 
 static void fork_a_child(void) {
@@ -126,6 +135,14 @@ int main(int argc, char** argv) {
     start();
     if (strcmp(name, "fork") == 0) {
         fork_a_child();
+    } else if (strcmp(name, "deadlock") == 0) {
+        lock_in_opposite_orders();
+    } else if (strcmp(name, "unheard") == 0) {
+        me == 0 ? (void)armci_msg_rcvany(4, local, 8, NULL) : (void)ARMCI_Finalize();
+    } else if (strcmp(name, "order") == 0) {
+        void* later[8];
+        ARMCI_Malloc(later, 64);
+        ARMCI_Free(me == 0 ? blocks[me] : later[me]);
     } else if (strcmp(name, "freed") == 0) {
         ARMCI_Free(blocks[me]);
         if (me == 0) ARMCI_Get(blocks[last], local, 8, last);

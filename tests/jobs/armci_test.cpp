@@ -125,6 +125,9 @@ TEST_P(ArmciEnding, NamesTheRoutineAndTheValues) {
 TEST_P(ArmciEnding, EndsTheOtherRanksToo) {
     expect_end(run("end", 3, "FARSIDE_TRANSPORT=ofi"), "PE 0: ARMCI_Put: .* rank 2's allocation");
     expect_end(run("free", 2), "PE 0: ARMCI_Free: address 0x.* is not the start of an allocation");
+    expect_end(run("group", 2), "PE 0: ARMCI_Free_group: the ranks do not all free the allocation");
+    expect_end(run("order", 2), "ARMCI_Free: the ranks do not all free the allocation");
+    expect_end(run("nested", 2), "PE 0: ARMCI_Init_mpi_comm: .* on another communicator");
     expect_end(run("outsider", 2), "PE 0: armci_msg_group_barrier: this rank is not in the group");
     expect_end(run("", 2, "FARSIDE_TRANSPORT=carrier-pigeon"), "ARMCI_Init: FARSIDE_TRANSPORT");
     const Outcome outcome = run("error", 2);
@@ -137,6 +140,11 @@ TEST_P(ArmciEnding, NobodyWaitsForARankThatHasLeftOrStopped) {
                "PE 1: ARMCI_Barrier: waits for PE 0, which has already finalized");
     EXPECT_THAT(run("stop", 2, "FARSIDE_TIMEOUT=1").err,
                 ContainsRegex("PE 1: PE 0 .* no sign of life"));
+}
+
+TEST_P(ArmciEnding, MpisOwnThreadsHideNoDeadlock) {
+    expect_end(run("unheard", 2), "PE 0: armci_msg_rcvany: waits in vain");
+    EXPECT_THAT(run("deadlock", 2, "FARSIDE_CHECK=1").err, HasSubstr("deadlock"));
 }
 
 TEST_P(ArmciEnding, ACrashLeavesNoFiles) {

@@ -54,13 +54,18 @@ void* attach_segment(const armci_meminfo_t& info) {
 }
 
 void detach_segment(const armci_meminfo_t& info) {
+    if (info.armci_addr == nullptr) return;  // ARMCI_Memctl came first
     const Block block = block_in(info);
     library().links.flush(info.cpid);
-    if (info.cpid != my_rank()) library().directory.remove(info.cpid, block.data);
+    if (info.cpid != my_rank()) library().directory.remove(info.cpid, block);
 }
 
 void destroy_segment(armci_meminfo_t& info) {
-    if (info.cpid == my_rank()) library().allocations.free_alone(info.armci_addr);
+    if (info.cpid == my_rank()) {
+        library().allocations.free_alone(info.armci_addr);
+    } else {
+        detach_segment(info);
+    }
     info.armci_addr = info.addr = nullptr;
 }
 

@@ -33,7 +33,8 @@ void send(int tag, void* buffer, int bytes, int to) {
     front::Call::note(to, as_size(bytes, "bytes"));
 }
 
-int receive(int tag, void* buffer, int room, int* bytes, std::optional<int> from) {
+int receive(int tag, void* buffer, int room, int* bytes, int sender) {
+    const std::optional<int> from = sender == MPI_ANY_SOURCE ? std::nullopt : std::optional(sender);
     if (from) library().directory.check_rank(*from);
     const Mailbox::Received received = library().mailbox.receive(
         from, tag == MPI_ANY_TAG ? std::nullopt : std::optional(tag), buffer_of(buffer, room));
@@ -97,7 +98,7 @@ UTILITY(void, armci_msg_snd, (int tag, void* buffer, int bytes, int to),
 UTILITY(void, armci_msg_rcv, (int tag, void* buffer, int room, int* bytes, int from),
         void(receive(tag, buffer, room, bytes, from)))
 UTILITY(int, armci_msg_rcvany, (int tag, void* buffer, int room, int* bytes),
-        receive(tag, buffer, room, bytes, std::nullopt))
+        receive(tag, buffer, room, bytes, MPI_ANY_SOURCE))
 UTILITY(void, armci_msg_bintree, (int scope, int* root, int* up, int* left, int* right),
         describe_tree(scope_of(scope), *required(root, "root"), *required(up, "up"),
                       *required(left, "left"), *required(right, "right")))
