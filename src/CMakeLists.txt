@@ -1,5 +1,5 @@
 add_library(farside-engine STATIC
-  base/bytes.cpp base/codec.cpp base/log.cpp base/settings.cpp
+  base/bytes.cpp base/codec.cpp base/log.cpp base/recycled.cpp base/settings.cpp
 
   os/cpu_counters.cpp os/device_map.cpp os/fd.cpp os/identity.cpp os/ip.cpp os/limits.cpp os/mapping.cpp
   os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
@@ -14,7 +14,7 @@ add_library(farside-engine STATIC
   memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/range_allocator.cpp
   memory/region.cpp memory/registration_cache.cpp
 
-  rma/applier.cpp rma/batcher.cpp rma/buffer.cpp rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp
+  rma/applier.cpp rma/batcher.cpp rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp
   rma/messages.cpp rma/open_batches.cpp rma/pairing.cpp rma/peer.cpp rma/progress.cpp
   rma/progress_thread.cpp rma/protocols.cpp rma/observed_rail.cpp rma/packet_text.cpp
   rma/recovery.cpp rma/remote_region.cpp rma/route.cpp rma/stream.cpp

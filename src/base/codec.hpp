@@ -12,6 +12,7 @@
 #include <string_view>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 // Bytes that cross between processes. A structure lists its fields once, for both directions:
 //
@@ -79,6 +80,12 @@ class Decoder {
     ByteView take_bytes(std::size_t bytes) {
         require(bytes <= rest_.size());
         return std::exchange(rest_, rest_.subspan(bytes)).first(bytes);
+    }
+    // The one with that index.
+    template <typename... Kinds>
+    void take_alternative(std::size_t index, std::variant<Kinds...>& variant) {
+        std::size_t each = 0;
+        require(((each++ == index && (take(variant.template emplace<Kinds>()), true)) || ...));
     }
     void require(bool valid) const {
         if (!valid) refuse();

@@ -24,6 +24,7 @@ class Error : public std::runtime_error {
     explicit Error(const Status& status)
         : std::runtime_error(status.message), fault_(status.fault) {}
 
+    Fault fault() const { return fault_; }
     Status status() const { return {fault_, what()}; }
 
   private:

@@ -70,7 +70,7 @@ std::unique_ptr<LocalRegion> Registrar::leave_unregistered(os::Bytes range, Righ
 std::unique_ptr<LocalRegion> Registrar::finish(std::unique_ptr<LocalRegion> region, os::Bytes range,
                                                const RegionOptions& options) const {
     region->range = range;
-    region->distances = distances_.from(range, options);
+    const std::vector<Distance> distances = distances_.from(range, options);
     Key& key = region->key;
     key.engine = engine_;
     key.region = os::random_number();
@@ -81,13 +81,15 @@ std::unique_ptr<LocalRegion> Registrar::finish(std::unique_ptr<LocalRegion> regi
     if (options.type != MemoryType::host || options.dma_buf) key.backing = Backing::device;
     key.misalignment = os::start_of(range) % sizeof(std::uint64_t);
 
-    const Registration* const registration = region->registration.get();
+    Registration* const registration = region->registration.get();
+    if (registration != nullptr && key.backing == Backing::device)
+        registration->distances = distances;
     for (std::size_t i = 0; registration != nullptr && i < registration->on_rails.size(); ++i) {
         const RailMemory* const memory = registration->on_rails[i].get();
         if (memory == nullptr) continue;
         const std::uint64_t lead = os::start_of(range) - os::start_of(registration->range);
         key.rails.push_back(
-            {static_cast<std::uint8_t>(i), memory->key, memory->base + lead, region->distances[i]});
+            {static_cast<std::uint8_t>(i), memory->key, memory->base + lead, distances[i]});
     }
     region->packed_key = key.pack();
     return region;

@@ -18,9 +18,8 @@ struct LocalRegion {
     os::Bytes range;
     Key key;
     Blob packed_key;
-    std::vector<Distance> distances;  // by rail
-    os::Mapping pages;                // if Farside allocated it
-    os::Fd file;                      // if peers may map it
+    os::Mapping pages;  // if Farside allocated it
+    os::Fd file;        // if peers may map it
     std::shared_ptr<Registration> registration;
     bool keeps_pages = false;
     shm::ZoneLocks* zone_locks = nullptr;  // if it takes accumulates

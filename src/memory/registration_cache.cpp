@@ -46,7 +46,7 @@ bool check_writable(os::Bytes range, Rights rights) {
 }
 
 Registration describe(os::Bytes range, Rights rights, bool writable) {
-    return {range, rights, writable, false, nullptr, {}};
+    return {range, rights, writable, false, nullptr, {}, {}};
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "memory/key.hpp"
 #include "os/unmap_watch.hpp"
 #include "transport/rails.hpp"
 
@@ -20,6 +21,7 @@ struct Registration {
     bool vouched_for = false;  // its owner keeps the pages, so they need no watch
     std::unique_ptr<os::UnmapWatch> watch;
     std::vector<std::unique_ptr<RailMemory>> on_rails;  // null where a rail cannot take it
+    std::vector<Distance> distances;                    // by rail, if it is a device's
 };
 
 // Registers memory on all rails or on none, and shares a registration among the ranges inside it.

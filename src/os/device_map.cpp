@@ -36,6 +36,15 @@ std::string pci_address_of_gpu(int number) {
     return found ? address.data() : "";
 }
 
+// Servers also have a display controller that is no GPU.
+bool is_gpu(const hwloc_obj_attr_u::hwloc_pcidev_attr_s& device) {
+    constexpr unsigned display = 0x0300;
+    constexpr unsigned three_dimensional = 0x0302;
+    constexpr unsigned nvidia = 0x10de;
+    return device.class_id == three_dimensional ||
+           (device.class_id == display && device.vendor_id == nvidia);
+}
+
 // hwloc's own function for this does not take devices.
 DeviceMap::Place common_ancestor(DeviceMap::Place one, DeviceMap::Place other) {
     for (; one != nullptr; one = one->parent) {
@@ -77,6 +86,18 @@ DeviceMap::Place DeviceMap::of_device(const std::string& pci_address,
 
 DeviceMap::Place DeviceMap::of_gpu(int device) const {
     return of_device(pci_address_of_gpu(device), "");
+}
+
+DeviceMap::Gpus DeviceMap::nearest_to(Place nic) const {
+    for (Place above = nic; above != nullptr; above = above->parent) {
+        std::size_t count = 0;
+        for (hwloc_obj_t device = nullptr;
+             (device = hwloc_get_next_pcidev(topology_.get(), device)) != nullptr;) {
+            if (is_gpu(device->attr->pcidev) && common_ancestor(above, device) == above) ++count;
+        }
+        if (count != 0) return {above, count};
+    }
+    return {};
 }
 
 DeviceMap::Place DeviceMap::of_memory(Bytes range) const {

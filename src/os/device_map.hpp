@@ -29,6 +29,12 @@ class DeviceMap {
     // Pages that do not exist yet are taken to be where the calling thread runs.
     Place of_memory(Bytes range) const;
 
+    struct Gpus {
+        Place under = nullptr;  // the lowest place that is above both them and the NIC
+        std::size_t count = 0;
+    };
+    Gpus nearest_to(Place nic) const;
+
     // An unknown place is on the same node as everything.
     Proximity between(Place memory, Place nic) const;
 

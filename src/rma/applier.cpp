@@ -24,7 +24,7 @@ const LocalRegion& find_in_cpus_reach(const Applier::FindRegion& find, std::uint
             return;
         }
         record.check(region->key);
-        if (record.kind == Record::Kind::letter && inbox_ == nullptr)
+        if (record.kind == Record::Kind::letter && addressee_ == nullptr)
             throw Error(Fault::unsupported, "a letter");
         if (record.kind == Record::Kind::accumulate && region->zone_locks == nullptr)
             throw Error(Fault::unsupported, "an accumulate");
@@ -50,7 +50,7 @@ const LocalRegion& find_in_cpus_reach(const Applier::FindRegion& find, std::uint
                     .add(record.offset, record.data, record.bytes, *record.factor);
                 break;
             case Record::Kind::letter:
-                inbox_->deliver(record.offset, {record.data, record.bytes});
+                addressee_->deliver(record.offset, {record.data, record.bytes});
                 break;
             case Record::Kind::put:
                 shm::fence();  // this may be the flag that announces an earlier put

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "memory/region.hpp"
-#include "rma/inbox.hpp"
+#include "rma/addressee.hpp"
 #include "transport/address.hpp"
 
 namespace farside::rma {
@@ -14,7 +14,7 @@ class Applier {
     // Throws if there is no such region.
     using FindRegion = std::function<const LocalRegion&(std::uint64_t id)>;
 
-    void take_letters(Inbox& inbox) { inbox_ = &inbox; }
+    void take_letters(Addressee& addressee) { addressee_ = &addressee; }
 
     // Returns what they fetch, which lasts until the next call. Throws if one is malformed or not
     // allowed, or if they fetch more than `room`.
@@ -25,7 +25,7 @@ class Applier {
   private:
     void check(ByteView records, const FindRegion& find, std::size_t room) const;
 
-    Inbox* inbox_ = nullptr;
+    Addressee* addressee_ = nullptr;
     Blob fetched_ = Blob(largest_batch);
 };
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <vector>
 
 #include "base/codec.hpp"
 #include "memory/key.hpp"
@@ -22,7 +21,7 @@ namespace farside::rma {
 
 struct Record {
     // A `region` names the one that the following records are for, in place of an offset. A
-    // `letter` is data for the target's Inbox, and its offset is a box.
+    // `letter` is data for the target's Addressee, and its offset is a box.
     enum class Kind : std::uint8_t {
         atomic = 0,
         put = 8,
@@ -95,6 +94,8 @@ class Batch {
     Batch() = default;
     // `room` bounds both the records and what they fetch. It is largest_batch at most.
     explicit Batch(std::size_t room) : room_(room) {}
+    static void* operator new(std::size_t bytes) { return recycled::take(bytes); }
+    static void operator delete(void* batch) { recycled::give_back(batch, sizeof(Batch)); }
 
     // One put or get of any length. A put's data is not copied, and must follow these records.
     static Batch of_stripe(std::uint64_t region, bool write, const Piece& piece) {
@@ -165,7 +166,7 @@ class Batch {
     std::size_t used_ = 0;
     std::size_t fetched_ = 0;
     std::uint64_t region_ = 0;
-    std::vector<os::Bytes> destinations_;
+    recycled::Vector<os::Bytes> destinations_;
 };
 
 [[gnu::always_inline]] inline void Batch::append(const Record& record, bool with_data) {

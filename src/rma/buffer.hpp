@@ -3,21 +3,39 @@
 #include <cstddef>
 #include <memory>
 
+#include "base/poison.hpp"
+#include "base/recycled.hpp"
+#include "transport/rail.hpp"
+
 namespace farside::rma {
 
-// Uninitialised room for up to a batch. A few of the largest are kept for use again, since malloc
-// would give their pages back to the system and then fault them in again.
+// Room for a message or a part of one.
 class Buffer {
   public:
     Buffer() = default;
-    explicit Buffer(std::size_t bytes);
+    // Uninitialised.
+    explicit Buffer(std::size_t bytes)
+        : bytes_(static_cast<std::byte*>(recycled::take(bytes)), {bytes}) {}
+
+    static Buffer copy_of(Parts parts) {
+        std::size_t bytes = 0;
+        for (const ByteView part : parts) bytes += part.size();
+        Buffer whole(bytes);
+        std::byte* end = whole.data();
+        for (const ByteView part : parts) end = std::copy(part.begin(), part.end(), end);
+        return whole;
+    }
 
     std::byte* data() const { return bytes_.get(); }
+    ByteView view() const { return {data(), bytes_.get_deleter().size}; }
 
   private:
     struct Release {
         std::size_t size;
-        void operator()(std::byte* bytes) const noexcept;
+        void operator()(std::byte* bytes) const noexcept {
+            poison({bytes, size});
+            recycled::give_back(bytes, size);
+        }
     };
     std::unique_ptr<std::byte, Release> bytes_;
 };

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -71,7 +70,7 @@ class Conversation {
     // For the requests below this.
     std::uint64_t answers_coming() const { return std::max(asked_, oldest_); }
 
-    std::deque<std::optional<Pending>> pending_;
+    recycled::Deque<std::optional<Pending>> pending_;
     std::uint64_t oldest_ = 0;
     std::uint64_t oldest_when_counted_ = 0;
     unsigned stall_ = 0;

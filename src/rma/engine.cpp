@@ -138,8 +138,11 @@ void Engine::revoke(const LocalRegion& region) {
     registrar_.devices().remove(region);
 }
 
-std::shared_ptr<Peer> Engine::add_peer(ByteView address, std::string name) {
-    return guard(std::make_shared<Peer>(board_, Address::unpack(address), std::move(name)));
+std::shared_ptr<Peer> Engine::add_peer(ByteView address, std::string name,
+                                       std::optional<Preference> preference) {
+    auto peer = std::make_shared<Peer>(board_, Address::unpack(address), std::move(name));
+    if (preference) peer->preference = std::make_unique<Preference>(*preference);
+    return guard(std::move(peer));
 }
 
 void Engine::drop(Peer& peer) {
@@ -184,9 +187,9 @@ Path Engine::explain(RemoteRegion& region, std::size_t bytes, bool is_atomic) {
     return initiator_.explain(region, bytes, is_atomic);
 }
 
-void Engine::take_letters(Inbox& inbox) {
+void Engine::take_letters(Addressee& addressee) {
     const std::scoped_lock lock(mutex_);
-    target_.take_letters(inbox);
+    target_.take_letters(addressee);
 }
 
 }  // namespace farside::rma

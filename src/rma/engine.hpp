@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <bitset>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -40,7 +39,8 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
         const std::function<std::unique_ptr<LocalRegion>(Registrar&)>& make);
 
     // Nothing is sent until the first operation. `name` is for errors.
-    std::shared_ptr<Peer> add_peer(ByteView address, std::string name);
+    std::shared_ptr<Peer> add_peer(ByteView address, std::string name,
+                                   std::optional<Preference> preference = std::nullopt);
     void drop(Peer& peer);
     // From now on the peer is lost if it stops answering, even while it has no operations.
     // Returns its status.
@@ -51,7 +51,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     Path explain(RemoteRegion& region, std::size_t bytes, bool is_atomic);
 
     // From now on, peers that may write to any region may send letters. It outlasts close().
-    void take_letters(Inbox& inbox);
+    void take_letters(Addressee& addressee);
 
     // Returns null if the work is done already. A failure goes to the operation and the stream.
     std::shared_ptr<Operation> submit(Stream& stream, Work work);
@@ -124,7 +124,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     Rails rails_;
     const Address address_;
     std::deque<Blob> packed_addresses_;  // the last is current, and callers may refer to others
-    std::bitset<most_rails> reported_lost_;
+    RailSet reported_lost_;
     std::mutex mutex_;
     Mailroom mail_;
     Registrar registrar_;

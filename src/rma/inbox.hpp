@@ -6,13 +6,13 @@
 #include <optional>
 #include <unordered_map>
 
-#include "base/codec.hpp"
+#include "rma/addressee.hpp"
 
 namespace farside::rma {
 
 // Letters that peers have sent, until they are read. A box is a queue, which needs no setting up.
 // Any thread may use it.
-class Inbox {
+class Inbox final : public Addressee {
   public:
     // Replaces `out` with what to send, in any number of parts.
     static void seal(ByteView letter, Blob& out) {
@@ -21,7 +21,7 @@ class Inbox {
         out.insert(out.end(), letter.begin(), letter.end());
     }
 
-    void deliver(std::uint64_t box, ByteView part) {
+    void deliver(std::uint64_t box, ByteView part) override {
         const std::scoped_lock lock(mutex_);
         Blob& held = boxes_[box].bytes;
         held.insert(held.end(), part.begin(), part.end());

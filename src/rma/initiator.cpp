@@ -44,7 +44,11 @@ void Initiator::hurry(Stream& stream) {
 void Initiator::start(const std::shared_ptr<Operation>& operation) {
     Peer& peer = operation->region->peer();
     operation->issued = false;
-    peer.queue.push_back(operation);
+    if (operation->overtakes) {
+        peer.queue_first(operation);
+    } else {
+        peer.queue.push_back(operation);
+    }
     activate(peer);
 }
 
@@ -102,6 +106,7 @@ void Initiator::settle(const std::shared_ptr<Operation>& operation) {
     operation->region = std::move(operation->next_region);
     if (operation->region && operation->status.ok()) {
         operation->work.region = nullptr;
+        operation->overtakes = true;  // the target is waiting for this signal
         start(operation);
         return;
     }

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <set>
-#include <unordered_map>
 #include <vector>
 
 #include "memory/region.hpp"
@@ -99,9 +98,9 @@ class Initiator {
 
     Switchboard& board_;
     Registrar& registrar_;
-    std::vector<std::shared_ptr<Peer>> active_;  // those with something to send
-    std::vector<std::weak_ptr<Peer>> tended_;    // those that get ticks
-    std::unordered_map<std::uint64_t, Flight> flights_;
+    std::vector<std::shared_ptr<Peer>> active_;     // those with something to send
+    recycled::Vector<std::weak_ptr<Peer>> tended_;  // those that get ticks
+    recycled::HashMap<std::uint64_t, Flight> flights_;
     std::uint64_t next_serial_ = 0;
     std::size_t operations_ = 0;  // started, and not done
     bool closed_ = false;

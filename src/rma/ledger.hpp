@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <map>
 #include <vector>
 
 #include "rma/buffer.hpp"
@@ -37,19 +36,18 @@ class Ledger {
         for (applied_ |= 1U << (number - next_); (applied_ & 1) != 0; applied_ >>= 1) ++next_;
     }
 
-    void hold(std::uint64_t number, const Message& message) { early_[number] = message.encode(); }
+    void hold(std::uint64_t number, const Message& message) {
+        early_[number] = Buffer::copy_of(message.encode(heading_));
+    }
     // A message that was held, if its turn has come.
     auto take_due() { return early_.extract(next_); }
 
     struct Kept {
         Reply reply;
-        Buffer buffer;
-        ByteView fetched;  // in that
+        Buffer fetched;
     };
     void keep(const Reply& reply, ByteView fetched) {
-        Buffer copy(fetched.size());
-        const ByteView view(copy.data(), std::ranges::copy(fetched, copy.data()).out);
-        replies_.push_back({reply, std::move(copy), view});
+        replies_.push_back({reply, Buffer::copy_of(std::array{fetched})});
     }
     // Null if it had none.
     const Kept* reply_to(std::uint64_t number) const {
@@ -62,7 +60,8 @@ class Ledger {
     std::uint64_t settled_ = 0;  // the caller has the answers to all below
     std::uint64_t next_ = 0;     // all below have been applied
     std::uint32_t applied_ = 0;  // bit i is for next_ + i
-    std::map<std::uint64_t, Blob> early_;
+    recycled::Map<std::uint64_t, Buffer> early_;
+    Blob heading_;
     std::vector<Kept> replies_;
 };
 

@@ -22,7 +22,7 @@ void Mailroom::send(Link link, Message message, int file) {
     if (!holds_any_for(link) && hand_over(link, parts, file)) return;
     Backlog& backlog = backlogs_[link];
     backlog.parcels.push_back(
-        {joined(parts), os::Fd(file < 0 ? -1 : ::fcntl(file, F_DUPFD_CLOEXEC, 3))});
+        {Buffer::copy_of(parts), os::Fd(file < 0 ? -1 : ::fcntl(file, F_DUPFD_CLOEXEC, 3))});
     next_try_ = std::min(next_try_, backlog.next_try);
 }
 
@@ -85,7 +85,7 @@ bool Mailroom::retry(Link link, Backlog& backlog, Clock::time_point now) {
     auto& parcels = backlog.parcels;
     const std::size_t held = parcels.size();
     while (!parcels.empty() &&
-           hand_over(link, std::array{ByteView(parcels[0].bytes)}, parcels[0].file.get())) {
+           hand_over(link, std::array{parcels[0].bytes.view()}, parcels[0].file.get())) {
         parcels.pop_front();
         backlog.last_moved = now;
     }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <string>
 #include <vector>
 
 #include "base/clock.hpp"
+#include "rma/buffer.hpp"
 #include "rma/messages.hpp"
 #include "transport/rail.hpp"
 
@@ -45,11 +45,11 @@ class Mailroom {
 
   private:
     struct Parcel {
-        Blob bytes;
+        Buffer bytes;
         os::Fd file;
     };
     struct Backlog {
-        std::deque<Parcel> parcels;
+        recycled::Deque<Parcel> parcels;
         Clock::time_point last_moved = Clock::now();
         Clock::time_point next_try;
     };
@@ -60,9 +60,9 @@ class Mailroom {
     Clock::duration patience_;
     Blob heading_;
     std::uint8_t window_ = Request::widest_window;
-    std::map<Link, Receipt> receipts_;
+    recycled::Map<Link, Receipt> receipts_;
     Clock::time_point owing_since_;
-    std::map<Link, Backlog> backlogs_;
+    recycled::Map<Link, Backlog> backlogs_;
     Clock::time_point next_try_;  // of any
     std::map<Link, std::string> lost_;
 };

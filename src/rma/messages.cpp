@@ -3,16 +3,6 @@
 #include "transport/rail.hpp"
 
 namespace farside::rma {
-namespace {
-
-using Body = decltype(Message::body);
-
-template <std::size_t... kinds>
-bool choose_kind(Body& body, std::size_t kind, std::index_sequence<kinds...> /*all*/) {
-    return ((kind == kinds && (body.emplace<kinds>(), true)) || ...);
-}
-
-}  // namespace
 
 std::array<ByteView, 3> Message::encode(Blob& heading) const {
     heading.clear();
@@ -36,10 +26,8 @@ Message Message::decode(ByteView bytes) {
     std::uint32_t payload_bytes = 0;
     Decoder decoder(bytes, "message");
     decoder(found_version, kind, message.to, message.window, payload_bytes, message.receipt);
-    decoder.require(
-        found_version == version &&
-        choose_kind(message.body, kind, std::make_index_sequence<std::variant_size_v<Body>>()));
-    std::visit(decoder, message.body);
+    decoder.require(found_version == version);
+    decoder.take_alternative(kind, message.body);
     message.payload = decoder.take_bytes(payload_bytes);
     decoder.finish();
     const auto* const reply = std::get_if<Reply>(&message.body);

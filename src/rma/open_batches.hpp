@@ -3,8 +3,6 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
-#include <vector>
 
 #include "os/spin_lock.hpp"
 #include "rma/operation.hpp"
@@ -15,7 +13,7 @@ namespace farside::rma {
 // yet to join its sequence. They have a lock of their own, so that streams do not contend.
 class alignas(64) OpenBatches {
   public:
-    using List = std::vector<std::shared_ptr<Operation>>;
+    using List = recycled::Vector<std::shared_ptr<Operation>>;
 
     // Returns fill(batch), or false if none is open. `joined` may be null.
     template <typename Fill>
@@ -51,7 +49,7 @@ class alignas(64) OpenBatches {
     os::SpinLock lock_;
     const void* latest_destination_ = nullptr;
     Batch* latest_batch_ = nullptr;
-    std::unordered_map<const void*, std::shared_ptr<Operation>> open_;
+    recycled::HashMap<const void*, std::shared_ptr<Operation>> open_;
     List full_;
     std::atomic<bool> any_ = false;
 };

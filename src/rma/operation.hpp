@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "base/clock.hpp"
-#include "memory/registration_cache.hpp"
+#include "memory/region.hpp"
 #include "rma/batch.hpp"
 #include "rma/layout.hpp"
 #include "transport/shm/access.hpp"
@@ -36,6 +36,8 @@ struct Work {
     std::optional<WordUpdate> update;
     // Makes a put an accumulate, which always goes in messages.
     std::optional<Factor> factor = std::nullopt;
+    // One that holds the local buffers, and so spares them a registration.
+    const LocalRegion* local_region = nullptr;
 
     Record record_of(const Piece& piece) const {
         return factor ? Record::accumulate(piece.offset, piece.local, piece.bytes, *factor)
@@ -76,12 +78,12 @@ struct Operation {
     std::shared_ptr<RemoteRegion> next_region;  // that of a signal
     std::shared_ptr<Registration> local;
     std::shared_ptr<Registration> device;  // of the first local piece that is a device's, if any
-    std::vector<Distance> device_distances;
 
     std::size_t piece_bytes = 0;  // on average
     bool only_borrows = false;    // it connects and gets the key vouched for, and moves nothing
     bool fenced = false;
-    bool prompt = true;  // it asks to be answered at once
+    bool overtakes = false;  // it is short, and need not wait for the peer's queue of others
+    bool prompt = true;      // it asks to be answered at once
     std::optional<std::uint64_t> last_request;
     bool in_software = false;  // its buffer could not be registered
     bool striped = false;

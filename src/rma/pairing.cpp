@@ -1,7 +1,6 @@
 #include "rma/pairing.hpp"
 
 #include <algorithm>
-#include <bitset>
 #include <numeric>
 #include <tuple>
 
@@ -80,8 +79,8 @@ std::optional<std::size_t> quickest(std::span<const RatedPair> pairs) {
 
 std::vector<std::size_t> widest(std::span<const RatedPair> pairs) {
     std::vector<std::size_t> chosen;
-    std::bitset<most_rails> ours_taken;
-    std::bitset<most_rails> theirs_taken;
+    RailSet ours_taken;
+    RailSet theirs_taken;
     for (const std::size_t index : best_first(pairs, [](Distance way) {
              return std::pair(~way.megabytes_per_second, way.latency_ns);
          })) {

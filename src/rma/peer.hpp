@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <memory>
 #include <string>
@@ -38,6 +37,18 @@ struct Lane {
 
     bool is_up() const { return state == State::up; }
     bool is_lost() const { return token != 0 && !is_up(); }
+};
+
+// The rails that a caller has chosen for a peer, wherever the memory is. Others stand in only for
+// as long as none of these works.
+struct Preference {
+    RailSet ours;
+    RailSet theirs;
+
+    bool operator==(const Preference&) const = default;
+    Distance rate(RailPair pair) const {
+        return {(ours[pair.ours] ? 0U : 1U) + (theirs[pair.theirs] ? 0U : 1U), 1};
+    }
 };
 
 // What all of an engine's peers share.
@@ -107,8 +118,15 @@ class Peer : public std::enable_shared_from_this<Peer> {
     const Status& status() const { return status_; }
     void fail(std::string_view why);
 
+    std::unique_ptr<const Preference> preference;  // if null, distances decide
+
+    // It goes after those that overtake, and before all others.
+    void queue_first(std::shared_ptr<Operation> operation) {
+        queue.insert(std::ranges::find_if_not(queue, &Operation::overtakes), std::move(operation));
+    }
+
     // The initiator's records.
-    std::deque<std::shared_ptr<Operation>> queue;
+    recycled::Deque<std::shared_ptr<Operation>> queue;
     Conversation conversation;
     Lane* last_lane = nullptr;                                 // that a request took
     std::unordered_map<std::uint64_t, RemoteRegion*> regions;  // by loan

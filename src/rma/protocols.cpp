@@ -73,7 +73,7 @@ Lane* choose_lane(std::span<Lane* const> lanes, std::size_t rest) {
 
 Route::Origin Initiator::origin_of(const Operation& operation) const {
     if (operation.device == nullptr) return {registrar_.distances().from_home()};
-    return {operation.device_distances, operation.device.get()};
+    return {operation.device->distances, operation.device};
 }
 
 Path Initiator::explain(RemoteRegion& region, std::size_t bytes, bool is_atomic) {

@@ -104,7 +104,7 @@ void Initiator::issue_again(std::uint64_t serial) {
         return;
     }
     operation->work.layout.put_back(flight.stripe);
-    if (std::exchange(operation->issued, false)) peer.queue.push_front(operation);
+    if (std::exchange(operation->issued, false)) peer.queue_first(operation);
     activate(peer);
     land(serial, {});
 }

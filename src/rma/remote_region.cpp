@@ -44,8 +44,10 @@ bool RemoteRegion::worth_mapping() const {
 }
 
 const Route& RemoteRegion::route(const Route::Origin& origin) {
-    if (origin.device != nullptr || route_epoch_ != peer_->epoch()) {
-        route_epoch_ = origin.device == nullptr ? peer_->epoch() : 0;
+    if (route_epoch_ != peer_->epoch() || route_device_.owner_before(origin.device) ||
+        origin.device.owner_before(route_device_)) {
+        route_epoch_ = peer_->epoch();
+        route_device_ = origin.device;
         route_ = Route::find(*peer_, key_, origin);
     }
     return route_;

@@ -59,7 +59,8 @@ class RemoteRegion : public std::enable_shared_from_this<RemoteRegion> {
     std::atomic<std::byte*> mapped_ = nullptr;
 
     Route route_;
-    std::uint64_t route_epoch_ = 0;  // 0 unless it is for host memory
+    std::uint64_t route_epoch_ = 0;
+    std::weak_ptr<const Registration> route_device_;  // that it starts from, if any
 
     std::uint64_t loan_;
     bool owes_loan_ = false;

@@ -19,16 +19,20 @@ struct Choice {
     }
 };
 
+Distance length_of(const Lane& lane, const Key& key, const Route::Origin& origin) {
+    if (lane.peer->preference) return lane.peer->preference->rate(lane.pair);
+    const Distance ours = origin.distances[lane.pair.ours];
+    const Key::OnRail* theirs = key.on(lane.pair.theirs);
+    return theirs == nullptr ? ours : end_to_end(ours, theirs->distance);
+}
+
 template <typename Filter>
 Choice rate(Peer& peer, const Key& key, const Route::Origin& origin, Filter filter) {
     Choice choice;
     for (Lane& lane : peer.lanes()) {
         if (!filter(lane)) continue;
-        const Distance ours = origin.distances[lane.pair.ours];
-        const Key::OnRail* theirs = key.on(lane.pair.theirs);
         choice.lanes.push_back(&lane);
-        choice.pairs.push_back(
-            {lane.pair, theirs == nullptr ? ours : end_to_end(ours, theirs->distance)});
+        choice.pairs.push_back({lane.pair, length_of(lane, key, origin)});
     }
     return choice;
 }

@@ -16,8 +16,9 @@ struct Route {
     bool settled = false;             // no better lane is being opened
 
     struct Origin {
-        std::span<const Distance> distances;   // by rail
-        const Registration* device = nullptr;  // set unless the CPU can reach the memory
+        std::span<const Distance> distances;  // by rail
+        std::shared_ptr<const Registration> device =
+            nullptr;  // set unless the CPU can reach the memory
     };
     // Also greets the lanes that would be better still.
     static Route find(Peer& peer, const Key& key, const Origin& origin);

@@ -6,6 +6,7 @@ namespace farside::rma {
 
 void Stream::add(const std::shared_ptr<Operation>& operation) {
     if (!operation->done) operation->stream = shared_from_this();
+    operation->overtakes = overtakes;
     operation->fenced = fence_due_.exchange(false);
     // A batch does not wait for earlier batches, and nothing waits for one that another thread has
     // just opened. So the fence stays due for what follows.

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <deque>
 #include <memory>
 
 #include "base/clock.hpp"
@@ -50,6 +49,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
     // The program prefers full batches to prompt ones.
     std::atomic<bool> in_session = false;
+    // Its operations are short, and go before other streams' that have yet to be sent.
+    bool overtakes = false;
 
     // The rest need the engine's lock.
 
@@ -75,9 +76,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
     OpenBatches batches_;
     const Fencing fencing_;
-    std::deque<std::shared_ptr<Operation>> unfinished_;  // from the oldest that is not done
-    std::size_t started_ = 0;                            // of those
-    std::size_t unordered_ = 0;                          // started, not done, and not batches
+    recycled::Deque<std::shared_ptr<Operation>> unfinished_;  // from the oldest that is not done
+    std::size_t started_ = 0;                                 // of those
+    std::size_t unordered_ = 0;                               // started, not done, and not batches
     std::uint64_t hurried_ = 0;
     std::atomic<std::uint64_t> submitted_ = 0;
     std::atomic<std::uint64_t> finished_ = 0;

@@ -33,7 +33,6 @@ void find_device_memory(Operation& operation, const DeviceRegions& devices) {
                 devices.find({static_cast<std::byte*>(piece.local), piece.bytes});
             if (region == nullptr || operation.device) continue;
             operation.device = region->registration;
-            operation.device_distances = region->distances;
         }
     } catch (const Error& error) {
         operation.fail(error.status());
@@ -68,7 +67,7 @@ std::shared_ptr<Operation> Engine::submit(Stream& stream, Work work) {
     } catch (const Error& error) {
         refusal = error.status();
     }
-    auto operation = std::make_shared<Operation>();
+    auto operation = recycled::make_shared<Operation>();
     if (refusal.ok()) {
         operation->piece_bytes = work.layout.mean_piece_bytes();
         operation->work = std::move(work);
@@ -120,7 +119,7 @@ std::shared_ptr<Operation> Engine::start_batch(Stream& stream, RemoteRegion& reg
 
 std::shared_ptr<Operation> Engine::open_batch(Stream& stream, RemoteRegion& region,
                                               std::unique_ptr<Batch> batch, bool urgent) {
-    auto operation = std::make_shared<Operation>();
+    auto operation = recycled::make_shared<Operation>();
     operation->region = region.shared_from_this();
     operation->stream = stream.shared_from_this();
     operation->batch = std::move(batch);
@@ -155,6 +154,7 @@ void Engine::enqueue(Stream& stream, const std::shared_ptr<Operation>& operation
     if (work.update) operation->next_region = work.update->region->shared_from_this();
     operation->region = work.region != nullptr ? work.region->shared_from_this()
                                                : std::move(operation->next_region);
+    if (work.local_region != nullptr) operation->local = work.local_region->registration;
     if (registrar_.devices().any()) find_device_memory(*operation, registrar_.devices());
     batcher_.close(stream);
     stream.add(operation);

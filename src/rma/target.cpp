@@ -166,7 +166,7 @@ void Target::take(const Request& request, const Message& message, const Guest& g
     answer(message, false);
     ledger.note_applied(request.number);
     while (const auto held = ledger.take_due()) {
-        answer(Message::decode(held.mapped()), false);
+        answer(Message::decode(held.mapped().view()), false);
         ledger.note_applied(held.key());
     }
 }
@@ -183,7 +183,7 @@ void Target::answer(const Message& request, bool again) {
     if (again && kept == nullptr) {
         confirm(*batch, guest);
     } else if (again && (!batch->stripe || kept->reply.fault != Fault::none)) {
-        mail_.send(guest.link, {guest.cookie, kept->reply, kept->fetched});
+        mail_.send(guest.link, {guest.cookie, kept->reply, kept->fetched.view()});
     } else {
         apply(*batch, request.payload, guest);
     }

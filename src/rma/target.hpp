@@ -24,7 +24,7 @@ class Target {
     // Whether a peer may still reach a withdrawn region without us.
     bool still_lent(const LocalRegion& region) const;
     void forget(const LocalRegion& region) { regions_.erase(region.key.region); }
-    void take_letters(Inbox& inbox) { applier_.take_letters(inbox); }
+    void take_letters(Addressee& addressee) { applier_.take_letters(addressee); }
 
     // Ignores what is not for a target, and what comes from a stranger.
     void serve(Rail& rail, const Message& message);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -20,6 +21,7 @@ inline constexpr std::size_t largest_batch = 64'000;
 inline constexpr std::size_t smallest_message_limit = 512;
 
 inline constexpr std::size_t most_rails = 255;
+using RailSet = std::bitset<most_rails>;
 
 // What a peer needs to know about one rail.
 struct RailAddress {

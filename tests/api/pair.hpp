@@ -14,6 +14,8 @@
 #include <span>
 #include <stdexcept>
 
+#include "bytes.hpp"
+
 namespace farside {
 
 using namespace std::chrono_literals;
@@ -44,24 +46,8 @@ inline testing::AssertionResult flushes(const Stream& stream, Fault fault = Faul
     return is(stream.flush(soon()), fault);
 }
 
-inline Blob noise(std::size_t bytes, std::size_t seed = 1) {
-    std::minstd_rand random(seed + 1);
-    Blob made(bytes);
-    for (std::byte& byte : made) byte = static_cast<std::byte>(random() >> 8);
-    return made;
-}
-
 inline Blob contents(const Region& region) {
     return {region.data(), region.data() + region.size()};
-}
-
-// Says where they first differ, and does not print megabytes.
-inline testing::AssertionResult same(std::span<const std::byte> one,
-                                     std::span<const std::byte> other) {
-    const auto [here, there] = std::ranges::mismatch(one, other);
-    if (here == one.end() && there == other.end()) return testing::AssertionSuccess();
-    return testing::AssertionFailure()
-           << "they differ at byte " << here - one.begin() << " of " << one.size();
 }
 
 inline Protocol expected_for_large() {

@@ -6,6 +6,7 @@
 #include "base/error.hpp"
 #include "memory/key.hpp"
 #include "rma/applier.hpp"
+#include "rma/inbox.hpp"
 #include "rma/messages.hpp"
 #include "rma/packet_text.hpp"
 #include "transport/address.hpp"

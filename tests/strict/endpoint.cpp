@@ -396,6 +396,12 @@ int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** ep, void* /*co
             const bool sends = option == farside::ofi::later::opt_max_msg_size;
             return as<std::size_t>(value) = sends ? rules().max_send : rules().max_rma, 0;
         };
+        ops.setopt = [](fid*, int /*level*/, int option, const void* value, std::size_t size) {
+            require(option == farside::ofi::later::opt_cuda_api_permitted && size == sizeof(bool) &&
+                        !as<const bool>(value),
+                    "the only option that is set forbids calls to CUDA");
+            return std::getenv("STRICT_NEEDS_CUDA_CALLS") == nullptr ? 0 : -FI_EOPNOTSUPP;
+        };
     });
     static auto naming = table<fi_ops_cm>([](fi_ops_cm& ops) {
         ops.getname = [](fid* of, void* name, std::size_t* size) {

@@ -189,4 +189,11 @@ extern "C" int cuDeviceGetPCIBusId(char* address, int size, int device) {
     std::snprintf(address, static_cast<std::size_t>(size), "0000:%d4:00.0", device + 1);
     return 0;
 }
+
+// Any memory passes for the first GPU's.
+extern "C" int cuPointerGetAttribute(void* value, int attribute, std::uintptr_t /*address*/) {
+    require(attribute == 9, "only a pointer's device is asked for");
+    as<int>(value) = 0;
+    return 0;
+}
 // NOLINTEND(*-inconsistent-declaration-parameter-name)

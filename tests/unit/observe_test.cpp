@@ -28,13 +28,16 @@ TEST(Activities, LikePesAreGrouped) {
 }
 
 TEST(Buffers, ArePoisonedOnlyUnderCheck) {
+#ifdef __SANITIZE_ADDRESS__
+    GTEST_SKIP() << "AddressSanitizer takes freed buffers for itself";
+#endif
     for (const bool checking : {true, false}) {
         poisoning = checking;
         std::vector<rma::Buffer> buffers(100);  // so that no other is spare
         for (rma::Buffer& buffer : buffers) buffer = rma::Buffer(largest_batch);
-        *buffers[0].data() = std::byte{1};
+        buffers[0].data()[100] = std::byte{1};
         buffers[0] = {};
-        EXPECT_EQ(*rma::Buffer(largest_batch).data(), checking ? poison_byte : std::byte{1});
+        EXPECT_EQ(rma::Buffer(largest_batch).data()[100], checking ? poison_byte : std::byte{1});
     }
 }
 

@@ -83,8 +83,19 @@ Endpoint::Port Endpoint::open_port() const {
     check(fi_ep_bind(ep, &av_->fid, 0), "bind the address vector");
     check(fi_ep_bind(ep, &port.cq->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
     bind_event_queue(port);
+    port.takes_cuda = (info_->caps & FI_HMEM) != 0 && try_forbid_cuda_calls(port);
     check(fi_enable(ep), "enable the endpoint");
     return port;
+}
+
+// A provider's cudaMemcpy could wait for a kernel that is waiting for the network. It refuses if
+// its NIC cannot reach a GPU by itself, or if there is no GPU.
+bool Endpoint::try_forbid_cuda_calls(const Port& port) const {
+    if (library_.version < FI_VERSION(1, 18)) return true;
+    const bool permitted = false;
+    const int error = fi_setopt(&port.ep->fid, FI_OPT_ENDPOINT, later::opt_cuda_api_permitted,
+                                &permitted, sizeof permitted);
+    return error != -FI_EOPNOTSUPP && error != -FI_EINVAL;
 }
 
 bool Endpoint::try_replace() {

@@ -22,6 +22,7 @@ class Endpoint {
     fid_cq* cq() const { return port_.cq.get(); }
     fid_av* av() const { return av_.get(); }
     int wait_fd() const { return port_.wait_fd; }
+    bool takes_cuda() const { return port_.takes_cuda; }
     bool ready_to_wait() const;
     // Takes an event, and throws if it is an error.
     void check_event_queue() const;
@@ -52,6 +53,7 @@ class Endpoint {
         Owned<fid_cq> cq;
         Owned<fid_ep> ep;
         int wait_fd = -1;
+        bool takes_cuda = false;
     };
 
     void check(long result, const char* step) const;
@@ -59,6 +61,7 @@ class Endpoint {
     void open_wait_set(Port& port) const;
     void open_completion_queue(Port& port) const;
     void bind_event_queue(Port& port) const;
+    bool try_forbid_cuda_calls(const Port& port) const;
     Status explain_failure(int error) const;
 
     Libfabric library_;

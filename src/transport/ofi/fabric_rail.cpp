@@ -74,7 +74,7 @@ FabricRail::FabricRail(const Libfabric& library, const fi_info& offer, const Set
         info_.max_transfer = std::min(endpoint_.size_limit(later::opt_max_rma_size), GiB);
     info_.queue_depth = endpoint_.most_posted();
     info_.needs_descriptors = endpoint_.has_mr_mode(FI_MR_LOCAL);
-    info_.takes_cuda = (offer.caps & FI_HMEM) != 0;
+    info_.takes_cuda = endpoint_.takes_cuda();
     info_.takes_dma_buf = info_.takes_cuda && library.api >= later::dma_buf_api;
 
     const std::size_t receives =

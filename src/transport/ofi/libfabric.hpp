@@ -45,6 +45,7 @@ namespace later {
 
 inline constexpr std::uint32_t dma_buf_api = FI_VERSION(1, 20);
 inline constexpr std::uint64_t mr_dma_buf = 1ULL << 40;
+inline constexpr int opt_cuda_api_permitted = 10;
 inline constexpr int opt_max_msg_size = 12;
 inline constexpr int opt_max_rma_size = 14;
 
