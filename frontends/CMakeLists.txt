@@ -33,6 +33,15 @@ target_link_libraries(farside-shmem PRIVATE farside-common)
 
 copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 
+add_front_end(farside-nccl nccl
+  connection.cpp contact.cpp devices.cpp exports.cpp handshake.cpp letters.cpp link.cpp loopback.cpp
+  mailboxes.cpp network.cpp plugin.cpp receiver.cpp sender.cpp)
+# NCCL opens it by this name, and finds the version in its symbols.
+set_target_properties(farside-nccl PROPERTIES OUTPUT_NAME nccl-net-farside)
+set_property(TARGET farside-nccl PROPERTY VERSION)
+set_property(TARGET farside-nccl PROPERTY SOVERSION)
+install(TARGETS farside-nccl LIBRARY DESTINATION lib)
+
 if(MPI_C_FOUND)
   add_subdirectory(armci)
 else()

@@ -3,7 +3,7 @@ add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_
 
 # The test programs are not part of the default build, so the first test builds them.
 add_custom_target(test-programs)
-add_dependencies(test-programs farside farside-bench heat cache_pages bench-sources)
+add_dependencies(test-programs farside farside-bench heat cache_pages bench-sources nccl-bench)
 add_test(NAME build COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target test-programs)
 set_tests_properties(build PROPERTIES FIXTURES_SETUP built TIMEOUT 1500)
 
@@ -141,6 +141,7 @@ endforeach()
 
 add_check(faults ${script}/soak ./traffic 0 11)
 
+include(nccl/tests.cmake)
 if(MPI_C_FOUND)
   include(armci/tests.cmake)
 endif()

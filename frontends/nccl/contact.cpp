@@ -1,0 +1,93 @@
+#include "nccl/contact.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "base/error.hpp"
+
+namespace farside::nccl {
+namespace {
+
+// Its version is also that of the letters.
+constexpr Envelope handle_envelope{"FSN", 1, "connection handle"};
+
+struct PackedContact {
+    struct Rail {
+        Blob endpoint;  // without its trailing zeroes
+        std::uint8_t endpoint_bytes = 0;
+        std::uint8_t prefix_bits = 0;
+        static void fields(auto& self, auto& codec) {
+            codec(self.endpoint, self.endpoint_bytes, self.prefix_bits);
+        }
+    };
+
+    std::uint64_t engine = 0;
+    os::HostId host;
+    std::uint64_t box = 0;
+    std::uint16_t family = 0;
+    std::vector<Rail> rails;
+
+    static void fields(auto& self, auto& codec) {
+        codec(self.engine, self.host, self.box, self.family, self.rails);
+    }
+};
+
+std::uint16_t digest_of(const std::string& family) {
+    const auto add = [](unsigned sum, unsigned char letter) { return (sum * 31) + letter; };
+    return static_cast<std::uint16_t>(std::accumulate(family.begin(), family.end(), 0U, add));
+}
+
+PackedContact::Rail shorten(const RailAddress& rail) {
+    Blob endpoint = rail.endpoint;
+    while (!endpoint.empty() && endpoint.back() == std::byte{0}) endpoint.pop_back();
+    return {endpoint, static_cast<std::uint8_t>(rail.endpoint.size()), rail.ip.prefix_bits};
+}
+
+}  // namespace
+
+Handle Contact::pack(const RailSet& device) const {
+    Handle handle;
+    const std::size_t room = handle.contact.size() - handle_envelope.seal({}).size();
+    PackedContact packed{address.engine, address.host, box, digest_of(address.rails[0].family), {}};
+    Blob body;
+    for (const bool in_device : {true, false}) {
+        for (std::size_t rail = 0; rail < address.rails.size(); ++rail) {
+            if (device[rail] != in_device) continue;
+            packed.rails.push_back(shorten(address.rails[rail]));
+            Blob longer;
+            Encoder{longer}(packed);
+            if (longer.size() <= room) body = longer;
+        }
+    }
+    if (body.empty()) {
+        throw Error(Fault::unsupported,
+                    "the addresses of {} are too long for NCCL; choose another FI_PROVIDER",
+                    address.rails[0].family);
+    }
+    body.resize(room);
+    std::ranges::copy(handle_envelope.seal(body), handle.contact.begin());
+    return handle;
+}
+
+Contact Contact::unpack(const Handle& handle, const RailAddress& ours) {
+    PackedContact packed;
+    Decoder(handle_envelope.open(handle.contact), handle_envelope.what)(packed);
+    if (packed.family != digest_of(ours.family)) {
+        throw Error(Fault::unreachable,
+                    "the listening rank's provider is not {}; give all ranks the same FI_PROVIDER",
+                    ours.family);
+    }
+    Contact contact{{packed.engine, packed.host, {}}, packed.box};
+    for (const PackedContact::Rail& each : packed.rails) {
+        RailAddress rail{ours.family, "its NIC", each.endpoint, {}, ours.max_message};
+        rail.endpoint.resize(each.endpoint_bytes);
+        if (!ours.ip.empty()) {
+            rail.ip = {os::IpAddress::of_local_socket(rail.endpoint).bytes, each.prefix_bits};
+            rail.name = rail.ip.text();
+        }
+        contact.address.rails.push_back(std::move(rail));
+    }
+    return contact;
+}
+
+}  // namespace farside::nccl

@@ -1,0 +1,146 @@
+#include "nccl/devices.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.hpp"
+#include "nccl/abi.hpp"
+#include "os/device_map.hpp"
+#include "os/shared_library.hpp"
+
+namespace farside::nccl {
+namespace {
+
+using GetAttribute = int (*)(void* value, int attribute, std::uintptr_t address);
+
+// Null without NVIDIA's driver.
+GetAttribute find_driver() {
+    static const GetAttribute found = []() -> GetAttribute {
+        try {
+            GetAttribute function = nullptr;
+            os::SharedLibrary("libcuda.so.1").find("cuPointerGetAttribute", function);
+            return function;
+        } catch (const Error&) {
+            return nullptr;
+        }
+    }();
+    return found;
+}
+
+std::string pci_path_of(const RailInfo& rail) {
+    const std::string& name = rail.address.name;
+    for (const std::string& link :
+         {fmt::format("/sys/class/net/{}/device", name),
+          fmt::format("/sys/class/infiniband/{}/device", name),
+          rail.pci_address.empty() ? "" : "/sys/bus/pci/devices/" + rail.pci_address}) {
+        std::error_code missing;
+        const std::filesystem::path path = std::filesystem::canonical(link, missing);
+        if (!missing) return path;
+    }
+    return "";
+}
+
+// NICs that are nearest to the same GPUs are shared out among them. Virtual interfaces count only
+// where there is nothing else, and loopback only where there are not even those.
+std::vector<RailSet> group_by_gpu(RailList rails) {
+    struct Cluster {
+        os::DeviceMap::Gpus gpus;
+        std::vector<std::size_t> rails;
+    };
+    const os::DeviceMap map;
+    std::vector<Cluster> clusters;
+    RailSet virtual_ones;
+    RailSet loopbacks;
+    for (std::size_t i = 0; i < rails.size(); ++i) {
+        const RailInfo& rail = rails[i]->info();
+        const os::DeviceMap::Place place = map.of_device(rail.pci_address, rail.address.name);
+        if (place == nullptr && rail.pci_address.empty() && pci_path_of(rail).empty()) {
+            (rail.address.ip.is_loopback() ? loopbacks : virtual_ones).set(i);
+            continue;
+        }
+        const os::DeviceMap::Gpus gpus = map.nearest_to(place);
+        auto cluster = std::ranges::find(clusters, gpus.under,
+                                         [](const Cluster& each) { return each.gpus.under; });
+        if (cluster == clusters.end()) cluster = clusters.insert(cluster, {gpus, {}});
+        cluster->rails.push_back(i);
+    }
+    if (clusters.empty()) return {virtual_ones.any() ? virtual_ones : loopbacks};
+
+    std::vector<RailSet> groups;
+    for (const auto& [gpus, members] : clusters) {
+        const std::size_t first = groups.size();
+        const std::size_t count = std::clamp<std::size_t>(gpus.count, 1, members.size());
+        groups.resize(first + count);
+        for (std::size_t i = 0; i < members.size(); ++i)
+            groups[first + (i * count / members.size())].set(members[i]);
+    }
+    return groups;
+}
+
+}  // namespace
+
+Devices::Devices(RailList rails) : rails_(rails) {
+    for (const RailSet& group : group_by_gpu(rails))
+        devices_.push_back(describe(group, {physical_++}));
+    listed_ = physical_;
+}
+
+Device Devices::describe(const RailSet& rails, std::vector<int> members) const {
+    Device device{"", "", rails, std::move(members), abi::host | abi::cuda | abi::dma_buf};
+    for (std::size_t i = 0; i < rails_.size(); ++i) {
+        if (!rails[i]) continue;
+        const RailInfo& rail = rails_[i]->info();
+        if (device.name.empty()) device.pci_path = pci_path_of(rail);
+        device.name += (device.name.empty() ? "" : "+") + rail.address.name;
+        device.megabits_per_second += static_cast<int>(8 * rail.megabytes_per_second);
+        device.latency_us = std::max(device.latency_us, static_cast<float>(rail.latency_ns) / 1000);
+        if (!rail.takes_dma_buf) device.pointers &= ~abi::dma_buf;
+        if (!rail.takes_cuda || find_driver() == nullptr) device.pointers = abi::host;
+    }
+    return device;
+}
+
+int Devices::count() const {
+    const std::scoped_lock lock(mutex_);
+    return listed_;
+}
+
+const Device& Devices::at(int index) const {
+    const std::scoped_lock lock(mutex_);
+    if (index < 0 || std::cmp_greater_equal(index, devices_.size()))
+        throw Error("there is no device {}; choose from 0 to {}", index, listed_ - 1);
+    return devices_[static_cast<std::size_t>(index)];
+}
+
+int Devices::fuse(std::span<const int> members) {
+    const std::scoped_lock lock(mutex_);
+    RailSet rails;
+    for (const int member : members) {
+        if (member < 0 || member >= physical_)
+            throw Error("there is no physical device {}; choose from 0 to {}", member,
+                        physical_ - 1);
+        rails |= devices_[static_cast<std::size_t>(member)].rails;
+    }
+    const auto index = static_cast<std::size_t>(listed_);
+    devices_.resize(std::max(devices_.size(), index + 1));
+    devices_[index] = describe(rails, {members.begin(), members.end()});
+    return listed_++;
+}
+
+void Devices::unlist_fused() {
+    const std::scoped_lock lock(mutex_);
+    listed_ = physical_;
+}
+
+int gpu_of(const void* address) {
+    constexpr int device_ordinal = 9;
+    const GetAttribute get = find_driver();
+    int gpu = 0;
+    if (get == nullptr || get(&gpu, device_ordinal, reinterpret_cast<std::uintptr_t>(address)) != 0)
+        throw Error("CUDA knows of no memory at {}; register it as host memory", fmt::ptr(address));
+    return gpu;
+}
+
+}  // namespace farside::nccl

@@ -1,0 +1,57 @@
+#include "nccl/loopback.hpp"
+
+#include <algorithm>
+
+namespace farside::nccl {
+
+Loopback::Loopback(Network& network, const RailSet& device)
+    : network_(network), staging_(network.engine().expose([](Registrar& registrar) {
+          return registrar.allocate(Eager::longest + 1, Rights::none);
+      })) {
+    for (std::size_t rail = 0; rail < device.size(); ++rail) {
+        if (device[rail]) loops_.push_back(network.loop(rail));
+    }
+}
+
+void Loopback::add(const LocalRegion& region) {
+    std::vector<std::shared_ptr<rma::RemoteRegion>> views;
+    views.reserve(loops_.size());
+    for (const std::shared_ptr<Link>& loop : loops_)
+        views.push_back(loop->unpack(region.packed_key));
+    views_[&region] = std::move(views);
+}
+
+void Loopback::remove(const LocalRegion* region) {
+    const std::uint64_t mark = network_.engine().hurry(*stream_);
+    network_.engine().wait([&] { return stream_->has_finished(mark); },
+                           Clock::now() + (3 * network_.timeout()));
+    std::erase_if(views_,
+                  [&](const auto& each) { return region == nullptr || each.first == region; });
+}
+
+std::uint64_t Loopback::write(const LocalRegion& region, std::size_t offset, ByteView data) {
+    std::ranges::copy(data, staging_->range.begin());
+    return submit(*views_.at(&region)[0], true, {staging_->range.data(), offset, data.size()});
+}
+
+std::uint64_t Loopback::flush(const LocalRegion& region, std::size_t offset) {
+    std::uint64_t mark = 0;
+    for (const std::shared_ptr<rma::RemoteRegion>& view : views_.at(&region))
+        mark = submit(*view, false, {&staging_->range.back(), offset, 1});
+    return mark;
+}
+
+std::uint64_t Loopback::submit(rma::RemoteRegion& region, bool write, const Piece& piece) {
+    rma::Work work = rma::Work::transfer(region, write, rma::Layout(piece));
+    work.local_region = staging_.get();
+    network_.engine().submit(*stream_, std::move(work));
+    return stream_->submitted();
+}
+
+bool Loopback::has_finished(std::uint64_t mark) const {
+    const bool finished = stream_->has_finished(mark);
+    if (stream_->has_failed()) throw Error(network_.engine().failure_of(*stream_));
+    return finished;
+}
+
+}  // namespace farside::nccl

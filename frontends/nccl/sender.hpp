@@ -1,0 +1,49 @@
+#pragma once
+
+#include "nccl/connection.hpp"
+
+namespace farside::nccl {
+
+class Sender final : public Connection {
+  public:
+    Sender(Network& network, std::unique_ptr<Mailbox> box, const RailSet& device,
+           const Answer& answer);
+
+    // Null if it has to wait for an offer, or for a free request.
+    Request* start(os::Bytes data, int tag, const void* memory);
+
+  private:
+    struct Send : Request {
+        std::size_t bytes = 0;
+        bool started = false;
+        const LocalRegion* source = nullptr;
+        std::shared_ptr<rma::Operation> put;  // unless it went in a letter
+    };
+    struct OpenOffer : Offer {
+        std::uint64_t number;
+    };
+    // A letter that was sent ahead of its offer.
+    struct Early {
+        int tag;
+        std::size_t bytes;
+    };
+
+    bool try_start(Send& request, os::Bytes data, int tag);
+    void on_offer(const Offer& offer);
+
+    Rights rights_for(const RegionOptions& /*options*/) const override { return Rights::read; }
+    void let_go(const LocalRegion* region) override;
+    void on_letter(const Letter& letter, rma::Buffer& text) override;
+    bool try_finish(Request& request, int* sizes) override;
+
+    const std::size_t longest_eager_;
+    std::shared_ptr<rma::RemoteRegion> words_;
+    std::unordered_map<std::uint64_t, std::shared_ptr<rma::RemoteRegion>> destinations_;  // by id
+    std::shared_ptr<rma::Stream> puts_ = std::make_shared<rma::Stream>();
+    RequestPool<Send, most_buffers> sends_;
+    recycled::Vector<OpenOffer> offers_;
+    recycled::Vector<Early> early_;
+    std::uint64_t offers_seen_ = 0;
+};
+
+}  // namespace farside::nccl

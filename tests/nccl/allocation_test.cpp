@@ -1,0 +1,57 @@
+#include <dlfcn.h>
+
+#include <atomic>
+#include <cstdlib>
+
+#include "pipe.hpp"
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+TEST(Traffic, AllocatesNothing) { GTEST_SKIP() << "a sanitizer has its own operator new"; }
+#else
+
+namespace {
+
+std::atomic<bool> counting = false;
+std::atomic<std::size_t> allocations = 0;
+
+bool is_strict_provider(const void* code) {
+    Dl_info place{};
+    return dladdr(code, &place) != 0 && std::string_view(place.dli_fname).ends_with("libcuda.so.1");
+}
+
+}  // namespace
+
+// NOLINTBEGIN(*-no-malloc, *-inconsistent-declaration-parameter-name)
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+    if (counting && !is_strict_provider(__builtin_return_address(0))) ++allocations;
+    return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept {
+    std::free(block);
+}
+// NOLINTEND(*-no-malloc, *-inconsistent-declaration-parameter-name)
+
+namespace harness {
+
+// Pools grow until they have seen the most that is ever in flight.
+TEST(Traffic, AllocatesNothing) {
+    counting = true;
+    Pipe pipe;
+    ASSERT_GT(allocations, 0);
+    for (int round = 0; round < 20 && allocations.exchange(0) != 0; ++round) {
+        for (std::size_t i = 0; i < 100; ++i) {
+            const std::size_t bytes = std::array{small, 5000UL, 20'000UL, large}.at(i % 4);
+            void* const receiving = pipe.far.receive(pipe.receiver, std::array{pipe.into(bytes)});
+            void* const sending =
+                retry([&] { return pipe.near.send(pipe.sender, pipe.from(bytes)); });
+            retry([&] { return pipe.far.test(receiving); });
+            pipe.finish_send(sending);
+        }
+    }
+    counting = false;
+    EXPECT_EQ(allocations, 0);
+}
+
+}  // namespace harness
+#endif

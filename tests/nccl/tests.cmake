@@ -1,0 +1,35 @@
+# NCCL's plugin, driven as its proxy thread does.
+add_library(nccl-harness OBJECT EXCLUDE_FROM_ALL
+  nccl/allocation_test.cpp nccl/echo.cpp nccl/failures_test.cpp nccl/main.cpp nccl/net.cpp nccl/pipe.cpp
+  nccl/rails_test.cpp nccl/traffic_test.cpp)
+target_include_directories(nccl-harness PUBLIC .)
+target_compile_definitions(nccl-harness PRIVATE PLUGIN="$<TARGET_FILE:farside-nccl>")
+target_compile_options(nccl-harness PUBLIC -O0) # as for job-tests
+target_link_libraries(nccl-harness PUBLIC GTest::gmock ${CMAKE_DL_LIBS})
+add_test_program(nccl-tests LINK nccl-harness)
+add_test_program(nccl-strict-tests nccl/strict_test.cpp LINK nccl-harness strict farside-engine)
+add_dependencies(test-programs farside-nccl)
+
+set(one_host --gtest_filter=-TwoRails.*)
+add_check(nccl.tcp nccl-tests ${one_host} WITH ${on_tcp})
+add_check(nccl.rxm nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${on_rxm})
+add_check(nccl.efa nccl-strict-tests ${one_host} WITH ${on_strict} STRICT_RULES=efa)
+add_check(nccl.efa-direct nccl-strict-tests --gtest_filter=EachVersion.*:Traffic.*:Strict.*
+  WITH ${on_strict} STRICT_RULES=efa-direct)
+foreach(rail 0 1)
+  add_check(nccl.two-rails.${rail} ${script}/isolated ${script}/two-hosts ip netns exec a
+    ./nccl-tests --gtest_filter=TwoRails.*/${rail} WITH FARSIDE_RAILS=rail* FARSIDE_TIMEOUT=2.5)
+endforeach()
+
+find_package(CUDAToolkit QUIET)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
+if(CUDAToolkit_FOUND AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY AND NOT FARSIDE_SANITIZE)
+  add_test_program(nccl-all-reduce nccl/all_reduce.cpp LINK CUDA::cudart ${NCCL_LIBRARY})
+  target_include_directories(nccl-all-reduce SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  add_check(nccl.all-reduce nccl-all-reduce WITH ${on_tcp})
+  set_property(TEST nccl.all-reduce PROPERTY ENVIRONMENT_MODIFICATION
+    LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:farside-nccl>)
+else()
+  add_check(nccl.all-reduce sh -c "echo skipped: it needs CUDA and NCCL, and no sanitizer && exit 77")
+endif()
