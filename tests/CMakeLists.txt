@@ -157,13 +157,16 @@ endif()
 
 # Only Clang links these: see the fuzz preset. Other builds check that they compile.
 if(FARSIDE_SANITIZE MATCHES fuzzer)
-  foreach(decoder key address message)
-    add_test_program(fuzz-${decoder} fuzz/decoders.cpp LINK farside-engine DEFINE FUZZ=${decoder})
+  foreach(decoder key address message letter)
+    add_test_program(fuzz-${decoder} fuzz/decoders.cpp ../frontends/nccl/letters.cpp
+      LINK farside-engine DEFINE FUZZ=${decoder})
+    target_include_directories(fuzz-${decoder} PRIVATE ../frontends)
     target_link_options(fuzz-${decoder} PRIVATE -fsanitize=fuzzer)
   endforeach()
 else()
   add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL fuzz/decoders.cpp)
   target_compile_definitions(fuzz-sources PRIVATE FUZZ=key)
+  target_include_directories(fuzz-sources PRIVATE ../frontends)
   target_link_libraries(fuzz-sources PRIVATE farside-engine)
   add_dependencies(test-programs fuzz-sources)
 endif()

@@ -105,8 +105,7 @@ void Collectives::reduce(job::Team& team, void* values, std::size_t count, const
     const Operator& found = find_operator(op, operators);
     const job::ReduceKernel kernel = job::reduce_kernel(found.op, type);
     if (kernel.combine == nullptr)
-        throw Error("{:?} works on the bits of integers; use \"&&\" or \"||\" on reals",
-                    found.name);
+        throw Error(R"({:?} works on the bits of integers; use "&&" or "||" on reals)", found.name);
     for_each_part(as_bytes(values, count * kernel.element_size, "values"), staging_.size(),
                   [&](os::Bytes part) {
                       const os::Bytes staged = staging_.first(part.size());

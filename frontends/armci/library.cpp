@@ -131,7 +131,8 @@ void initialise(MPI_Comm comm) {
 void finalize() {
     if (forked_child) return;
     const std::scoped_lock lock(setup_mutex);
-    if (initialisations > 0 && --initialisations == 0) stop();
+    if (initialisations == 0) return;
+    if (--initialisations == 0) stop();
 }
 
 int my_rank() { return known(last_rank, MPI_Comm_rank); }

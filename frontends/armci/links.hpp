@@ -21,8 +21,8 @@ class Link {
 
     struct Footprint {
         Extent extent;
-        bool writes;
-        bool loose;
+        bool writes = false;
+        bool loose = false;
     };
     std::shared_ptr<rma::Operation> submit(rma::Work work, Footprint footprint);
 

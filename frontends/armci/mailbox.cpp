@@ -73,8 +73,9 @@ void Mailbox::collect_letters(std::optional<int> from) {
     for (int sender = from.value_or(0); sender <= from.value_or(job_.pes() - 1); ++sender) {
         while (std::optional<Blob> letter = inbox.try_take(box_of(sender))) {
             Tag tag = 0;
-            std::memcpy(&tag, &(*letter)[letter->size() - sizeof tag], sizeof tag);
-            letter->resize(letter->size() - sizeof tag);
+            const auto text_end = letter->end() - sizeof tag;
+            std::memcpy(&tag, &*text_end, sizeof tag);
+            letter->erase(text_end, letter->end());
             arrived_.push_back({sender, tag, std::move(*letter)});
         }
     }

@@ -11,7 +11,7 @@ namespace farside::armci {
 
 // What a transfer does with its bytes.
 struct Motion {
-    bool writes;
+    bool writes = false;
     std::optional<Factor> factor;  // makes it an accumulate
 
     static Motion put() { return {true, std::nullopt}; }
@@ -46,7 +46,7 @@ class Transfers {
 
   private:
     struct Ends {
-        std::byte* local;
+        std::byte* local = nullptr;
         job::Place remote;
     };
     Ends locate(const Motion& motion, int rank, void* from, void* to, std::size_t remote_bytes);

@@ -23,8 +23,11 @@ namespace farside::front {
 
 // For a job that the calling library runs.
 inline job::FrontEnd hooks() {
-    return {[] { return current_routine; }, [] { return Call::site_of(Call::caller()); },
-            end_process};
+    job::FrontEnd made{};
+    made.routine = [] { return current_routine; };
+    made.call_site = [] { return Call::site_of(Call::caller()); };
+    made.end_process = end_process;
+    return made;
 }
 
 // The last thing before the process exits, which may end the job.

@@ -266,7 +266,6 @@ constexpr abi::Table<version, Profiling...> table() {
 
 }  // namespace
 
-// NCCL writes to them.
 #pragma GCC visibility push(default)
 extern "C" {
 constinit auto ncclNetPlugin_v9 = table<9>();

@@ -88,7 +88,8 @@ Plugin& Plugin::start(abi::Logger logger, bool counted) {
 
 void Plugin::finish() {
     const std::scoped_lock lock(starting);
-    if (starts != 0 && --starts == 0) get().dialler.hang_up();
+    if (starts == 0) return;
+    if (--starts == 0) get().dialler.hang_up();
 }
 
 Plugin& Plugin::get() {

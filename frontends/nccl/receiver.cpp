@@ -143,7 +143,7 @@ Request* Receiver::flush(std::span<const Wanted> group) {
 }
 
 bool Receiver::try_finish(Request& request, int* sizes) {
-    Receive& receive = static_cast<Receive&>(request);
+    auto& receive = static_cast<Receive&>(request);
     if (receive.count == 0) return loopback_->has_finished(receive.mark);
     stage();
     const std::span<Slot> slots = std::span(receive.slots).first(receive.count);

@@ -24,7 +24,7 @@ struct FrontEnd {
     // Asks that each heap have one address in all of its host's processes, as it nearly always can.
     bool shares_pointers = false;
     // While one of these waits in an event loop, it is taken for that library's, and idle.
-    std::vector<pid_t> helper_threads = {};
+    std::vector<pid_t> helper_threads;
 };
 
 }  // namespace farside::job

@@ -13,10 +13,9 @@
 
 namespace farside::job {
 
-Sentinel::Sentinel(const Bootstrap& bootstrap, const FrontEnd& front_end, Network* network,
-                   Duties duties)
+Sentinel::Sentinel(const Bootstrap& bootstrap, FrontEnd front_end, Network* network, Duties duties)
     : bootstrap_(bootstrap),
-      front_end_(front_end),
+      front_end_(std::move(front_end)),
       network_(network),
       notices_(network == nullptr ? std::nullopt
                                   : std::optional(Notices(*network, bootstrap.pe()))),

@@ -25,8 +25,7 @@ class Sentinel {
         bool finds_deadlocks;
     };
     // `network` may be null.
-    Sentinel(const Bootstrap& bootstrap, const FrontEnd& front_end, Network* network,
-             Duties duties);
+    Sentinel(const Bootstrap& bootstrap, FrontEnd front_end, Network* network, Duties duties);
     Sentinel(const Sentinel&) = delete;
     Sentinel& operator=(const Sentinel&) = delete;
     ~Sentinel() { retire(); }

@@ -17,9 +17,9 @@ class Network;
 // A put is a plain store and wakes nobody. So a wait spins, then yields, then naps.
 class Waiter {
   public:
-    Waiter(const Roster& roster, const FrontEnd& front_end, bool crowded)
+    Waiter(const Roster& roster, FrontEnd front_end, bool crowded)
         : roster_(roster),
-          front_end_(front_end),
+          front_end_(std::move(front_end)),
           stalls_(roster, front_end.helper_threads),
           crowded_(crowded),
           spins_(crowded ? 0 : 256) {}

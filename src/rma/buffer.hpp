@@ -22,7 +22,7 @@ class Buffer {
         for (const ByteView part : parts) bytes += part.size();
         Buffer whole(bytes);
         std::byte* end = whole.data();
-        for (const ByteView part : parts) end = std::copy(part.begin(), part.end(), end);
+        for (const ByteView part : parts) end = std::ranges::copy(part, end).out;
         return whole;
     }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <random>
 #include <span>
 #include <vector>
@@ -11,17 +12,22 @@
 namespace farside {
 
 inline std::vector<std::byte> noise(std::size_t bytes, std::size_t seed = 1) {
-    std::minstd_rand random(seed + 1);
+    std::mt19937_64 random(seed);
     std::vector<std::byte> made(bytes);
-    for (std::byte& byte : made) byte = static_cast<std::byte>(random() >> 8);
+    for (std::size_t at = 0; at < bytes; at += 8) {
+        const std::uint64_t word = random();
+        std::memcpy(&made[at], &word, std::min(sizeof word, bytes - at));
+    }
     return made;
 }
 
 // Says where they first differ, and does not print megabytes.
 inline testing::AssertionResult same(std::span<const std::byte> one,
                                      std::span<const std::byte> other) {
-    const auto [here, there] = std::ranges::mismatch(one, other);
-    if (here == one.end() && there == other.end()) return testing::AssertionSuccess();
+    if (one.size() == other.size() &&
+        (one.empty() || std::memcmp(one.data(), other.data(), one.size()) == 0))
+        return testing::AssertionSuccess();
+    const auto here = std::ranges::mismatch(one, other).in1;
     return testing::AssertionFailure()
            << "they differ at byte " << here - one.begin() << " of " << one.size();
 }

@@ -138,7 +138,8 @@ int main(int argc, char** argv) {
     } else if (strcmp(name, "deadlock") == 0) {
         lock_in_opposite_orders();
     } else if (strcmp(name, "unheard") == 0) {
-        me == 0 ? (void)armci_msg_rcvany(4, local, 8, NULL) : (void)ARMCI_Finalize();
+        if (me == 0) armci_msg_rcvany(4, local, 8, NULL);
+        if (me != 0) ARMCI_Finalize();
     } else if (strcmp(name, "order") == 0) {
         void* later[8];
         ARMCI_Malloc(later, 64);

@@ -5,6 +5,7 @@
 
 #include "base/error.hpp"
 #include "memory/key.hpp"
+#include "nccl/letters.hpp"
 #include "rma/applier.hpp"
 #include "rma/inbox.hpp"
 #include "rma/messages.hpp"
@@ -65,6 +66,14 @@ void apply_as_records(ByteView bytes, bool stripe) {
     if (rma::describe_packet(bytes).empty()) std::abort();
     expect_refused_or_exact(
         bytes, [](ByteView encoded) { return rma::Message::decode(encoded).encode(); });
+}
+
+[[maybe_unused]] void letter(ByteView bytes) {
+    expect_refused_or_exact(bytes, [](ByteView text) {
+        Blob again;
+        nccl::encode(nccl::decode(text), again);
+        return again;
+    });
 }
 
 }  // namespace

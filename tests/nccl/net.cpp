@@ -33,9 +33,8 @@ enum : std::uint8_t {
     close_send,
     close_recv,
     close_listen,
-    make_vdevice = 19,
-    finalize,
 };
+enum : std::uint8_t { make_vdevice = 19, finalize };
 }  // namespace slot
 
 constexpr void* none = nullptr;

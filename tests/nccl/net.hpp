@@ -18,7 +18,13 @@ using Handle = std::array<std::byte, 128>;
 using Clock = std::chrono::steady_clock;
 
 // NOLINTBEGIN(*-enum-size): NCCL's are ints
-enum Result : int { success, system_error = 2, invalid_argument = 4, invalid_usage, remote_error };
+enum Result : int {
+    success = 0,
+    system_error = 2,
+    invalid_argument = 4,
+    invalid_usage = 5,
+    remote_error = 6
+};
 enum Pointer : int { host = 1, cuda = 2, dma_buf = 4 };
 // NOLINTEND(*-enum-size)
 

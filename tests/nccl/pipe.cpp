@@ -16,9 +16,10 @@ void* start_plugin(const Environment& variables) {
         for (const auto& [name, old] : before)
             old ? setenv(name.c_str(), old->c_str(), 1) : unsetenv(name.c_str());
     };
-    const std::unique_ptr<void, decltype(restore)> library(Net::load_copy(PLUGIN), restore);
-    const Net started(library.get(), 12);
-    return library.get();
+    void* const library = Net::load_copy(PLUGIN);
+    const std::unique_ptr<void, decltype(restore)> restorer(library, restore);
+    const Net started(library, 12);
+    return library;
 }
 
 std::array<void*, 2> shared_plugins() {

@@ -96,8 +96,8 @@ TEST(Traffic, TakesTheFullDepthBeforeAnyTest) {
     std::vector<void*> receives(32);
     std::vector<void*> sends(256);
     for (std::size_t i = 0; void*& request : receives) {
-        std::vector<Wanted> group;
-        for (int tag = 0; tag < 8; ++tag) group.push_back(pipe.into(bytes, i++ * bytes, tag));
+        std::array<Wanted, 8> group{};
+        for (int tag = 0; Wanted & wanted : group) wanted = pipe.into(bytes, i++ * bytes, tag++);
         request = pipe.far.receive(pipe.receiver, group);
         ASSERT_NE(request, nullptr);
     }
