@@ -20,7 +20,7 @@ Connection::Connection(Network& network, std::unique_ptr<Mailbox> box, const Rai
 const LocalRegion& Connection::register_memory(os::Bytes range, RegionOptions options) {
     options.rights = rights_for(options);
     const std::shared_ptr<const LocalRegion> region = engine().expose(
-        [&](Registrar& registrar) { return registrar.register_memory(range, options); });
+        [&](Registrar& registrar) { return registrar.register_lasting(range, options); });
     const auto lock = hold();
     on_registered(*region);
     return *(regions_[region.get()] = region);
@@ -52,7 +52,7 @@ bool Connection::test(Request& request, int* sizes) {
     if (!try_finish(request, sizes)) {
         make_progress();
         if (!try_finish(request, sizes)) {
-            throw_if_failed();
+            if (has_failed() && needs_peer(request)) throw Error(failure_);
             return false;
         }
     }

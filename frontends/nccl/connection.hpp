@@ -53,6 +53,8 @@ class Connection {
     virtual void on_letter(const Letter& letter, rma::Buffer& text) = 0;
     // Throws if it has failed.
     virtual bool try_finish(Request& request, int* sizes) = 0;
+    // For an unfinished request. If not, it outlasts the peer.
+    virtual bool needs_peer(Request& /*request*/) { return true; }
 
     // Throws unless it is registered here, and holds that buffer. An empty buffer needs none.
     const LocalRegion* region_of(const void* memory, os::Bytes buffer) const;

@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "nccl/abi.hpp"
 #include "os/device_map.hpp"
+#include "os/identity.hpp"
 #include "os/shared_library.hpp"
 
 namespace farside::nccl {
@@ -88,11 +89,15 @@ Devices::Devices(RailList rails) : rails_(rails) {
 }
 
 Device Devices::describe(const RailSet& rails, std::vector<int> members) const {
-    Device device{"", "", rails, std::move(members), abi::host | abi::cuda | abi::dma_buf};
+    Device device{"", "", rails, std::move(members), 0, abi::host | abi::cuda | abi::dma_buf};
     for (std::size_t i = 0; i < rails_.size(); ++i) {
         if (!rails[i]) continue;
         const RailInfo& rail = rails_[i]->info();
-        if (device.name.empty()) device.pci_path = pci_path_of(rail);
+        if (device.name.empty()) {
+            device.pci_path = pci_path_of(rail);
+            device.guid =
+                os::HostId::of_this_thread().machine ^ std::hash<std::string>()(rail.address.name);
+        }
         device.name += (device.name.empty() ? "" : "+") + rail.address.name;
         device.megabits_per_second += static_cast<int>(8 * rail.megabytes_per_second);
         device.latency_us = std::max(device.latency_us, static_cast<float>(rail.latency_ns) / 1000);

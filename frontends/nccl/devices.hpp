@@ -16,6 +16,7 @@ struct Device {
     std::string pci_path;  // of its first rail; empty if that is virtual
     RailSet rails;
     std::vector<int> members;  // physical devices
+    std::uint64_t guid = 0;    // of its first rail, and different on every host
     int pointers = 0;
     int megabits_per_second = 0;
     float latency_us = 0;

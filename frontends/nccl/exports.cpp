@@ -47,7 +47,7 @@ Result get_properties(int index, abi::Properties<version>* out) {
         abi::Properties<version> all{};
         all.name = device.name.c_str();
         all.pci_path = device.pci_path.empty() ? nullptr : device.pci_path.c_str();
-        all.guid = static_cast<std::uint64_t>(device.members[0]);
+        all.guid = device.guid;
         all.pointers = device.pointers;
         all.megabits_per_second = device.megabits_per_second;
         all.latency_us = device.latency_us;

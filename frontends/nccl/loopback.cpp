@@ -8,8 +8,16 @@ Loopback::Loopback(Network& network, const RailSet& device)
     : network_(network), staging_(network.engine().expose([](Registrar& registrar) {
           return registrar.allocate(Eager::longest + 1, Rights::none);
       })) {
-    for (std::size_t rail = 0; rail < device.size(); ++rail) {
-        if (device[rail]) loops_.push_back(network.loop(rail));
+    add_loops(device);
+}
+
+void Loopback::add_loops(const RailSet& rails) {
+    for (std::size_t rail = 0; (rails & ~rails_).any(); ++rail) {
+        if (!rails[rail] || rails_[rail]) continue;
+        loops_.push_back(network_.loop(rail));
+        rails_.set(rail);
+        for (auto& [region, views] : views_)
+            views.push_back(loops_.back()->unpack(region->packed_key));
     }
 }
 
@@ -35,6 +43,7 @@ std::uint64_t Loopback::write(const LocalRegion& region, std::size_t offset, Byt
 }
 
 std::uint64_t Loopback::flush(const LocalRegion& region, std::size_t offset) {
+    add_loops(network_.engine().rails_called_on());
     std::uint64_t mark = 0;
     for (const std::shared_ptr<rma::RemoteRegion>& view : views_.at(&region))
         mark = submit(*view, false, {&staging_->range.back(), offset, 1});

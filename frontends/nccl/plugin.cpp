@@ -1,9 +1,11 @@
 #include "nccl/plugin.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/log.hpp"
 
@@ -29,6 +31,26 @@ void pass_on(std::string_view line) {
     tell(warns ? abi::Level::warning : abi::Level::info, line.substr(warns ? prefix.size() : 0));
 }
 
+// That protocol takes a flag to vouch for the 120 bytes before it, which no rail promises.
+void avoid_ll128() {
+    const char* const given = std::getenv("NCCL_PROTO");
+    if (given == nullptr) {
+        ::setenv("NCCL_PROTO", "^LL128", 0);
+        log("setting NCCL_PROTO=^LL128, since writes may land in any order");
+    } else if ((::strcasestr(given, "LL128") != nullptr) != (given[0] == '^')) {
+        log("warning: NCCL_PROTO={:?} allows LL128, which may corrupt data; use ^LL128",
+            std::string_view(given));
+    }
+}
+
+// Many programs exit without destroying their communicators. NCCL's logger may be gone by now.
+void close_at_exit() {
+    Plugin* const plugin = instance;
+    if (plugin == nullptr || owner != ::getpid()) return;
+    redirect_log(nullptr);
+    plugin->network.close();
+}
+
 Plugin* open_plugin() {
     const Settings settings = Settings::read(environ);
     for (const std::string& warning : settings.warnings) log("warning: {}", warning);
@@ -40,21 +62,11 @@ Plugin* open_plugin() {
             device.name, plugin->network.engine().rails()[0]->info().address.family,
             device.megabits_per_second, device.pointers == abi::host ? "host" : "host and GPU");
     }
-    // That protocol takes a flag to vouch for the 120 bytes before it, which no rail promises.
-    if (std::getenv("NCCL_PROTO") == nullptr) {
-        ::setenv("NCCL_PROTO", "^LL128", 0);
-        log("setting NCCL_PROTO=^LL128, since writes may land in any order");
-    }
+    avoid_ll128();
     owner = ::getpid();
+    // A destructor would come after libfabric's if an MPI had loaded that first.
+    std::atexit(close_at_exit);
     return plugin.release();
-}
-
-// Many programs exit without destroying their communicators. NCCL's logger may be gone by now.
-[[gnu::destructor]] void close_at_exit() {
-    Plugin* const plugin = instance;
-    if (plugin == nullptr || owner != ::getpid()) return;
-    redirect_log(nullptr);
-    plugin->network.close();
 }
 
 abi::Result result_for(Fault fault) {

@@ -160,4 +160,12 @@ bool Receiver::try_finish(Request& request, int* sizes) {
     return true;
 }
 
+bool Receiver::needs_peer(Request& request) {
+    auto& receive = static_cast<Receive&>(request);
+    return std::ranges::any_of(std::span(receive.slots).first(receive.count), [&](Slot& slot) {
+        const auto is_for_it = [&](const auto& parcel) { return parcel.first == &slot; };
+        return word_of(slot) == 0 && std::ranges::none_of(for_gpu_, is_for_it);
+    });
+}
+
 }  // namespace farside::nccl

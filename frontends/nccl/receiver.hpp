@@ -61,6 +61,7 @@ class Receiver final : public Connection {
     void let_go(const LocalRegion* region) override;
     void on_letter(const Letter& letter, rma::Buffer& text) override;
     bool try_finish(Request& request, int* sizes) override;
+    bool needs_peer(Request& request) override;
 
     const RailSet device_;
     std::array<std::uint64_t, most_buffers> words_{};

@@ -20,7 +20,7 @@ class Waiter {
     Waiter(const Roster& roster, FrontEnd front_end, bool crowded)
         : roster_(roster),
           front_end_(std::move(front_end)),
-          stalls_(roster, front_end.helper_threads),
+          stalls_(roster, front_end_.helper_threads),
           crowded_(crowded),
           spins_(crowded ? 0 : 256) {}
 

@@ -40,6 +40,14 @@ std::unique_ptr<LocalRegion> Registrar::register_memory(os::Bytes range,
     return finish(std::move(region), range, options);
 }
 
+std::unique_ptr<LocalRegion> Registrar::register_lasting(os::Bytes range,
+                                                         const RegionOptions& options) {
+    check_arguments(range, options);
+    auto region = std::make_unique<LocalRegion>();
+    if (!range.empty()) region->registration = cache_.for_lasting_region(range, options);
+    return finish(std::move(region), range, options);
+}
+
 std::unique_ptr<LocalRegion> Registrar::allocate(std::size_t size, Rights rights) {
     check_arguments(os::between(1, 1 + size), {rights});
     if (size == 0) return leave_unregistered({}, rights);

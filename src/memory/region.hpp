@@ -39,6 +39,8 @@ class Registrar {
         : engine_(engine), cache_(rails, engine_mutex), distances_(rails) {}
 
     std::unique_ptr<LocalRegion> register_memory(os::Bytes range, const RegionOptions& options);
+    // The same, if a device's memory is never freed before its regions. Equal ones then share.
+    std::unique_ptr<LocalRegion> register_lasting(os::Bytes range, const RegionOptions& options);
     // Zeroed memory that peers on this host can map.
     std::unique_ptr<LocalRegion> allocate(std::size_t size, Rights rights);
     // For writable memory whose pages the caller keeps for as long as the region lasts.

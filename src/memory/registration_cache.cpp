@@ -91,6 +91,19 @@ std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
     }
 }
 
+std::shared_ptr<Registration> RegistrationCache::for_lasting_region(os::Bytes range,
+                                                                    const RegionOptions& options) {
+    if ((options.type == MemoryType::host && !options.dma_buf) || range.data() == nullptr)
+        return for_region(range, options);
+    std::erase_if(on_devices_, [](const auto& entry) { return entry.second.expired(); });
+    const std::tuple name(os::start_of(range), range.size(), options.rights,
+                          options.dma_buf.has_value());
+    std::shared_ptr<Registration> registration = on_devices_[name].lock();
+    if (!registration) registration = for_region(range, options);
+    on_devices_[name] = registration;
+    return registration;
+}
+
 std::shared_ptr<Registration> RegistrationCache::for_own_memory(os::Bytes range, Rights rights) {
     Registration wanted = describe(range, rights, true);
     wanted.vouched_for = worth_sharing_;

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <tuple>
 #include <vector>
 
 #include "memory/key.hpp"
@@ -34,6 +35,8 @@ class RegistrationCache {
     // For the program's memory. Only regions with equal rights share. Null for read-only memory
     // that a rail refuses, which peers then read in software.
     std::shared_ptr<Registration> for_region(os::Bytes range, const RegionOptions& options);
+    // The same, if a device's memory is never freed before its regions.
+    std::shared_ptr<Registration> for_lasting_region(os::Bytes range, const RegionOptions& options);
     // For Farside's own. Clear `vouched_for` before the pages go.
     std::shared_ptr<Registration> for_own_memory(os::Bytes range, Rights rights);
     // For the local side of a transfer. It stays for a while afterwards, since buffers are reused.
@@ -54,6 +57,9 @@ class RegistrationCache {
     std::mutex& engine_mutex_;
     bool worth_sharing_;
     std::multimap<std::uintptr_t, std::weak_ptr<Registration>> by_start_;
+    // By start, size, rights, and whether it is a dma-buf.
+    std::map<std::tuple<std::uintptr_t, std::size_t, Rights, bool>, std::weak_ptr<Registration>>
+        on_devices_;
     std::size_t longest_ = 0;
     std::deque<std::shared_ptr<Registration>> kept_;  // most recently used last
 };

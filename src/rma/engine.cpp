@@ -80,7 +80,7 @@ void Engine::close(bool tell_peers) {
     const std::scoped_lock lock(mutex_);
     if (std::exchange(closed_, true)) return;
     batcher_.send_due(Clock::time_point::max(), true);
-    initiator_.close();
+    initiator_.close(tell_peers);
     target_.close(tell_peers);
     // Messages to peers that have gone already may never complete.
     const Clock::time_point deadline = Clock::now() + 250ms;
@@ -99,6 +99,14 @@ void Engine::close(bool tell_peers) {
 const Blob& Engine::address() {
     const std::scoped_lock lock(mutex_);
     return packed_addresses_.back();
+}
+
+RailSet Engine::rails_called_on() {
+    const std::scoped_lock lock(mutex_);
+    RailSet called;
+    for (std::size_t i = 0; i < rails_.open.size(); ++i)
+        called[i] = target_.was_called_on(*rails_.open[i]);
+    return called;
 }
 
 // The handle lets go of the object under the lock.

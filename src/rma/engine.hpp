@@ -34,6 +34,9 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     const Blob& address();
     RailList rails() const { return rails_.open; }
 
+    // Those through which peers may have written.
+    RailSet rails_called_on();
+
     // Exposes the region that `make` returns. Destroying it waits until no peer can reach it.
     std::shared_ptr<const LocalRegion> expose(
         const std::function<std::unique_ptr<LocalRegion>(Registrar&)>& make);

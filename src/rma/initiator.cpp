@@ -238,8 +238,12 @@ void Initiator::drop(Peer& peer, std::string_view why) {
     advance();
 }
 
-void Initiator::close() {
+void Initiator::close(bool tell_peers) {
     for (const auto& [cookie, lane] : board_.lanes) {
+        // A goodbye returns our loans, which the peer would otherwise have to wait out.
+        Peer& peer = *lane->peer;
+        if (tell_peers && lane->is_up() && peer.transfers == 0 && peer.conversation.empty())
+            peer.send(*lane, Goodbye{});
         lane->state = Lane::State::failed;
         lane->token = 0;
         activate(*lane->peer);

@@ -41,7 +41,7 @@ class Initiator {
 
     void drop(Peer& peer, std::string_view why);
     // Fails every peer.
-    void close();
+    void close(bool tell_peers);
     // Ends even the transfers that rails still hold. No rail may be polled afterwards.
     void abandon_transfers();
 

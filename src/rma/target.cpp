@@ -55,6 +55,7 @@ void Target::serve(Rail& rail, const Message& message) {
 
 void Target::welcome(Rail& rail, const Hello& hello) {
     const Link link{&rail, rail.resolve(hello.endpoint)};
+    called_on_.insert(&rail);
     dismiss(hello.replaces);
     Caller& caller = callers_[hello.caller];
     if (caller.session == 0) {

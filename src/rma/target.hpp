@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "rma/applier.hpp"
@@ -28,6 +29,7 @@ class Target {
 
     // Ignores what is not for a target, and what comes from a stranger.
     void serve(Rail& rail, const Message& message);
+    bool was_called_on(const Rail& rail) const { return called_on_.contains(&rail); }
     void lose(Link link);
     // Tries again to reach the callers whose links have failed, and forgets those that stay so.
     void tick(Clock::time_point now);
@@ -84,6 +86,7 @@ class Target {
     std::unordered_map<std::uint64_t, Exposed> regions_;  // by id
     std::unordered_map<std::uint64_t, Caller> callers_;
     std::unordered_map<std::uint64_t, Doubt> out_of_reach_;  // by caller
+    std::set<const Rail*> called_on_;
     std::vector<Welcome::Move> moves_;
     Applier applier_;
 };

@@ -43,6 +43,7 @@ TEST(Traffic, AllocatesNothing) {
         for (std::size_t i = 0; i < 100; ++i) {
             const std::size_t bytes = std::array{small, 5000UL, 20'000UL, large}.at(i % 4);
             void* const receiving = pipe.far.receive(pipe.receiver, std::array{pipe.into(bytes)});
+            ASSERT_FALSE(pipe.far.test(receiving));  // which sends its offer
             void* const sending =
                 retry([&] { return pipe.near.send(pipe.sender, pipe.from(bytes)); });
             retry([&] { return pipe.far.test(receiving); });

@@ -19,6 +19,17 @@ TEST(Failures, InitFailsWithoutARail) {
         fails([] { start_plugin({{"FARSIDE_TIMEOUT", "%n%s"}}); }, invalid_argument, "%n%s"));
 }
 
+TEST(Failures, AnUnsafeProtocolGetsAWarning) {
+    for (const auto& [setting, safe] :
+         {std::pair("^LL128", true), {"Simple,LL", true}, {"^LL", false}, {"ll128", false}}) {
+        take_log();
+        start_plugin({{"NCCL_PROTO", setting}});
+        EXPECT_THAT(take_log(),
+                    testing::Contains(testing::HasSubstr("allows LL128")).Times(safe ? 0 : 1))
+            << setting;
+    }
+}
+
 TEST(Failures, BadArgumentsAreNamedAndChangeNothing) {
     Pipe pipe;
     const Net& near = pipe.near;
@@ -127,6 +138,17 @@ TEST(Failures, SendsThatHaveCompletedOutliveTheirProcess) {
     echo->finish(echo->send(0));
     echo.signal(0);
     for (int i = 0; i < 20; ++i) EXPECT_EQ(echo->finish(echo->receive(small)), Echo::last_bytes);
+}
+
+// If it did not, closing our end would outlast the test.
+TEST(Failures, APeerThatExitsGivesBackOurKeys) {
+    const Net net(start_plugin({{"FARSIDE_TIMEOUT", "100000"}}), 12);
+    Echo echo(net);
+    void* const answer = echo->receive(large);
+    echo->finish(echo->send(large));
+    EXPECT_EQ(echo->finish(answer), large);
+    echo->finish(echo->send(0));
+    echo.signal(0);
 }
 
 }  // namespace

@@ -86,6 +86,39 @@ TEST(Strict, AFlushReadsThroughEachNic) {
     EXPECT_EQ(pipe.far.flush(pipe.receiver, pipe.into(0)), nullptr);
 }
 
+TEST(Strict, AFlushAlsoReadsThroughAnotherDevicesNicIfThatWasUsed) {
+    const Environment topology{{"HWLOC_XMLFILE", SOURCE_DIR "/tests/strict/topology.xml"}};
+    const std::array plugins{start_plugin(topology), start_plugin(topology)};
+    Pipe first(12, plugins, {0, 0});
+    first.make_memory(cuda, cuda);
+    const auto flush = [&] {
+        first.finish_receive(first.far.flush(first.receiver, first.into(large)));
+    };
+    ASSERT_TRUE(first.carries(large));
+    EXPECT_THAT(nics_used_by(flush), ElementsAre(true, false));
+    ASSERT_TRUE(Pipe(12, plugins, {1, 1}).carries(large));
+    EXPECT_THAT(nics_used_by(flush), ElementsAre(true, true));
+}
+
+TEST(Strict, AGpuGetsWhatASenderSentBeforeItClosed) {
+    Pipe pipe;
+    pipe.make_memory(host, cuda);
+    pipe.finish_send(pipe.send(pipe.from(small)));
+    pipe.near.close_sender(std::exchange(pipe.sender, nullptr));
+    pipe.finish_receive(pipe.receive({pipe.into(small)}));
+    pipe.finish_receive(pipe.far.flush(pipe.receiver, pipe.into(small)));
+    EXPECT_TRUE(same(pipe.into(small).buffer, pipe.from(small).buffer));
+}
+
+TEST(Strict, AGpusBufferIsPinnedOnceHoweverOftenItIsRegistered) {
+    Pipe pipe;
+    pipe.make_memory(cuda, cuda);
+    const std::size_t before = strict::counts().ever_registered;
+    pipe.far.remove_memory(pipe.receiver, pipe.far.add_memory(pipe.receiver, pipe.sink, cuda));
+    EXPECT_EQ(strict::counts().ever_registered, before);
+    EXPECT_TRUE(pipe.carries(large));
+}
+
 // The address is only a name, as a GPU's is.
 TEST(Strict, ADmaBufIsWrittenThroughItsDescriptor) {
     constexpr std::size_t offset = 64 << 10;

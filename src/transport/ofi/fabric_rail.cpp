@@ -110,10 +110,10 @@ std::unique_ptr<RailMemory> FabricRail::register_memory(os::Bytes range,
 
 // Entries stay for good: providers do not say when the last packet from a peer has come.
 Destination FabricRail::resolve(ByteView endpoint) {
-    Blob name(endpoint.begin(), endpoint.end());
-    if (const auto known = destinations_.find(name); known != destinations_.end()) {
+    if (const auto known = destinations_.find(endpoint); known != destinations_.end()) {
         return known->second;
     }
+    Blob name(endpoint.begin(), endpoint.end());
     // The provider takes no length, and reads as much as it expects.
     const Blob& ours = info_.address.endpoint;
     bool well_formed = name.size() == ours.size();

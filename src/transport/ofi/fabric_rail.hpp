@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/uio.h>
+#include <algorithm>
 
 #include <deque>
 #include <map>
@@ -75,7 +76,13 @@ class FabricRail final : public Rail {
     std::vector<std::size_t> sends_to_;  // by destination
     bool queue_has_moved_ = false;
     std::size_t empty_polls_ = 0;
-    std::map<Blob, Destination> destinations_;
+    struct ByBytes {
+        using is_transparent = void;
+        bool operator()(ByteView one, ByteView other) const {
+            return std::ranges::lexicographical_compare(one, other);
+        }
+    };
+    std::map<Blob, Destination, ByBytes> destinations_;
 };
 
 // The interface's address, if the endpoint has one.
