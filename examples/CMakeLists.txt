@@ -5,3 +5,10 @@ target_link_libraries(heat PRIVATE farside-shmem m)
 
 add_executable(cache_pages cache_pages.cpp)
 target_link_libraries(cache_pages PRIVATE farside-cxx)
+
+if(TARGET farside::nvshmem)
+  foreach(example ring moe_dispatch)
+    add_executable(${example} EXCLUDE_FROM_ALL ${example}.cu)
+    target_link_libraries(${example} PRIVATE farside::nvshmem)
+  endforeach()
+endif()

@@ -22,7 +22,7 @@ endfunction()
 add_front_end(farside-cxx cxx engine.cpp recording.cpp stream.cpp)
 set_target_properties(farside-cxx PROPERTIES OUTPUT_NAME farside)
 
-add_library(farside-common OBJECT common/call.cpp common/ending.cpp)
+add_library(farside-common OBJECT common/call.cpp common/ending.cpp common/launcher.cpp)
 target_include_directories(farside-common PUBLIC .)
 target_link_libraries(farside-common PUBLIC farside-engine)
 
@@ -41,6 +41,8 @@ set_target_properties(farside-nccl PROPERTIES OUTPUT_NAME nccl-net-farside)
 set_property(TARGET farside-nccl PROPERTY VERSION)
 set_property(TARGET farside-nccl PROPERTY SOVERSION)
 install(TARGETS farside-nccl LIBRARY DESTINATION lib)
+
+add_subdirectory(cuda)
 
 if(MPI_C_FOUND)
   add_subdirectory(armci)

@@ -1,9 +1,9 @@
 add_library(farside-engine STATIC
   base/bytes.cpp base/codec.cpp base/log.cpp base/recycled.cpp base/settings.cpp
 
-  os/cpu_counters.cpp os/device_map.cpp os/fd.cpp os/identity.cpp os/ip.cpp os/limits.cpp os/mapping.cpp
-  os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
-  os/shared_library.cpp os/source_line.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
+  os/cpu_counters.cpp os/cuda.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp os/identity.cpp os/ip.cpp
+  os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
+  os/shared_library.cpp os/source_line.cpp os/tcp.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
 
   observe/recorder.cpp observe/trace_file.cpp
 
@@ -12,7 +12,7 @@ add_library(farside-engine STATIC
   transport/shm/access.cpp transport/shm/accumulator.cpp transport/shm/local_rail.cpp
 
   memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/range_allocator.cpp
-  memory/region.cpp memory/registration_cache.cpp
+  memory/region.cpp memory/registration_cache.cpp memory/staging.cpp
 
   rma/applier.cpp rma/batcher.cpp rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp
   rma/messages.cpp rma/open_batches.cpp rma/pairing.cpp rma/peer.cpp rma/progress.cpp
@@ -26,7 +26,7 @@ add_library(farside-engine STATIC
   job/memory_plan.cpp job/named_teams.cpp job/network.cpp job/notes.cpp job/notices.cpp
   job/oshrun_bootstrap.cpp job/pmi1.cpp job/pmix.cpp job/process_manager.cpp job/reduce_kernels.cpp
   job/reductions.cpp job/sentinel.cpp job/stall_detector.cpp job/symmetric_memory.cpp
-  job/sync_area.cpp job/team.cpp job/waiter.cpp)
+  job/sync_area.cpp job/team.cpp job/unique_id.cpp job/waiter.cpp)
 target_include_directories(farside-engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(farside-engine SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR} ${pmix_INCLUDE_DIRS})
 target_compile_definitions(farside-engine PUBLIC FARSIDE_VERSION="${PROJECT_VERSION}")

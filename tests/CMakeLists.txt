@@ -42,26 +42,36 @@ set(on_rxm FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp)
 set(on_udp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=udp)
 set(on_strict FARSIDE_TRANSPORT=ofi FARSIDE_LIBFABRIC=$<TARGET_FILE:strict>)
 
-# It also stands in for NVIDIA's driver, under that library's name.
 add_library(strict SHARED EXCLUDE_FROM_ALL strict/endpoint.cpp strict/fabric.cpp strict/memory.cpp)
 target_include_directories(strict PRIVATE ${PROJECT_SOURCE_DIR}/src INTERFACE .)
 target_include_directories(strict SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
-set_target_properties(strict PROPERTIES CXX_VISIBILITY_PRESET default OUTPUT_NAME cuda SOVERSION 1
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/strict UNITY_BUILD OFF)
+set_target_properties(strict PROPERTIES CXX_VISIBILITY_PRESET default UNITY_BUILD OFF
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# A program that links these finds them in place of NVIDIA's, since they have the same names.
+add_library(driver-double SHARED EXCLUDE_FROM_ALL cuda/double/driver.cpp)
+add_library(gpu-double SHARED EXCLUDE_FROM_ALL cuda/double/gdrcopy.cpp)
+target_link_libraries(gpu-double PUBLIC driver-double)
+target_link_options(gpu-double INTERFACE LINKER:--no-as-needed)
+target_include_directories(gpu-double INTERFACE .)
+set_target_properties(driver-double PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+set_target_properties(gpu-double PROPERTIES OUTPUT_NAME gdrapi SOVERSION 2)
+set_target_properties(driver-double gpu-double PROPERTIES CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/double)
 
 # The C++ API: one contract, on every kind of rail.
 add_library(contract OBJECT EXCLUDE_FROM_ALL
-  api/main.cpp api/model_test.cpp api/other_process.cpp api/peers_test.cpp api/refusals_test.cpp
+  api/gpu_test.cpp api/main.cpp api/model_test.cpp api/other_process.cpp api/peers_test.cpp api/refusals_test.cpp
   api/strangers_test.cpp api/transfers_test.cpp)
 target_include_directories(contract SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
-target_link_libraries(contract PUBLIC farside-cxx farside-engine GTest::gmock)
+target_link_libraries(contract PUBLIC farside-cxx farside-engine gpu-double GTest::gmock)
 add_test_program(api-tests LINK contract)
 add_test_program(strict-tests api/lost_rails_test.cpp api/strict_test.cpp LINK contract strict)
 add_check(api.shm api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=cross_memory)
 add_check(api.shm-software api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=software)
 add_check(api.auto api-tests WITH FARSIDE_RAILS=lo EXPECT_LARGE=cross_memory)
 add_check(api.tcp api-tests WITH ${on_tcp} EXPECT_LARGE=software)
-add_check(api.rxm api-tests WITH ${on_rxm} EXPECT_LARGE=software)
+add_check(api.rxm api-tests WITH ${on_rxm} EXPECT_LARGE=software DOUBLE_WITH_GDRCOPY=1)
 add_check(api.udp api-tests WITH ${on_udp} EXPECT_LARGE=software)
 foreach(rules efa cxi)
   add_check(api.${rules} strict-tests WITH ${on_strict} STRICT_RULES=${rules})
@@ -145,6 +155,7 @@ include(nccl/tests.cmake)
 if(MPI_C_FOUND)
   include(armci/tests.cmake)
 endif()
+include(cuda/tests.cmake)
 
 # The tests above compile this one themselves, with each MPI. It is here for the lint.
 find_path(MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)

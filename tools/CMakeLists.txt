@@ -16,10 +16,21 @@ target_link_libraries(farside-bench PRIVATE farside-shmem farside-engine nlohman
 set_target_properties(farside-bench PROPERTIES
   OUTPUT_NAME bench RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farside)
 
+set(executable OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 function(add_compiler_wrapper WRAPPER LANGUAGE OVERRIDE COMPILER)
   list(JOIN FARSIDE_SANITIZER_FLAGS " " SANITIZER_FLAGS)
-  configure_file(compiler-wrapper.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${WRAPPER} @ONLY
-    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+  configure_file(compiler-wrapper.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${WRAPPER} @ONLY FILE_PERMISSIONS ${executable})
 endfunction()
 add_compiler_wrapper(oshcc C FARSIDE_CC ${CMAKE_C_COMPILER})
 add_compiler_wrapper(oshc++ C++ FARSIDE_CXX ${CMAKE_CXX_COMPILER})
+
+# Unless it is told otherwise, it compiles for the same GPUs as the device library.
+if(TARGET farside::nvshmem)
+  set(TARGETS ${CMAKE_CUDA_ARCHITECTURES})
+  list(TRANSFORM TARGETS REPLACE "^([0-9]+[a-z]?)-real$" "-gencode=arch=compute_\\1,code=sm_\\1")
+  list(TRANSFORM TARGETS REPLACE "^([0-9]+[a-z]?)-virtual$" "-gencode=arch=compute_\\1,code=compute_\\1")
+  list(TRANSFORM TARGETS REPLACE "^([0-9]+[a-z]?)$" "-gencode=arch=compute_\\1,code=[sm_\\1,compute_\\1]")
+  list(TRANSFORM TARGETS PREPEND "-arch=" REGEX "^[a-z]")
+  list(JOIN TARGETS " " TARGETS)
+  configure_file(oshnvcc.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/oshnvcc @ONLY FILE_PERMISSIONS ${executable})
+endif()

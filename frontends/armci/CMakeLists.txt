@@ -1,6 +1,6 @@
 add_library(farside-armci-core OBJECT
   allocations.cpp arguments.cpp collectives.cpp communicator.cpp directory.cpp groups.cpp library.cpp
-  links.cpp mailbox.cpp mutexes.cpp nodes.cpp patch.cpp requests.cpp transfers.cpp)
+  links.cpp mailbox.cpp mutexes.cpp nodes.cpp patch.cpp requests.cpp transfers.cpp ../common/over_mpi.cpp)
 target_link_libraries(farside-armci-core PUBLIC farside-common MPI::MPI_C)
 target_compile_definitions(farside-armci-core PUBLIC OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 

@@ -2,11 +2,10 @@
 
 #include <mpi.h>
 
-#include <memory>
 #include <span>
 #include <utility>
 
-#include "job/process_manager.hpp"
+#include "common/over_mpi.hpp"
 
 namespace farside::armci {
 
@@ -27,8 +26,6 @@ class Communicator {
 
     MPI_Comm get() const { return comm_; }
 
-    // It refers to this communicator, and stands in for the launcher.
-    std::unique_ptr<job::ProcessManager> as_process_manager() const;
     // Lets the program's own MPI messages move, if this thread may call MPI.
     void make_progress() const;
     // In the same order.
@@ -38,8 +35,7 @@ class Communicator {
     MPI_Comm comm_ = MPI_COMM_NULL;
 };
 
-// Between MPI_Init and MPI_Finalize.
-bool mpi_is_running();
+using front::mpi_is_running;
 // Whether the program has told MPI that only its main thread communicates.
 bool only_main_thread_uses_mpi();
 // Unless it is running. The arguments may be null.

@@ -77,18 +77,16 @@ void start(MPI_Comm comm) {
         ::pthread_atfork(nullptr, nullptr, after_fork_in_child);
         before_mpi_ends(stop_with_mpi);
     }
-    Communicator world = Communicator::copy_of(comm);
-    job::Bootstrap& place = *(joined = job::join_cluster(world.as_process_manager()).release());
+    job::Bootstrap& place = *(joined = job::join_cluster(front::manage_with(comm)).release());
     last_rank = place.pe();
     last_count = place.pes();
-    // Here, since unwinding would free the communicator that ends the job.
     try {
         const Settings settings = Settings::read(environ);
         if (place.pe() == 0) {
             for (const std::string& warning : settings.warnings) log("warning: {}", warning);
         }
         const bool recording = front::start_recording(settings, place.pe());
-        current_library = new Library(place, std::move(world), settings);
+        current_library = new Library(place, Communicator::copy_of(comm), settings);
         front::checking = library().job.checks();
         front::observing = recording || front::checking;
     } catch (const std::exception& error) {

@@ -39,7 +39,7 @@ void flush_streams() {
 [[noreturn]] void leave(Verdict verdict) {
     pid_t first = 0;
     if (exiting_thread.compare_exchange_strong(first, ::gettid())) {
-        if (verdict.kind == Verdict::Kind::requested) {
+        if (verdict.kind == Verdict::Kind::requested && may_run_exit_handlers) {
             if (const job::Bootstrap* place = bootstrap_if_joined()) {
                 place->board().record(place->pe()).running_exit_handlers = true;
             }

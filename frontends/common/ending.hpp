@@ -33,6 +33,8 @@ inline job::FrontEnd hooks() {
 // The last thing before the process exits, which may end the job.
 void take_leave_of_launcher(int status);
 
+// False where they could wait for a kernel that never ends.
+inline std::atomic<bool> may_run_exit_handlers = true;
 // The thread that one of the above has sent through the exit handlers, or 0.
 inline std::atomic<pid_t> exiting_thread = 0;
 inline bool is_exiting() { return exiting_thread.load(std::memory_order_relaxed) != 0; }

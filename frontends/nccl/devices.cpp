@@ -7,28 +7,12 @@
 
 #include "base/error.hpp"
 #include "nccl/abi.hpp"
+#include "os/cuda.hpp"
 #include "os/device_map.hpp"
 #include "os/identity.hpp"
-#include "os/shared_library.hpp"
 
 namespace farside::nccl {
 namespace {
-
-using GetAttribute = int (*)(void* value, int attribute, std::uintptr_t address);
-
-// Null without NVIDIA's driver.
-GetAttribute find_driver() {
-    static const GetAttribute found = []() -> GetAttribute {
-        try {
-            GetAttribute function = nullptr;
-            os::SharedLibrary("libcuda.so.1").find("cuPointerGetAttribute", function);
-            return function;
-        } catch (const Error&) {
-            return nullptr;
-        }
-    }();
-    return found;
-}
 
 std::string pci_path_of(const RailInfo& rail) {
     const std::string& name = rail.address.name;
@@ -102,7 +86,7 @@ Device Devices::describe(const RailSet& rails, std::vector<int> members) const {
         device.megabits_per_second += static_cast<int>(8 * rail.megabytes_per_second);
         device.latency_us = std::max(device.latency_us, static_cast<float>(rail.latency_ns) / 1000);
         if (!rail.takes_dma_buf) device.pointers &= ~abi::dma_buf;
-        if (!rail.takes_cuda || find_driver() == nullptr) device.pointers = abi::host;
+        if (!rail.takes_cuda || !os::cuda::has_driver()) device.pointers = abi::host;
     }
     return device;
 }
@@ -140,12 +124,8 @@ void Devices::unlist_fused() {
 }
 
 int gpu_of(const void* address) {
-    constexpr int device_ordinal = 9;
-    const GetAttribute get = find_driver();
-    int gpu = 0;
-    if (get == nullptr || get(&gpu, device_ordinal, reinterpret_cast<std::uintptr_t>(address)) != 0)
-        throw Error("CUDA knows of no memory at {}; register it as host memory", fmt::ptr(address));
-    return gpu;
+    if (const std::optional<int> gpu = os::cuda::gpu_of(address)) return *gpu;
+    throw Error("CUDA knows of no memory at {}; register it as host memory", fmt::ptr(address));
 }
 
 }  // namespace farside::nccl

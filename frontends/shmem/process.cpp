@@ -2,10 +2,8 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdio_ext.h>
 
 #include <atomic>
-#include <cstdio>
 #include <memory>
 #include <mutex>
 
@@ -46,11 +44,6 @@ void after_fork_in_child() {
     }
 }
 
-const std::optional<job::Invitation>& invitation() {
-    static const auto* const instance = new std::optional(job::Invitation::claim());
-    return *instance;
-}
-
 // A library that dlopen loads is not yet among the program's own while its constructors run.
 bool loaded_with_the_program() {
     const std::unique_ptr<void, int (*)(void*)> program(::dlopen(nullptr, RTLD_LAZY), ::dlclose);
@@ -63,33 +56,20 @@ bool loaded_with_the_program() {
     try {
         job::Globals& program_globals = globals();
         ::pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+        if (!prepare_for_launcher()) return;
         const std::optional<job::Invitation>& invited = invitation();
-        if (!invited && !joining_is_collective()) return;
-        // Output goes to a pipe, which would hold it back, and lose it in a crash.
-        if (::__fbufsize(stdout) == 0) std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
         if ((!invited || invited->pes() > 1) && loaded_with_the_program()) program_globals.share();
     } catch (const std::exception&) {  // NOLINT(*-empty-catch): shmem_init tries again, and reports
     }
-}
-
-std::unique_ptr<job::Bootstrap> join() {
-    if (!joining_is_collective()) return job::join_oshrun(invitation());
-    job::Invitation::claim_without_oshrun();
-    return job::join_cluster(job::ProcessManager::connect());
 }
 
 }  // namespace
 
 job::Bootstrap& bootstrap() {
     if (forked_child) refuse_uninitialised();
-    static auto* const instance = join().release();
-    joined = instance;
-    return *instance;
-}
-
-bool joining_is_collective() {
-    static const bool collective = !job::Invitation::inherited() && job::ProcessManager::offered();
-    return collective;
+    job::Bootstrap& place = launchers_job();
+    joined = &place;
+    return place;
 }
 
 job::Globals& globals() {
@@ -105,7 +85,7 @@ const job::Bootstrap* bootstrap_if_joined() { return shmem::joined; }
 
 const job::Bootstrap* try_to_join() noexcept {
     try {
-        return shmem::joining_is_collective() ? bootstrap_if_joined() : &shmem::bootstrap();
+        return joining_is_collective() ? bootstrap_if_joined() : &shmem::bootstrap();
     } catch (const std::exception&) {
         return nullptr;
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "common/call.hpp"
+#include "common/launcher.hpp"
 #include "common/process.hpp"
 #include "job/bootstrap.hpp"
 #include "job/globals.hpp"
@@ -13,8 +14,6 @@ using namespace front;
 
 // Joins the job at the first call.
 job::Bootstrap& bootstrap();
-// Whether joining needs the other PEs, because a cluster's launcher started us.
-bool joining_is_collective();
 
 job::Globals& globals();
 

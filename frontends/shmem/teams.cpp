@@ -1,6 +1,6 @@
 // Making, querying and destroying teams.
 
-#include <algorithm>
+#include <utility>
 
 #include "shmem/entry.hpp"
 #include "shmem/library.hpp"
@@ -86,13 +86,8 @@ int split_2d(shmem_team_t parent_team, int xrange, Axis x, Axis y) {
     if (parent != nullptr) check_collective(*parent, "xrange={}", xrange);
     required(x.team, "xaxis_team") = required(y.team, "yaxis_team") = SHMEM_TEAM_INVALID;
     if (parent == nullptr || xrange < 1) return failed;
-    const int pes = parent->size();
-    const int width = std::min(xrange, pes);
-    const int column = parent->rank() % width;
-    const int row_start = parent->rank() - column;
-
-    const job::PeRange my_row{row_start, 1, std::min(width, pes - row_start)};
-    const job::PeRange my_column{column, width, (pes - column + width - 1) / width};
+    const auto [my_row, my_column] =
+        job::PeRange::row_and_column(parent->rank(), parent->size(), xrange);
     if (split(parent_team, my_row, x.config, x.mask, x.team) != 0) return failed;
     if (split(parent_team, my_column, y.config, y.mask, y.team) == 0) return 0;
     destroy(std::exchange(*x.team, SHMEM_TEAM_INVALID));

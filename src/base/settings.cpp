@@ -41,9 +41,10 @@ bool set_log(Settings& settings, std::string_view value) {
     return settings.log_packets || value == "warnings" || value.empty();
 }
 
-bool set_heap_size(Settings& settings, std::string_view value) {
-    settings.heap_size = parse_bytes(value);
-    return value.empty() || settings.heap_size.has_value();
+template <std::optional<std::size_t> Settings::* size>
+bool set_size(Settings& settings, std::string_view value) {
+    settings.*size = parse_bytes(value);
+    return value.empty() || (settings.*size).has_value();
 }
 
 bool is_automatic(std::string_view value) { return value.empty() || value == "auto"; }
@@ -95,7 +96,13 @@ constexpr auto variables = std::to_array<Variable>({
      switch_on<&Settings::debug>},
     {"SHMEM_SYMMETRIC_SIZE", "SMA_SYMMETRIC_SIZE",
      "a number of bytes with an optional k, m, g or t, such as 1.5g",
-     "The limit of each PE's heap. By default, the machine's memory.", set_heap_size},
+     "The limit of each PE's heap. By default, the machine's memory.",
+     set_size<&Settings::heap_size>},
+    {"NVSHMEM_SYMMETRIC_SIZE", "", "a number of bytes with an optional k, m, g or t, such as 1.5g",
+     "The size of each PE's heap on its GPU. By default, 1g.", set_size<&Settings::gpu_heap_size>},
+    {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "", "the start of an interface's name",
+     "Where a unique id's maker listens. By default, the first interface with an address.",
+     set_text<&Settings::start_up_interface>},
     {"FARSIDE_TRANSPORT", "", "auto, shm or ofi",
      "How processes reach each other. By default, shared memory within a host and libfabric "
      "between hosts.",
@@ -122,6 +129,7 @@ constexpr auto variables = std::to_array<Variable>({
      set_wait},
     {"FARSIDE_CC", "", "a command", "The compiler that oshcc runs.", nullptr},
     {"FARSIDE_CXX", "", "a command", "The compiler that oshc++ runs.", nullptr},
+    {"FARSIDE_NVCC", "", "a command", "The compiler that oshnvcc runs.", nullptr},
     {"FARSIDE_PE", "", "set by oshrun", "This PE's number, for wrapper scripts.", nullptr},
     {"FARSIDE_JOB", "", "set by oshrun", "The PE's connection to oshrun.", nullptr},
 });

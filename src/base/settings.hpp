@@ -19,6 +19,8 @@ struct Settings {
     bool print_info = false;
     bool debug = false;
     std::optional<std::size_t> heap_size;
+    std::optional<std::size_t> gpu_heap_size;
+    std::string start_up_interface;  // how its name starts
     WaitStyle wait = WaitStyle::automatic;
     Transport transport = Transport::automatic;
     std::vector<std::string> rails;  // patterns; with none, Farside chooses

@@ -117,7 +117,7 @@ void Channel::post_letter(int pe, std::uint64_t box, ByteView text, bool urgent)
 
 void Channel::push() const { network_->engine().push(*stream_); }
 
-void Channel::hurry() const { network_->engine().hurry(*stream_); }
+std::uint64_t Channel::hurry() const { return network_->engine().hurry(*stream_); }
 
 void Channel::set_session(bool open) {
     if (stream_ && stream_->in_session.exchange(open) && !open) push();
@@ -129,7 +129,7 @@ void Channel::fence() {
 }
 
 void Channel::flush_stream() const {
-    wait([this, mark = network_->engine().hurry(*stream_)] { return stream_->has_finished(mark); });
+    wait([this, mark = hurry()] { return has_finished(mark); });
 }
 
 bool Channel::idle() const { return stream_->idle(); }

@@ -95,13 +95,20 @@ class Channel {
 
     // For a caller that has found the region itself. The network maps nothing, so this is not null.
     std::shared_ptr<rma::Operation> submit(rma::Work work);
+    // The same for a small operation that the key allows, and that suits a batch.
+    void submit(rma::RemoteRegion& region, const rma::Record& record, void* result) {
+        // The slow path gets a copy, so that the original can stay in registers.
+        if (!rma::Engine::try_batch(*stream_, region, record, result))
+            start_batch(region, rma::Record(record), result, false);
+    }
     // Until its local buffer is free, or filled.
     void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;
 
     // Sends at once what waits in batches.
     void push() const;
-    // Also asks for the answers, as a flush does.
-    void hurry() const;
+    // Also asks for the answers, as a flush does. Returns a mark for has_finished().
+    std::uint64_t hurry() const;
+    bool has_finished(std::uint64_t mark) const { return stream_->has_finished(mark); }
     // During a session, small operations wait longer for company.
     void set_session(bool open);
     // Earlier operations reach each target before later ones.
@@ -155,11 +162,6 @@ class Channel {
         } else {
             submit(*update.region, update.record(), old);
         }
-    }
-    // The slow paths get copies, so that the originals can stay in registers.
-    void submit(rma::RemoteRegion& region, const rma::Record& record, void* result) {
-        if (!rma::Engine::try_batch(*stream_, region, record, result))
-            start_batch(region, rma::Record(record), result, false);
     }
     rma::RemoteRegion& segment_of(const Place& place) const {
         return network_->segment(place.pe, place.address.segment);

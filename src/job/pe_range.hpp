@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <utility>
 
 namespace farside::job {
 
@@ -29,6 +30,14 @@ struct PeRange {
             for (; !pes.empty() && pes[0] == run.at(run.size); pes = pes.subspan(1)) ++run.size;
             if (run.rank_of(pe)) return run;
         }
+    }
+
+    // The ranks in one's row and in its column, if `count` of them fill rows of that length.
+    static std::pair<PeRange, PeRange> row_and_column(int rank, int count, int row_length) {
+        const int width = std::min(row_length, count);
+        const int column = rank % width;
+        return {{rank - column, 1, std::min(width, count - (rank - column))},
+                {column, width, (count - column + width - 1) / width}};
     }
 
     int at(int rank) const { return table == nullptr ? number_at(rank) : table[number_at(rank)]; }

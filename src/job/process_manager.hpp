@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <functional>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "base/codec.hpp"
@@ -57,6 +58,34 @@ class ProcessManager {
     static std::unique_ptr<ProcessManager> connect_pmi1();
 
     int postings_ = 0;
+};
+
+// One in which every PE gets every posting at once.
+class Gathering : public ProcessManager {
+  public:
+    int pe() const final { return pe_; }
+    int pes() const final { return pes_; }
+    std::vector<int> pes_on_node() final { return all_pes(); }
+    Blob get(int pe, int posting) final {
+        return gathered_.at(static_cast<std::size_t>(posting)).at(static_cast<std::size_t>(pe));
+    }
+    bool answers_later() const final { return true; }
+    void leave() noexcept final {}
+
+  protected:
+    Gathering(int pe, int pes) : pe_(pe), pes_(pes) {}
+
+  private:
+    // Collective. Returns every PE's bytes.
+    virtual std::vector<Blob> gather(ByteView mine) = 0;
+
+    void put(int /*posting*/, ByteView mine) final { mine_.assign(mine.begin(), mine.end()); }
+    void fence() final { gathered_.push_back(gather(std::exchange(mine_, {}))); }
+
+    int pe_;
+    int pes_;
+    Blob mine_;
+    std::vector<std::vector<Blob>> gathered_;
 };
 
 }  // namespace farside::job

@@ -10,8 +10,7 @@
 namespace farside {
 
 void DeviceRegions::add(const LocalRegion& region) {
-    if (region.key.backing != Backing::device || region.range.data() == nullptr ||
-        region.range.empty())
+    if (region.key.in_host_memory() || region.range.data() == nullptr || region.range.empty())
         return;
     by_start_.emplace(os::start_of(region.range), &region);
     longest_ = std::max(longest_, region.range.size());

@@ -10,7 +10,7 @@ namespace farside {
 
 struct LocalRegion;
 
-// The regions that the CPU cannot reach. A local buffer is taken to be host memory unless it
+// The regions that are not host memory. A local buffer is taken to be host memory unless it
 // touches one.
 class DeviceRegions {
   public:

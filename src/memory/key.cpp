@@ -43,8 +43,8 @@ bool Key::valid() const {
         return one.rail >= next.rail;
     };
     return size <= PTRDIFF_MAX && type <= MemoryType::cuda && rights <= Rights::read_write &&
-           backing <= Backing::mappable &&
-           (type == MemoryType::host || backing == Backing::device) &&
+           backing <= Backing::staged &&
+           (backing == Backing::device || in_host_memory() == (type == MemoryType::host)) &&
            misalignment < sizeof(std::uint64_t) &&
            std::ranges::adjacent_find(rails, out_of_order) == rails.end();
 }

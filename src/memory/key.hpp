@@ -25,6 +25,7 @@ enum class Backing : std::uint8_t {
     device,    // only NICs can
     process,   // its CPU can too
     mappable,  // and so can other processes on its host
+    staged,    // it is a GPU's, which its CPU reaches by copies
 };
 
 // What a peer needs to reach a region. docs/keys.md gives the format.
@@ -55,6 +56,10 @@ struct Key {
     Blob pack() const;
     static Key unpack(ByteView bytes);
 
+    // Whether its owner's CPU can load from it and store to it.
+    bool in_host_memory() const {
+        return backing == Backing::process || backing == Backing::mappable;
+    }
     // Null if the region is not registered there.
     const OnRail* on(std::size_t rail) const;
 

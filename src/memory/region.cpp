@@ -1,6 +1,9 @@
 #include "memory/region.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
+
+#include <algorithm>
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
@@ -48,6 +51,43 @@ std::unique_ptr<LocalRegion> Registrar::register_lasting(os::Bytes range,
     return finish(std::move(region), range, options);
 }
 
+std::unique_ptr<LocalRegion> Registrar::register_staged(os::Bytes range,
+                                                        const RegionOptions& options) {
+    check_arguments(range, options);
+    auto region = std::make_unique<LocalRegion>();
+    region->staging = &Staging::of(options.device);
+    if (range.empty()) return finish(std::move(region), range, options);
+    if (os::cuda::gpu_of(range.data()) != options.device ||
+        os::cuda::gpu_of(&range.back()) != options.device) {
+        throw Error("{} bytes at {} are not all on GPU {}; check the address, size and device",
+                    range.size(), fmt::ptr(range.data()), options.device);
+    }
+    const os::cuda::Gpu& gpu = region->staging->gpu();
+    gpu.prepare_for_nics(range);
+    region->window = region->staging->open_window(range);
+    // A dma-buf needs no kernel module of NVIDIA's beside the NIC's driver, so it comes first.
+    if (!options.dma_buf &&
+        std::ranges::any_of(rails_, [](const auto& rail) { return rail->info().takes_dma_buf; })) {
+        const os::Bytes pages = os::pages_around(range);
+        if (const os::Fd file = gpu.try_export_dma_buf(pages)) {
+            RegionOptions exported = options;
+            exported.dma_buf = {file.get(), os::start_of(range) - os::start_of(pages)};
+            region->registration = try_to_register(range, exported);
+        }
+    }
+    if (!region->registration) region->registration = try_to_register(range, options);
+    return finish(std::move(region), range, options);
+}
+
+std::shared_ptr<Registration> Registrar::try_to_register(os::Bytes range,
+                                                         const RegionOptions& options) {
+    try {
+        return cache_.for_region(range, options);
+    } catch (const Error&) {
+        return nullptr;
+    }
+}
+
 std::unique_ptr<LocalRegion> Registrar::allocate(std::size_t size, Rights rights) {
     check_arguments(os::between(1, 1 + size), {rights});
     if (size == 0) return leave_unregistered({}, rights);
@@ -87,11 +127,11 @@ std::unique_ptr<LocalRegion> Registrar::finish(std::unique_ptr<LocalRegion> regi
     key.rights = options.rights;
     key.backing = region->file ? Backing::mappable : Backing::process;
     if (options.type != MemoryType::host || options.dma_buf) key.backing = Backing::device;
+    if (region->staging != nullptr) key.backing = Backing::staged;
     key.misalignment = os::start_of(range) % sizeof(std::uint64_t);
 
     Registration* const registration = region->registration.get();
-    if (registration != nullptr && key.backing == Backing::device)
-        registration->distances = distances;
+    if (registration != nullptr && !key.in_host_memory()) registration->distances = distances;
     for (std::size_t i = 0; registration != nullptr && i < registration->on_rails.size(); ++i) {
         const RailMemory* const memory = registration->on_rails[i].get();
         if (memory == nullptr) continue;

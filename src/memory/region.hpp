@@ -7,6 +7,7 @@
 #include "memory/distances.hpp"
 #include "memory/key.hpp"
 #include "memory/registration_cache.hpp"
+#include "memory/staging.hpp"
 #include "os/fd.hpp"
 #include "os/mapping.hpp"
 #include "transport/shm/accumulator.hpp"
@@ -21,6 +22,8 @@ struct LocalRegion {
     os::Mapping pages;  // if Farside allocated it
     os::Fd file;        // if peers may map it
     std::shared_ptr<Registration> registration;
+    Staging* staging = nullptr;  // if it is staged
+    std::shared_ptr<void> window;
     bool keeps_pages = false;
     shm::ZoneLocks* zone_locks = nullptr;  // if it takes accumulates
 
@@ -36,11 +39,13 @@ struct LocalRegion {
 class Registrar {
   public:
     Registrar(std::uint64_t engine, RailList rails, std::mutex& engine_mutex)
-        : engine_(engine), cache_(rails, engine_mutex), distances_(rails) {}
+        : engine_(engine), rails_(rails), cache_(rails, engine_mutex), distances_(rails) {}
 
     std::unique_ptr<LocalRegion> register_memory(os::Bytes range, const RegionOptions& options);
     // The same, if a device's memory is never freed before its regions. Equal ones then share.
     std::unique_ptr<LocalRegion> register_lasting(os::Bytes range, const RegionOptions& options);
+    // GPU memory that the CPU copies for whoever has no NIC that reaches it, and for atomics.
+    std::unique_ptr<LocalRegion> register_staged(os::Bytes range, const RegionOptions& options);
     // Zeroed memory that peers on this host can map.
     std::unique_ptr<LocalRegion> allocate(std::size_t size, Rights rights);
     // For writable memory whose pages the caller keeps for as long as the region lasts.
@@ -53,10 +58,12 @@ class Registrar {
     const Distances& distances() const { return distances_; }
 
   private:
+    std::shared_ptr<Registration> try_to_register(os::Bytes range, const RegionOptions& options);
     std::unique_ptr<LocalRegion> finish(std::unique_ptr<LocalRegion> region, os::Bytes range,
                                         const RegionOptions& options) const;
 
     std::uint64_t engine_;
+    RailList rails_;
     RegistrationCache cache_;
     Distances distances_;
     DeviceRegions devices_;

@@ -3,10 +3,9 @@
 #include <hwloc.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/error.hpp"
-#include "os/shared_library.hpp"
+#include "os/cuda.hpp"
 
 namespace farside::os {
 namespace {
@@ -17,23 +16,6 @@ hwloc_topology_t create_topology() {
     hwloc_topology_t topology = nullptr;
     if (hwloc_topology_init(&topology) != 0) throw_errno("start hwloc");
     return topology;
-}
-
-std::string pci_address_of_gpu(int number) {
-    int (*get_device)(int*, int) = nullptr;
-    int (*get_address)(char*, int, int) = nullptr;
-    try {
-        const SharedLibrary driver("libcuda.so.1");
-        driver.find("cuDeviceGet", get_device);
-        driver.find("cuDeviceGetPCIBusId", get_address);
-    } catch (const Error&) {
-        return "";
-    }
-    int device = 0;
-    std::array<char, 32> address{};
-    const bool found = get_device(&device, number) == 0 &&
-                       get_address(address.data(), address.size(), device) == 0;
-    return found ? address.data() : "";
 }
 
 // Servers also have a display controller that is no GPU.
@@ -85,7 +67,7 @@ DeviceMap::Place DeviceMap::of_device(const std::string& pci_address,
 }
 
 DeviceMap::Place DeviceMap::of_gpu(int device) const {
-    return of_device(pci_address_of_gpu(device), "");
+    return of_device(cuda::pci_address_of(device), "");
 }
 
 DeviceMap::Gpus DeviceMap::nearest_to(Place nic) const {

@@ -11,6 +11,37 @@ const LocalRegion& find_in_cpus_reach(const Applier::FindRegion& find, std::uint
     return region;
 }
 
+// The records of one message that are for GPU memory.
+class StagedRecords {
+  public:
+    // It is a put, a get or an atomic.
+    [[gnu::noinline]] void apply(const LocalRegion& region, Record record, std::byte* fetched) {
+        if (!access_ || &access_->staging() != region.staging) finish();
+        Staging::Access& access = access_ ? *access_ : access_.emplace(*region.staging);
+        std::byte* const on_gpu = region.range.data() + record.offset;
+        if (region.registration) access.follow_nics();
+        if (record.kind == Record::Kind::put) {
+            access.write(on_gpu, record.data, record.bytes);
+        } else if (record.kind == Record::Kind::get) {
+            access.read(fetched, on_gpu, record.bytes);
+        } else {
+            record.atomic.deliver(access.apply(record.atomic, on_gpu),
+                                  record.fetches ? fetched : nullptr);
+        }
+    }
+    void finish() {
+        if (access_) end_access();
+    }
+
+  private:
+    [[gnu::noinline]] void end_access() {
+        if (access_) access_->finish();
+        access_.reset();
+    }
+
+    std::optional<Staging::Access> access_;
+};
+
 }  // namespace
 
 [[gnu::noinline, gnu::flatten]] void Applier::check(ByteView records, const FindRegion& find,
@@ -39,11 +70,21 @@ const LocalRegion& find_in_cpus_reach(const Applier::FindRegion& find, std::uint
     const LocalRegion* region = nullptr;
     std::byte* start = nullptr;
     std::byte* fetched = fetched_.data();
+    bool is_staged = false;
+    StagedRecords staged;
     RecordReader::for_each(records, [&](const Record& record) __attribute__((always_inline)) {
+        if (is_staged && record.kind != Record::Kind::region &&
+            record.kind != Record::Kind::letter) {
+            staged.apply(*region, record, fetched);
+            if (record.fetches) fetched += record.bytes;
+            return;
+        }
         switch (record.kind) {
             case Record::Kind::region:
+                staged.finish();
                 region = &find(record.offset);
                 start = region->range.data();
+                is_staged = region->staging != nullptr;
                 break;
             case Record::Kind::accumulate:
                 shm::Accumulator(start, *region->zone_locks)
@@ -65,6 +106,7 @@ const LocalRegion& find_in_cpus_reach(const Applier::FindRegion& find, std::uint
         }
         if (record.fetches) fetched += record.bytes;
     });
+    staged.finish();
     shm::finish_loads();
     return {fetched_.data(), fetched};
 }
@@ -82,6 +124,13 @@ ByteView Applier::apply_stripe(ByteView records, const FindRegion& find, std::si
     const LocalRegion& region = find_in_cpus_reach(find, name.offset);
     transfer.check(region.key);
     const os::Bytes range = region.range.subspan(transfer.offset, transfer.bytes);
+    if (region.staging != nullptr) {
+        staged_stripe_.resize(transfer.fetches ? range.size() : 0);
+        StagedRecords staged;
+        staged.apply(region, transfer, staged_stripe_.data());
+        staged.finish();
+        return staged_stripe_;
+    }
     if (transfer.fetches) return range;
     shm::copy(range.data(), transfer.data, range.size());
     return {};

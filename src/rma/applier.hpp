@@ -19,14 +19,15 @@ class Applier {
     // Returns what they fetch, which lasts until the next call. Throws if one is malformed or not
     // allowed, or if they fetch more than `room`.
     ByteView apply(ByteView records, const FindRegion& find, std::size_t room);
-    // The same for a stripe, which is one put or get. What it fetches is left in the region.
-    static ByteView apply_stripe(ByteView records, const FindRegion& find, std::size_t room);
+    // The same for a stripe, which is one put or get. What it fetches may be left in the region.
+    ByteView apply_stripe(ByteView records, const FindRegion& find, std::size_t room);
 
   private:
     void check(ByteView records, const FindRegion& find, std::size_t room) const;
 
     Addressee* addressee_ = nullptr;
     Blob fetched_ = Blob(largest_batch);
+    Blob staged_stripe_;
 };
 
 }  // namespace farside::rma

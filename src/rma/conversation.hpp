@@ -23,6 +23,7 @@ class Conversation {
         std::shared_ptr<RemoteRegion> region;  // null for a reminder
         Batch batch;
         Piece stripe{};        // if it is one. A put's data stays in its source
+        Buffer staged{};       // stands in for a stripe's buffer on a GPU
         Lane* lane = nullptr;  // that it last took
     };
 

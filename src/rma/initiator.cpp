@@ -20,6 +20,16 @@ bool scatter(ByteView data, std::span<const os::Bytes> destinations) {
     return true;
 }
 
+Status copy_to_gpu(const Conversation::Pending& request) {
+    try {
+        request.operation->work.staging->write(static_cast<std::byte*>(request.stripe.local),
+                                               request.staged.data(), request.stripe.bytes);
+        return {};
+    } catch (const Error& error) {
+        return error.status();
+    }
+}
+
 }  // namespace
 
 void Initiator::start_ready(Stream& stream) {
@@ -194,6 +204,8 @@ void Initiator::on_answer(Peer& peer, const Reply& reply, ByteView fetched, cons
             std::chrono::milliseconds(std::min(reply.value, longest_term)), file);
     } else if (!scatter(fetched, request->batch.destinations())) {
         status = {Fault::malformed, peer.name() + " sent a reply of the wrong size"};
+    } else if (request->staged.data() != nullptr && !fetched.empty()) {
+        status = copy_to_gpu(*request);
     }
     if (request->operation) end_part(request->operation, status);
 }

@@ -38,6 +38,8 @@ struct Work {
     std::optional<Factor> factor = std::nullopt;
     // One that holds the local buffers, and so spares them a registration.
     const LocalRegion* local_region = nullptr;
+    // For local buffers that may be a GPU's. The engine finds it for those in its own regions.
+    Staging* staging = nullptr;
 
     Record record_of(const Piece& piece) const {
         return factor ? Record::accumulate(piece.offset, piece.local, piece.bytes, *factor)

@@ -24,7 +24,8 @@ std::size_t batch_room(const Peer& peer) { return std::min(peer.room(), largest_
 Protocol choose(const RemoteRegion& region, const Route& route, const Shape& shape) {
     if (shape.from_device || region.key().backing == Backing::device) return Protocol::rdma;
     if (region.mapped() != nullptr) return Protocol::direct;
-    if (route.transfers.empty() || !route.transfers[0]->transfers) return Protocol::software;
+    if (route.transfers.empty() || !route.transfers[0]->transfers || region.key().rails.empty())
+        return Protocol::software;
     if (route.transfers[0]->link.rail->info().within_host) {
         // A system call for each small piece would cost more than packing them.
         const bool packs = shape.pieces > 1 && shape.piece_bytes < KiB;
@@ -50,6 +51,22 @@ void add_pieces(Batch& batch, Work& work, std::size_t longest) {
 
 bool try_add(Batch& batch, const WordUpdate& update) {
     return batch.try_add(update.region->key().region, update.record(), update.old);
+}
+
+Conversation::Pending request_for(const std::shared_ptr<Operation>& operation,
+                                  const Piece& stripe) {
+    const Work& work = operation->work;
+    Buffer staged;
+    Piece in_host_memory = stripe;
+    if (work.staging != nullptr) {
+        staged = Buffer(stripe.bytes);
+        in_host_memory.local = staged.data();
+        if (work.write)
+            work.staging->read(staged.data(), static_cast<std::byte*>(stripe.local), stripe.bytes);
+    }
+    return {operation, operation->region,
+            Batch::of_stripe(operation->region->key().region, work.write, in_host_memory), stripe,
+            std::move(staged)};
 }
 
 // For the next stripe of `rest` bytes: the lane with room that would end it first. Null if it is
@@ -110,6 +127,13 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
     }
     if (operation->piece_bytes == 0) return true;
     if (work.factor) return issue_messages(operation, *route.messages);
+    if (work.staging != nullptr && region.key().backing != Backing::device) {
+        if (!operation->device) return issue_stripes(operation, route);
+        if (!route.transfers_possible) {
+            operation->device.reset();
+            return issue(operation);
+        }
+    }
     const Protocol protocol = choose(
         region, route, {work.layout.pieces(), operation->piece_bytes, origin.device != nullptr});
     if (protocol == Protocol::direct) {
@@ -120,7 +144,7 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
         return operation->piece_bytes < usual_message ? issue_messages(operation, *route.messages)
                                                       : issue_stripes(operation, route);
     }
-    if (!route.transfers_possible) {
+    if (!route.transfers_possible || (work.staging != nullptr && !operation->device)) {
         throw Error(
             Fault::unsupported,
             "a device's memory needs RDMA, and no working lane has both sides' memory registered");
@@ -173,10 +197,9 @@ bool Initiator::issue_stripes(const std::shared_ptr<Operation>& operation, const
             return false;
         stripe.bytes = std::min({stripe.bytes, align_down(Batch::longest_piece(peer.room()), 64),
                                  lanes.size() > 1 ? lane->load.stripe() : SIZE_MAX});
+        Conversation::Pending request = request_for(operation, stripe);
         lane->load.on_start(stripe.bytes, Clock::now());
-        send({operation, operation->region,
-              Batch::of_stripe(operation->region->key().region, work.write, stripe), stripe},
-             *lane);
+        send(std::move(request), *lane);
         work.layout.advance(stripe.bytes);
         if (work.write) copied += stripe.bytes;
     }
@@ -207,7 +230,9 @@ void Initiator::transmit(std::uint64_t number, const Conversation::Pending& requ
         return;
     }
     const Piece& stripe = request.stripe;
-    const ByteView data(static_cast<const std::byte*>(stripe.local),
+    const void* const source =
+        request.staged.data() != nullptr ? request.staged.data() : stripe.local;
+    const ByteView data(static_cast<const std::byte*>(source),
                         request.batch.destinations().empty() ? stripe.bytes : 0);
     peer.send(*request.lane, Records{numbered, prompt, stripe.bytes != 0}, request.batch.records(),
               data);

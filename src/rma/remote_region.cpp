@@ -89,6 +89,8 @@ Status refusal_by(const Peer& peer, Fault fault) {
     }
     if (fault == Fault::unreachable)
         return {fault, peer.name() + " waits for a process that stopped within an accumulate"};
+    if (fault == Fault::no_resources)
+        return {fault, peer.name() + " cannot copy its GPU's memory; has a kernel of its failed?"};
     return {fault, peer.name() + " refuses what the key allows, so the key has been altered"};
 }
 

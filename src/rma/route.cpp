@@ -42,7 +42,9 @@ Choice rate(Peer& peer, const Key& key, const Route::Origin& origin, Filter filt
 Route Route::find(Peer& peer, const Key& key, const Origin& origin) {
     using enum Lane::State;
     const auto carries = [&](const Lane& lane) {
-        if (!lane.transfers) return origin.device == nullptr && key.backing != Backing::device;
+        const bool only_staged = key.backing == Backing::staged && key.rails.empty();
+        if (!lane.transfers || only_staged)
+            return origin.device == nullptr && key.backing != Backing::device;
         return key.on(lane.pair.theirs) != nullptr &&
                (origin.device == nullptr || origin.device->on_rails[lane.pair.ours]);
     };

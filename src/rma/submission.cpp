@@ -23,17 +23,25 @@ void check(const Work& work, const Switchboard& board) {
         key_of(*work.update->region, board).check(work.update->offset, work.update->atomic);
 }
 
-// One such piece sends them all by RDMA.
+// One such piece sends them all by RDMA, or else all through staging.
 void find_device_memory(Operation& operation, const DeviceRegions& devices) {
     const Layout& layout = operation.work.layout;
+    bool all_registered = true;
+    bool all_staged = true;
     try {
         for (std::size_t i = 0; i < layout.pieces(); ++i) {
             const Piece piece = layout.at(i);
             const LocalRegion* region =
                 devices.find({static_cast<std::byte*>(piece.local), piece.bytes});
-            if (region == nullptr || operation.device) continue;
-            operation.device = region->registration;
+            if (region == nullptr) continue;
+            all_registered = all_registered && region->registration;
+            all_staged = all_staged && region->staging != nullptr;
+            if (!operation.device) operation.device = region->registration;
+            operation.work.staging = all_staged ? region->staging : nullptr;
         }
+        if (!all_registered && !all_staged)
+            throw Error("some pieces need RDMA, and no NIC reaches others; send them apart");
+        if (!all_registered) operation.device.reset();
     } catch (const Error& error) {
         operation.fail(error.status());
     }
@@ -84,7 +92,8 @@ bool Engine::do_directly(const Stream& stream, Work& work) {
     std::byte* const data = work.region == nullptr ? nullptr : work.region->mapped();
     std::byte* const word = work.update ? work.update->region->mapped() : nullptr;
     if ((work.region != nullptr && data == nullptr) || (work.update && word == nullptr) ||
-        work.factor || stream.backlog() != 0 || stream.has_failed() || registrar_.devices().any()) {
+        work.factor || work.staging != nullptr || stream.backlog() != 0 || stream.has_failed() ||
+        registrar_.devices().any()) {
         return false;
     }
     if (data != nullptr) work.layout.copy_through(data, work.write);
@@ -99,7 +108,7 @@ std::shared_ptr<Operation> Engine::try_to_batch(Stream& stream, const Work& work
     if (work.layout.pieces() >= room || work.layout.mean_piece_bytes() >= room ||
         !Batch::suits(size_in_batch(work), room) ||
         (work.update && stream.destination_of(*work.update->region) != destination) ||
-        (work.region != nullptr && registrar_.devices().any())) {
+        (work.region != nullptr && (work.staging != nullptr || registrar_.devices().any()))) {
         return nullptr;
     }
     const auto fill = [&](Batch& batch) { return try_add_whole(batch, work); };

@@ -198,7 +198,7 @@ void Target::apply(const Records& batch, ByteView records, const Guest& guest) {
             return *find(reply.value = id).region;
         };
         const std::size_t room = guest.link.rail->info().address.max_message - Message::overhead;
-        fetched = batch.stripe ? Applier::apply_stripe(records, find_region, room)
+        fetched = batch.stripe ? applier_.apply_stripe(records, find_region, room)
                                : applier_.apply(records, find_region, room);
     } catch (const Error& error) {
         reply.fault = error.status().fault;

@@ -2,7 +2,9 @@
 
 #include <sys/mman.h>
 
+#include "cuda/double/driver.hpp"
 #include "memory/key.hpp"
+#include "os/cuda.hpp"
 #include "os/memory_file.hpp"
 #include "os/unmap_watch.hpp"
 #include "pair.hpp"
@@ -128,18 +130,25 @@ TEST_F(Strict, LargeTransfersUseBothNicsOutOfOrder) {
     EXPECT_GT(after.overtaken, before.overtaken);
 }
 
-// Host memory stands in for the GPUs'.
+// The CPU can touch the double's.
+os::cuda::Memory on_gpu(int gpu, const Blob& data) {
+    os::cuda::Memory memory = os::cuda::Gpu(gpu).allocate(data.size());
+    std::ranges::copy(data, memory.get());
+    return memory;
+}
+
 TEST_F(Strict, GpuMemoryGoesByRdmaThroughTheNearestNics) {
     setenv("HWLOC_XMLFILE", SOURCE_DIR "/tests/strict/topology.xml", 1);
     const Engine sender = need(Engine::open());
     const Engine receiver = need(Engine::open());
     unsetenv("HWLOC_XMLFILE");
-    Blob on_gpu_0 = noise(large);
-    Blob on_gpu_1(large);
+    const Blob data = noise(large);
+    const os::cuda::Memory on_gpu_0 = on_gpu(0, data);
+    const os::cuda::Memory on_gpu_1 = on_gpu(1, Blob(large));
     const Region source =
-        need(sender.register_memory(on_gpu_0.data(), large, {Rights::none, MemoryType::cuda, 0}));
-    const Region sink = need(receiver.register_memory(on_gpu_1.data(), large,
-                                                      {Rights::read_write, MemoryType::cuda, 1}));
+        need(sender.register_memory(on_gpu_0.get(), large, {Rights::none, MemoryType::cuda, 0}));
+    const Region sink = need(
+        receiver.register_memory(on_gpu_1.get(), large, {Rights::read_write, MemoryType::cuda, 1}));
     const Key key = Key::unpack(sink.key());
     EXPECT_LT(key.rails.at(1).distance.latency_ns, key.rails.at(0).distance.latency_ns);
 
@@ -150,19 +159,21 @@ TEST_F(Strict, GpuMemoryGoesByRdmaThroughTheNearestNics) {
     EXPECT_THAT(path.lanes, ElementsAre(testing::EndsWith("-> nic1")));
 
     const Stream sending = sender.new_stream();
-    sending.put(remote, 0, on_gpu_0.data(), small);
+    const std::size_t copies_before = gpu_double::copies();
+    sending.put(remote, 0, on_gpu_0.get(), small);
     sending.put(remote, small, &on_gpu_0[small], large - small);
     ASSERT_TRUE(flushes(sending));
-    EXPECT_TRUE(same(on_gpu_1, on_gpu_0));
-    EXPECT_TRUE(ends(sending.atomic64(remote, 0, AtomicOp::add, 1), Fault::unsupported));
+    EXPECT_TRUE(same({on_gpu_1.get(), large}, data));
+    EXPECT_EQ(gpu_double::copies(), copies_before);
 }
 
 TEST_F(Strict, AListMayMixHostMemoryAndSeveralGpuRegions) {
     constexpr std::size_t part = 100;
-    Blob local = noise(4 * part);
-    const RegionOptions on_gpu{Rights::none, MemoryType::cuda};
-    const Region first = need(initiator.register_memory(&local[part], part, on_gpu));
-    const Region second = need(initiator.register_memory(&local[2 * part], part, on_gpu));
+    const os::cuda::Memory memory = on_gpu(0, noise(4 * part));
+    const std::span local(memory.get(), 4 * part);
+    const RegionOptions options{Rights::none, MemoryType::cuda};
+    const Region first = need(initiator.register_memory(&local[part], part, options));
+    const Region second = need(initiator.register_memory(&local[2 * part], part, options));
     const Region region = need(target.allocate(local.size()));
     const RemoteRegion remote = reach(region);
     std::vector<Piece> list{{local.data(), 0, part}, {&local[part], part, 2 * part}};

@@ -52,7 +52,7 @@ void apply_as_records(ByteView bytes, bool stripe) {
     applier.take_letters(inbox);
     const auto find = [&](std::uint64_t /*id*/) -> const LocalRegion& { return region; };
     try {
-        const ByteView fetched = stripe ? rma::Applier::apply_stripe(bytes, find, largest_message)
+        const ByteView fetched = stripe ? applier.apply_stripe(bytes, find, largest_message)
                                         : applier.apply(bytes, find, largest_message);
         if (Blob(fetched.begin(), fetched.end()).size() > largest_message) std::abort();
     } catch (const Error&) {

@@ -18,7 +18,7 @@ const Outcome quiet_success{0, "", ""};
 const std::string mpirun = "mpirun.openmpi --allow-run-as-root --oversubscribe --bind-to none ";
 const std::string hydra = "mpiexec.hydra -launcher fork -hosts 127.0.0.1 ";
 const std::string ofi = "FARSIDE_TRANSPORT=ofi ";
-const std::string strict = ofi + "FARSIDE_LIBFABRIC=$BUILD/tests/strict/libcuda.so.1 ";
+const std::string strict = ofi + "FARSIDE_LIBFABRIC=$BUILD/tests/libstrict.so ";
 // The launchers' and MPIs' own leaks are not ours to report.
 const std::string beside_mpi = "ASAN_OPTIONS=detect_leaks=0 UCX_MEM_EVENTS=no UCX_LOG_LEVEL=error";
 

@@ -117,6 +117,13 @@ TEST(Toolchain, WrappersShowAndChangeTheirCommand) {
     EXPECT_EQ(shell("oshcc -v 2>/dev/null"), silent_success);
 }
 
+TEST(Oshnvcc, BuildsAProgramThatSaysWhatItLacks) {
+    const Outcome outcome = shell(R"(cp "$SOURCE/examples/ring.cu" . && oshnvcc -c ring.cu &&
+        oshnvcc ring.o -o ring && CUDA_VISIBLE_DEVICES= oshrun -n 2 ./ring)");
+    expect_one_message(outcome, 1,
+                       "PE .: nvshmem_init: (this needs NVIDIA's driver|CUDA cannot start)");
+}
+
 TEST(Toolchain, BenchReportsEveryTable) {
     const Outcome outcome = shell("farside bench --json");
     ASSERT_EQ(outcome.status, 0) << outcome;

@@ -16,7 +16,7 @@ std::atomic<std::size_t> allocations = 0;
 
 bool is_strict_provider(const void* code) {
     Dl_info place{};
-    return dladdr(code, &place) != 0 && std::string_view(place.dli_fname).ends_with("libcuda.so.1");
+    return dladdr(code, &place) != 0 && std::string_view(place.dli_fname).ends_with("libstrict.so");
 }
 
 }  // namespace

@@ -7,15 +7,15 @@ target_compile_definitions(nccl-harness PRIVATE PLUGIN="$<TARGET_FILE:farside-nc
 target_compile_options(nccl-harness PUBLIC -O0) # as for job-tests
 target_link_libraries(nccl-harness PUBLIC GTest::gmock ${CMAKE_DL_LIBS})
 add_test_program(nccl-tests LINK nccl-harness)
-add_test_program(nccl-strict-tests nccl/strict_test.cpp LINK nccl-harness strict farside-engine)
+add_test_program(nccl-strict-tests nccl/strict_test.cpp LINK nccl-harness strict gpu-double farside-engine)
 add_dependencies(test-programs farside-nccl)
 
 set(one_host --gtest_filter=-TwoRails.*)
 add_check(nccl.tcp nccl-tests ${one_host} WITH ${on_tcp})
 add_check(nccl.rxm nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${on_rxm})
-add_check(nccl.efa nccl-strict-tests ${one_host} WITH ${on_strict} STRICT_RULES=efa)
+add_check(nccl.efa nccl-strict-tests ${one_host} WITH ${on_strict} STRICT_RULES=efa DOUBLE_OWNS_ALL_MEMORY=1)
 add_check(nccl.efa-direct nccl-strict-tests --gtest_filter=EachVersion.*:Traffic.*:Strict.*
-  WITH ${on_strict} STRICT_RULES=efa-direct)
+  WITH ${on_strict} STRICT_RULES=efa-direct DOUBLE_OWNS_ALL_MEMORY=1)
 foreach(rail 0 1)
   add_check(nccl.two-rails.${rail} ${script}/isolated ${script}/two-hosts ip netns exec a
     ./nccl-tests --gtest_filter=TwoRails.*/${rail} WITH FARSIDE_RAILS=rail* FARSIDE_TIMEOUT=2.5)

@@ -178,22 +178,4 @@ int fi_fabric(fi_fabric_attr* /*attributes*/, fid_fabric** fabric, void* /*conte
     *fabric = &only;
     return 0;
 }
-
-// NVIDIA's driver, as far as Farside uses it. Each GPU shares a switch with the NIC of its number.
-extern "C" int cuDeviceGet(int* device, int number) {
-    *device = number;
-    return number < 2 ? 0 : 1;
-}
-
-extern "C" int cuDeviceGetPCIBusId(char* address, int size, int device) {
-    std::snprintf(address, static_cast<std::size_t>(size), "0000:%d4:00.0", device + 1);
-    return 0;
-}
-
-// Any memory passes for the first GPU's.
-extern "C" int cuPointerGetAttribute(void* value, int attribute, std::uintptr_t /*address*/) {
-    require(attribute == 9, "only a pointer's device is asked for");
-    as<int>(value) = 0;
-    return 0;
-}
 // NOLINTEND(*-inconsistent-declaration-parameter-name)

@@ -126,6 +126,7 @@ int register_memory(fid* in, const fi_mr_attr* attributes, std::uint64_t flags, 
     memory->fid.ops = &memory_basics;
     memory->mem_desc = memory.get();
     memory->access = attributes->access;
+    memory->address = start;
     memory->base = rules().has(FI_MR_VIRT_ADDR) ? start : 0;
     memory->enabled = !rules().has(FI_MR_ENDPOINT);
     memory->domain->memories.insert(memory.get());
@@ -147,7 +148,9 @@ void check_local(const Domain& domain, const void* descriptor, std::span<std::by
     if (descriptor == nullptr && !rules().has(FI_MR_LOCAL)) return;
     const auto found = std::ranges::find(domain.memories, descriptor);
     require(found != domain.memories.end(), "a local buffer has a live descriptor of its domain");
-    check_use(**found, range, access);
+    const Memory& memory = **found;
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(range.data()) - memory.address;
+    check_use(memory, {memory.range.data() + offset, range.size()}, access);
 }
 
 std::span<std::byte> find_remote(const Domain& domain, const fi_rma_iov& remote,

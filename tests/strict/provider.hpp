@@ -54,6 +54,7 @@ struct Memory : fid_mr {
     const struct fid* endpoint = nullptr;
     bool enabled = false;
     bool stale = false;  // its pages were unmapped, so a NIC would use the old ones
+    std::uintptr_t address = 0;  // as the program knows it
     void* dma_buf_view = nullptr;
 };
 

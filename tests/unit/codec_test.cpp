@@ -32,7 +32,7 @@ Key any_key() {
             any<std::uint64_t>() / 2,
             MemoryType::host,
             static_cast<Rights>(below(4)),
-            static_cast<Backing>(below(3)),
+            static_cast<Backing>(below(4)),
             static_cast<std::uint8_t>(below(8)),
             {}};
     for (std::size_t rail = below(100); rail < most_rails; rail += 1 + below(200)) {

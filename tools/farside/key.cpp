@@ -32,7 +32,8 @@ Blob read_bytes(const std::string& file) {
 
 void print(const Key& key) {
     constexpr std::array reached_by{"NICs only", "NICs and its owner's CPU",
-                                    "NICs, its owner's CPU, and mapping on its host"};
+                                    "NICs, its owner's CPU, and mapping on its host",
+                                    "NICs, and copies by its owner's CPU"};
     fmt::print(
         "key, version {}\nengine      {:016x}\nregion      {:016x}\nsize        {} ({} bytes)\n"
         "memory      {}\nrights      {}\nreached by  {}\n",

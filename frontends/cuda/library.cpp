@@ -1,0 +1,80 @@
+#include "cuda/library.hpp"
+
+#include "base/bytes.hpp"
+#include "base/error.hpp"
+#include "common/ending.hpp"
+#include "cuda/modules.hpp"
+
+namespace farside::nvshmem {
+
+Library::Library(job::Bootstrap& bootstrap, Settings settings)
+    : bootstrap_(bootstrap), settings_(std::move(settings)) {
+    start_job(settings_);
+}
+
+// The job's own heap holds only a key, and its checks know nothing of kernels.
+void Library::start_job(const Settings& settings) {
+    Settings for_job = settings;
+    for_job.heap_size = MiB;
+    for_job.check = false;
+    job_ = std::make_unique<job::Job>(bootstrap_, no_globals_, for_job, front::hooks(), true);
+    running_ = job_.get();
+}
+
+std::unique_ptr<Device> Library::take_device() {
+    const std::optional<int> chosen = os::cuda::chosen_gpu();
+    auto heap =
+        std::make_unique<Heap>(*job_, bootstrap_.neighbours(), chosen.value_or(0), settings_);
+    if (!chosen) heap->gpu().choose();
+    // Only now do we learn that PEs on one host need the network too.
+    if (!heap->native_atomics() && !job_->networked()) {
+        if (!holds_for_all(job_->world(), settings_.transport != Transport::shm))
+            throw Error(
+                "FARSIDE_TRANSPORT is shm, but these GPUs do not share memory and atomics; unset "
+                "it");
+        job_->finish(job::Departure::finalized);
+        running_ = nullptr;
+        job_.reset();
+        Settings networked = settings_;
+        networked.transport = Transport::ofi;
+        start_job(networked);
+    }
+    return std::make_unique<Device>(*job_, bootstrap_.neighbours(), std::move(heap));
+}
+
+Device& Library::device() {
+    if (Device* const taken = device_if_taken()) return *taken;
+    const std::scoped_lock lock(mutex_);
+    if (!device_) device_ = take_device();
+    return *(taken_ = device_.get());
+}
+
+Device* Library::device_if_taken() {
+    Device* const taken = taken_;
+    if (taken != nullptr && Modules::all().any_is_new()) taken->inform_modules(true);
+    return taken;
+}
+
+Device& Library::taken_device() {
+    if (Device* const taken = device_if_taken()) return *taken;
+    throw Error("this PE has no GPU yet; call cudaSetDevice, and then nvshmem_malloc");
+}
+
+job::PeRange Library::pes_of(nvshmem_team_t team) {
+    if (team == NVSHMEM_TEAM_WORLD) return {0, 1, bootstrap_.pes()};
+    if (team == NVSHMEMX_TEAM_NODE) return job::PeRange::of_sorted(bootstrap_.neighbours());
+    return taken_device().teams().at(team).pes;
+}
+
+void Library::finish(job::Departure how) {
+    if (device_) device_->leave();
+    // At exit, CUDA's runtime may have gone.
+    if (device_ && how == job::Departure::finalized) {
+        const os::cuda::Gpu::Current current(device_->heap().gpu());
+        Modules::all().inform({}, false);
+    }
+    job_->finish(how);
+    front::report_recording();
+}
+
+}  // namespace farside::nvshmem

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <farside/nvshmem/host.h>
+#include <farside/nvshmem/state.h>
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+namespace farside::nvshmem {
+
+// The program's source files that have kernels. They come and go with their libraries.
+class Modules {
+  public:
+    // It is never destroyed.
+    static Modules& all();
+
+    void add(int version, farside_nvshmem_upload upload);
+    void remove(farside_nvshmem_upload upload);
+
+    // Throws if any was compiled for another library.
+    void check_versions();
+    // Whether one has been added since the last call of inform().
+    bool any_is_new() const { return any_is_new_.load(std::memory_order_relaxed); }
+    // Gives the state to all, or to those that are new. The GPU must be current.
+    void inform(const kernel::State& state, bool only_new);
+
+  private:
+    struct Module {
+        int version;
+        farside_nvshmem_upload upload;
+        bool is_new;
+    };
+
+    std::mutex mutex_;
+    std::vector<Module> modules_;
+    std::atomic<bool> any_is_new_ = false;
+};
+
+}  // namespace farside::nvshmem

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+
+#include "common/entry.hpp"
+#include "cuda/library.hpp"
+
+// The library's one instance, and how a process starts and ends it.
+namespace farside::nvshmem {
+
+// Returns what introduces the PEs, or null for the launcher.
+using FindManager = std::function<std::unique_ptr<job::ProcessManager>(const Settings&)>;
+// Calls nest, and only the outermost starts anything.
+void initialise(const FindManager& find_manager);
+void finalize();
+
+Library* library_if_running();
+// Throws unless it is.
+Library& library();
+// Whether the process has begun to exit, so that there is nothing left to release.
+bool is_past_exit();
+
+template <typename T>
+T& required(T* pointer, const char* parameter) {
+    if (pointer == nullptr) throw Error("`{}` is a null pointer", parameter);
+    return *pointer;
+}
+
+}  // namespace farside::nvshmem
+
+#define NVSHMEM_ROUTINE(Result, name, parameters, ...) \
+    ENTRY(Result, name, #name, parameters, , __VA_ARGS__)
+// For the headers, which pass the program's routine.
+#define SERVICE(Result, name, parameters, ...) \
+    ENTRY(Result, farside_nvshmem_##name, routine, parameters, , __VA_ARGS__)

@@ -1,0 +1,165 @@
+#include "cuda/proxy.hpp"
+
+#include "common/ending.hpp"
+#include "cuda/alarm.hpp"
+#include "os/threads.hpp"
+
+namespace farside::nvshmem {
+namespace {
+
+using kernel::Op;
+using kernel::Request;
+using kernel::Ring;
+
+// A kernel cannot wake us. So we poll for this long after the last event, and then take naps.
+constexpr Clock::duration attention_span = 10ms;
+constexpr Clock::duration nap = 50us;
+constexpr Clock::duration between_alarm_checks = 5ms;
+// Between looks at the answers, and at the room that kernels wait for.
+constexpr std::size_t most_in_a_round = 1024;
+
+constexpr std::array engines_ops{AtomicOp::load,         AtomicOp::store,  AtomicOp::swap,
+                                 AtomicOp::compare_swap, AtomicOp::add,    AtomicOp::bit_and,
+                                 AtomicOp::bit_or,       AtomicOp::bit_xor};
+
+Atomic atomic_in(const Request& request, std::size_t width) {
+    return {engines_ops.at(static_cast<std::size_t>(request.op)), static_cast<std::uint8_t>(width),
+            request.operand, request.op == Op::compare_swap ? request.local : 0};
+}
+
+std::optional<Courier::Signal> signal_in(const Request& request) {
+    if (request.op == Op::load) return std::nullopt;
+    return Courier::Signal{request.signal, atomic_in(request, sizeof(std::uint64_t))};
+}
+
+}  // namespace
+
+Proxy::Proxy(const Heap& heap, Courier* courier)
+    : heap_(heap),
+      courier_(courier),
+      pe_(heap.state().pe),
+      memory_(heap.gpu().allocate_pinned(sizeof(Ring))),
+      ring_(*new(memory_.get()) Ring()),
+      thread_(os::start_service_thread([this] { run(); })) {}
+
+void Proxy::stop() {
+    if (!stopping_.exchange(true)) thread_.join();
+}
+
+void Proxy::drain(job::Waiter& waiter) const {
+    std::uint64_t posted = 0;
+    heap_.staging().read(&posted, reinterpret_cast<std::byte*>(&heap_.reserved().requests),
+                         sizeof posted);
+    waiter.wait([&] { return std::atomic_ref(ring_.taken).load() >= posted; },
+                [](int /*pe*/) { return false; });
+}
+
+void Proxy::run() {
+    front::current_routine = "a kernel's operation";
+    try {
+        if (courier_ != nullptr) serve();
+        for (; !stopping_; std::this_thread::sleep_for(between_alarm_checks)) heed_alarm();
+    } catch (const std::exception& error) {
+        front::fail(error);
+    }
+}
+
+void Proxy::serve() {
+    for (Clock::time_point last_event = Clock::now(); !stopping_.load(std::memory_order_relaxed);) {
+        heed_alarm();
+        courier_->channel().check();
+        const bool took = take_requests();
+        const bool answered = give_answers();
+        const Clock::time_point now = Clock::now();
+        const bool attentive = now - last_event < attention_span;
+        // A poll sends the open batches, so it waits until kernels have no more to add.
+        if (took || courier_->engine().poll(attentive, now) || answered) {
+            last_event = now;
+        } else if (attentive) {
+            std::this_thread::yield();
+        } else {
+            std::this_thread::sleep_for(nap);
+        }
+    }
+}
+
+void Proxy::heed_alarm() const {
+    if (std::atomic_ref(ring_.alarm.kind).load(std::memory_order_acquire) != 0)
+        act_on(ring_.alarm, heap_);
+}
+
+bool Proxy::take_requests() {
+    const std::uint64_t first = taken_;
+    for (; taken_ - first < most_in_a_round; ++taken_) {
+        Ring::Slot& slot = ring_.slots[taken_ % Ring::slot_count];
+        if (std::atomic_ref(slot.filled).load(std::memory_order_acquire) != taken_ + 1) break;
+        carry_out(slot.request);
+    }
+    if (taken_ == first) return false;
+    std::atomic_ref(ring_.taken).store(taken_, std::memory_order_release);
+    return true;
+}
+
+void Proxy::carry_out(const Request& request) {
+    if (request.answer == Request::unanswered) {
+        start(request, nullptr);
+    } else if (start(request, &(ring_.answers[request.answer].value = 0))) {
+        answer(request.answer);
+    } else {
+        questions_.push_back({request.answer, 0});
+        ++unmarked_;
+    }
+}
+
+bool Proxy::start(const Request& request, std::uint64_t* result) {
+    const Place remote{nullptr, request.pe, request.offset};
+    const Courier::Local local{reinterpret_cast<void*>(request.local), true};
+    switch (request.kind) {
+        case Request::Kind::put_value:
+            courier_->put_value(remote, &request.local, request.bytes);
+            return true;
+        case Request::Kind::get_value:
+            courier_->get_value(result, remote, request.bytes);
+            return false;
+        case Request::Kind::put:
+            return courier_->put(remote, local, request.bytes, signal_in(request)) == nullptr;
+        case Request::Kind::get:
+            courier_->get(local, remote, request.bytes);
+            return false;
+        case Request::Kind::atomic: {
+            const Atomic atomic = atomic_in(request, request.bytes);
+            if (request.pe != pe_) {
+                courier_->update(remote, atomic, result);
+                return false;
+            }
+            atomic.deliver(heap_.staging().apply(atomic, &heap_.whole()[request.offset]), result);
+            return true;
+        }
+        case Request::Kind::fence:
+            courier_->channel().fence();
+            return true;
+        default:
+            return false;
+    }
+}
+
+bool Proxy::give_answers() {
+    job::Channel& channel = courier_->channel();
+    if (unmarked_ != 0) {
+        const std::uint64_t mark = channel.hurry();
+        for (; unmarked_ != 0; --unmarked_) questions_[questions_.size() - unmarked_].mark = mark;
+    }
+    std::size_t ready = 0;
+    while (ready < questions_.size() && channel.has_finished(questions_[ready].mark)) ++ready;
+    if (ready == 0) return false;
+    channel.check();
+    courier_->expose_to_kernels();
+    for (; ready != 0; --ready, questions_.pop_front()) answer(questions_.front().answer);
+    return true;
+}
+
+void Proxy::answer(std::uint16_t index) const {
+    std::atomic_ref(ring_.answers[index].given).store(1, std::memory_order_release);
+}
+
+}  // namespace farside::nvshmem

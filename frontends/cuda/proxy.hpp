@@ -1,0 +1,54 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <thread>
+
+#include "cuda/courier.hpp"
+
+namespace farside::nvshmem {
+
+// A thread that does what kernels ask through the ring. include/farside/nvshmem/ring.h has their
+// end.
+class Proxy {
+  public:
+    // Without a courier, kernels ask for nothing, and it only listens for their alarm.
+    Proxy(const Heap& heap, Courier* courier);
+    Proxy(const Proxy&) = delete;
+    Proxy& operator=(const Proxy&) = delete;
+    ~Proxy() { stop(); }
+
+    kernel::Ring& ring() const { return ring_; }
+    // Waits until the courier has all that kernels have posted.
+    void drain(job::Waiter& waiter) const;
+    void stop();
+
+  private:
+    struct Question {
+        std::uint16_t answer;
+        std::uint64_t mark;  // of the courier's channel
+    };
+
+    void run();
+    void serve();
+    void heed_alarm() const;
+    bool take_requests();
+    void carry_out(const kernel::Request& request);
+    // Returns whether it is done already.
+    bool start(const kernel::Request& request, std::uint64_t* result);
+    bool give_answers();
+    void answer(std::uint16_t index) const;
+
+    const Heap& heap_;
+    Courier* courier_;
+    const int pe_;
+    os::cuda::Memory memory_;
+    kernel::Ring& ring_;
+    std::uint64_t taken_ = 0;
+    std::deque<Question> questions_;
+    std::size_t unmarked_ = 0;  // the last of those
+    std::atomic<bool> stopping_ = false;
+    std::thread thread_;
+};
+
+}  // namespace farside::nvshmem

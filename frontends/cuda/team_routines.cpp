@@ -1,0 +1,94 @@
+// The host's routines for teams.
+
+#include <farside/nvshmem/host.h>
+
+#include <utility>
+
+#include "cuda/process.hpp"
+
+namespace farside::nvshmem {
+namespace {
+
+constexpr int failed = 1;
+
+int rank_in(nvshmem_team_t team) {
+    Library& current = library();
+    return team == NVSHMEM_TEAM_INVALID ? -1
+                                        : current.pes_of(team).rank_of(current.pe()).value_or(-1);
+}
+
+int size_of(nvshmem_team_t team) {
+    Library& current = library();
+    return team == NVSHMEM_TEAM_INVALID ? -1 : current.pes_of(team).size;
+}
+
+int translate(nvshmem_team_t from, int rank, nvshmem_team_t to) {
+    if (rank >= size_of(from) || rank < 0 || to == NVSHMEM_TEAM_INVALID) return -1;
+    return library().pes_of(to).rank_of(library().pes_of(from).at(rank)).value_or(-1);
+}
+
+int sync_team(nvshmem_team_t team, bool quiets) {
+    Device& device = library().device();
+    job::Team& members = *device.teams().at(team).members;
+    if (quiets) device.quiet();
+    members.sync();
+    return NVSHMEMX_SUCCESS;
+}
+
+struct Wanted {
+    const nvshmem_team_config_t* config;
+    long mask;
+    nvshmem_team_t* team;
+};
+
+int split(nvshmem_team_t parent, job::PeRange ranks, Wanted wanted) {
+    Teams& teams = library().device().teams();
+    required(wanted.team, "team") = NVSHMEM_TEAM_INVALID;
+    if (!ranks.fits_in(size_of(parent))) return failed;
+    nvshmem_team_config_t config{};
+    if ((wanted.mask & NVSHMEM_TEAM_NUM_CONTEXTS) != 0) config = required(wanted.config, "config");
+    const std::optional<nvshmem_team_t> made = teams.split(parent, ranks, config);
+    *wanted.team = made.value_or(NVSHMEM_TEAM_INVALID);
+    return made ? NVSHMEMX_SUCCESS : failed;
+}
+
+void destroy(nvshmem_team_t team) {
+    if (team != NVSHMEM_TEAM_INVALID && !is_past_exit())
+        library().taken_device().teams().destroy(team);
+}
+
+int split_2d(nvshmem_team_t parent, int xrange, Wanted x, Wanted y) {
+    library().device();
+    required(x.team, "x_team") = required(y.team, "y_team") = NVSHMEM_TEAM_INVALID;
+    if (parent == NVSHMEM_TEAM_INVALID || xrange < 1) return failed;
+    const auto [row, column] =
+        job::PeRange::row_and_column(rank_in(parent), size_of(parent), xrange);
+    if (split(parent, row, x) != 0) return failed;
+    if (split(parent, column, y) == 0) return NVSHMEMX_SUCCESS;
+    destroy(std::exchange(*x.team, NVSHMEM_TEAM_INVALID));
+    return failed;
+}
+
+}  // namespace
+}  // namespace farside::nvshmem
+
+using namespace farside::nvshmem;
+
+NVSHMEM_ROUTINE(int, nvshmem_team_split_strided,
+                (nvshmem_team_t parent, int start, int stride, int size,
+                 const nvshmem_team_config_t* config, long mask, nvshmem_team_t* team),
+                split(parent, {start, stride, size}, {config, mask, team}))
+NVSHMEM_ROUTINE(int, nvshmem_team_split_2d,
+                (nvshmem_team_t parent, int xrange, const nvshmem_team_config_t* x_config,
+                 long x_mask, nvshmem_team_t* x_team, const nvshmem_team_config_t* y_config,
+                 long y_mask, nvshmem_team_t* y_team),
+                split_2d(parent, xrange, {x_config, x_mask, x_team}, {y_config, y_mask, y_team}))
+NVSHMEM_ROUTINE(void, nvshmem_team_get_config, (nvshmem_team_t team, nvshmem_team_config_t* config),
+                void(required(config, "config") = library().taken_device().teams().at(team).config))
+NVSHMEM_ROUTINE(void, nvshmem_team_destroy, (nvshmem_team_t team), destroy(team))
+
+SERVICE(int, rank, (const char* routine, nvshmem_team_t team), rank_in(team))
+SERVICE(int, size, (const char* routine, nvshmem_team_t team), size_of(team))
+SERVICE(int, translate, (const char* routine, nvshmem_team_t from, int rank, nvshmem_team_t to),
+        translate(from, rank, to))
+SERVICE(int, sync, (const char* routine, nvshmem_team_t team, bool quiets), sync_team(team, quiets))

@@ -1,0 +1,75 @@
+// NVSHMEM's types and constants. Programs compile these in, so none may change.
+#pragma once
+
+// NOLINTBEGIN(modernize-*, *-enum-size): they are C's, as in NVSHMEM
+#include <stddef.h>
+#include <stdint.h>
+
+#define NVSHMEM_MAJOR_VERSION 1
+#define NVSHMEM_MINOR_VERSION 3
+#define NVSHMEM_MAX_NAME_LEN 256
+#define NVSHMEM_VENDOR_STRING "Farside"
+
+enum { NVSHMEMX_SUCCESS };
+
+enum {
+    NVSHMEM_THREAD_SINGLE,
+    NVSHMEM_THREAD_FUNNELED,
+    NVSHMEM_THREAD_SERIALIZED,
+    NVSHMEM_THREAD_MULTIPLE
+};
+
+enum {
+    NVSHMEM_STATUS_NOT_INITIALIZED,
+    NVSHMEM_STATUS_IS_BOOTSTRAPPED,
+    NVSHMEM_STATUS_IS_INITIALIZED,
+    NVSHMEM_STATUS_LIMITED_MPG,
+    NVSHMEM_STATUS_FULL_MPG
+};
+
+enum {
+    NVSHMEMX_INIT_WITH_MPI_COMM = 2,
+    NVSHMEMX_INIT_WITH_SHMEM = 4,
+    NVSHMEMX_INIT_WITH_UNIQUEID = 8
+};
+
+enum {
+    NVSHMEM_CMP_EQ,
+    NVSHMEM_CMP_NE,
+    NVSHMEM_CMP_GT,
+    NVSHMEM_CMP_LE,
+    NVSHMEM_CMP_LT,
+    NVSHMEM_CMP_GE
+};
+
+// No comparison has these values, so a mix-up is caught.
+enum { NVSHMEM_SIGNAL_SET = 9, NVSHMEM_SIGNAL_ADD = 10 };
+
+typedef int32_t nvshmem_team_t;
+enum {
+    NVSHMEM_TEAM_INVALID = -1,
+    NVSHMEM_TEAM_WORLD = 0,
+    NVSHMEM_TEAM_SHARED = 1,
+    NVSHMEMX_TEAM_NODE = 2
+};
+
+typedef struct {
+    int num_contexts;
+} nvshmem_team_config_t;
+#define NVSHMEM_TEAM_NUM_CONTEXTS 1L
+#define NVSHMEM_TEAM_CONFIG_INITIALIZER {0}
+
+typedef struct {
+    char internal[128];
+} nvshmemx_uniqueid_t;
+#define NVSHMEMX_UNIQUEID_INITIALIZER {{0}}
+
+typedef struct {
+    void* mpi_comm;  // points to an MPI_Comm
+    // nvshmemx_set_attr_uniqueid_args sets the rest.
+    int rank;
+    int ranks;
+    nvshmemx_uniqueid_t id;
+} nvshmemx_init_attr_t;
+#define NVSHMEMX_INIT_ATTR_INITIALIZER {NULL, 0, 0, NVSHMEMX_UNIQUEID_INITIALIZER}
+// NOLINTEND(modernize-*, *-enum-size)

@@ -1,0 +1,119 @@
+// The memory that kernels share with the host library. Any change needs a new `version`.
+#pragma once
+
+#include "constants.h"
+
+// NOLINTBEGIN(*-c-arrays): kernels cannot call std::array
+namespace farside::kernel {
+
+inline constexpr int version = 1;
+
+enum class Op : uint8_t { load, store, swap, compare_swap, add, bit_and, bit_or, bit_xor };
+
+// What a kernel asks of the proxy.
+struct alignas(16) Request {
+    enum class Kind : uint8_t { put_value, get_value, put, get, atomic, fence, quiet };
+    static constexpr uint16_t unanswered = UINT16_MAX;
+
+    Kind kind = Kind::fence;
+    Op op = Op::load;  // of an atomic, or of a put's signal if it has one
+    uint16_t answer = unanswered;
+    int pe = 0;
+    uint64_t offset = 0;  // in that PE's heap
+    uint64_t bytes = 0;
+    uint64_t local = 0;   // the buffer's address, the value to put, or what an atomic expects
+    uint64_t signal = 0;  // its offset
+    uint64_t operand = 0;
+};
+
+// Why a kernel ends the job.
+struct Alarm {
+    // NOLINTNEXTLINE(*-enum-size): it is read as a word
+    enum class Kind : uint32_t {
+        none,
+        exit,
+        bad_pe,
+        bad_address,
+        misaligned,
+        bad_team,
+        bad_root,
+        bad_comparison,
+        bad_signal,
+        deserted
+    };
+    uint32_t kind;
+    int64_t value;
+    uint64_t bytes;
+    char routine[64];
+};
+
+// In pinned host memory. Request n goes in slot n % slot_count.
+struct Ring {
+    static constexpr uint64_t slot_count = 16384;
+    static constexpr uint64_t answer_count = 4096;
+
+    struct alignas(64) Slot {
+        Request request;
+        uint64_t filled;  // n + 1, once request n is whole
+    };
+    struct Answer {
+        uint64_t value;
+        uint64_t given;
+    };
+
+    Slot slots[slot_count];
+    Answer answers[answer_count];
+    alignas(128) uint64_t taken;  // how many requests the proxy is done with
+    alignas(128) Alarm alarm;
+};
+
+struct Team {
+    static constexpr int most_rounds = 31;
+    // In an arrival: the PE that writes it has finalized.
+    static constexpr uint64_t left = uint64_t{1} << 63;
+
+    int first;
+    int stride;
+    int size;  // 0 unless this PE has such a team
+    int rank;
+    bool of_neighbours;  // those numbers are indices in State::neighbours, and not PEs
+    uint64_t syncs;
+    uint64_t arrivals[most_rounds];  // the `syncs` of the member that we hear from in each round
+};
+
+// The library's part of each PE's heap.
+struct Reserved {
+    static constexpr int most_teams = 64;
+    static constexpr size_t tile_bytes = 32768;
+
+    struct alignas(128) Tiles {
+        char result[tile_bytes];
+        char operands[tile_bytes];
+    };
+
+    alignas(128) uint64_t requests;
+    alignas(128) uint64_t taken;  // a recent Ring::taken, which is slow to read
+    alignas(128) uint64_t questions;
+    uint32_t alarms;
+    uint64_t answer_uses[Ring::answer_count];
+    Team teams[most_teams];
+    Tiles tiles[most_teams];
+};
+
+// In constant memory. It is all zero unless the library is initialised.
+struct State {
+    int pe;
+    int pes;
+    bool maps_all;
+    // Every PE maps every heap, with atomics that work. If not, a word's owner applies them all.
+    bool native_atomics;
+    char* heap;
+    size_t heap_bytes;   // those that the program may use
+    char* const* heaps;  // by PE; null where it is not mapped
+    const int* neighbours;
+    Reserved* reserved;
+    Ring* ring;
+};
+
+}  // namespace farside::kernel
+// NOLINTEND(*-c-arrays)

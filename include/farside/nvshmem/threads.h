@@ -1,0 +1,128 @@
+// How a kernel's threads share words with the rest of the system, and work with each other.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstring>
+#include <cuda/atomic>
+#include <type_traits>
+
+#include "constants.h"
+
+namespace farside::kernel {
+
+template <typename T>
+using Bits =
+    std::conditional_t<sizeof(T) == 8, uint64_t,
+                       std::conditional_t<sizeof(T) == 4, uint32_t,
+                                          std::conditional_t<sizeof(T) == 2, uint16_t, uint8_t>>>;
+
+template <typename To, typename From>
+__device__ inline To same_bits(From value) {
+    static_assert(sizeof(To) == sizeof value);
+    To result;
+    memcpy(&result, &value, sizeof result);
+    return result;
+}
+
+// Other GPUs and the host see it too.
+template <typename Word>
+using SystemWord = cuda::atomic_ref<Word, cuda::thread_scope_system>;
+// Only this GPU does.
+template <typename Word>
+using GpuWord = cuda::atomic_ref<Word, cuda::thread_scope_device>;
+
+// `order` is relaxed or acquire. Not every CUDA has atomic references to short words.
+template <typename T>
+__device__ inline T load(const T* from, cuda::memory_order order) {
+    auto* const word = reinterpret_cast<Bits<T>*>(const_cast<T*>(from));
+    if constexpr (sizeof(T) >= 4) {
+        return same_bits<T>(SystemWord<Bits<T>>(*word).load(order));
+    } else {
+        const Bits<T> value = *static_cast<volatile Bits<T>*>(word);
+        if (order != cuda::memory_order_relaxed) __threadfence_system();
+        return same_bits<T>(value);
+    }
+}
+
+template <typename T>
+__device__ inline void store(T* to, T value) {
+    auto* const word = reinterpret_cast<Bits<T>*>(to);
+    if constexpr (sizeof(T) >= 4) {
+        SystemWord<Bits<T>>(*word).store(same_bits<Bits<T>>(value), cuda::memory_order_relaxed);
+    } else {
+        *static_cast<volatile Bits<T>*>(word) = same_bits<Bits<T>>(value);
+    }
+}
+
+// Between two polls. It lets the rest of the warp run, which may be what we wait for.
+__device__ inline void pause() { __nanosleep(20); }
+
+// The threads that make one call together.
+class Group {
+  public:
+    __device__ static Group thread() { return {Scope::thread, 0, 1}; }
+    __device__ static Group block() {
+        return {Scope::block,
+                threadIdx.x + (blockDim.x * (threadIdx.y + (blockDim.y * threadIdx.z))),
+                blockDim.x * blockDim.y * blockDim.z};
+    }
+    // A block's last may be short.
+    __device__ static Group warp() {
+        const Group all = block();
+        const unsigned lane = all.rank_ % lanes;
+        const unsigned rest = all.size_ - (all.rank_ - lane);
+        return {Scope::warp, lane, rest < lanes ? rest : lanes};
+    }
+
+    __device__ unsigned rank() const { return rank_; }
+    __device__ unsigned size() const { return size_; }
+    __device__ bool leads() const { return rank_ == 0; }
+
+    __device__ void sync() const {
+        if (scope_ == Scope::block) __syncthreads();
+        if (scope_ == Scope::warp) __syncwarp(UINT32_MAX >> (lanes - size_));
+        asm volatile("" ::: "memory");
+    }
+
+    // In the widest units that both addresses allow, with neighbouring threads on neighbouring
+    // ones.
+    __device__ void copy(char* to, const char* from, size_t bytes) const {
+        const uintptr_t both = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from);
+        size_t done = 0;
+        if (both % 16 == 0) done = copy_units<Vector>(to, from, done, bytes);
+        if (both % 8 == 0) done = copy_units<uint64_t>(to, from, done, bytes);
+        if (both % 4 == 0) done = copy_units<uint32_t>(to, from, done, bytes);
+        if (both % 2 == 0) done = copy_units<uint16_t>(to, from, done, bytes);
+        copy_units<uint8_t>(to, from, done, bytes);
+    }
+
+  private:
+    enum class Scope : uint8_t { thread, warp, block };
+    static constexpr unsigned lanes = 32;
+    struct alignas(16) Vector {
+        uint64_t low;
+        uint64_t high;
+    };
+
+    __device__ Group(Scope scope, unsigned rank, unsigned size)
+        : scope_(scope), rank_(rank), size_(size) {}
+
+    // Returns how far it has got.
+    template <typename Unit>
+    __device__ size_t copy_units(char* to, const char* from, size_t start, size_t bytes) const {
+        struct __attribute__((may_alias)) Any {
+            Unit unit;
+        };
+        const size_t end = bytes / sizeof(Unit);
+        for (size_t i = (start / sizeof(Unit)) + rank_; i < end; i += size_)
+            reinterpret_cast<Any*>(to)[i] = reinterpret_cast<const Any*>(from)[i];
+        return end * sizeof(Unit);
+    }
+
+    Scope scope_;
+    unsigned rank_;
+    unsigned size_;
+};
+
+}  // namespace farside::kernel

@@ -1,0 +1,2 @@
+// nvshmem.h declares the extensions too.
+#include "nvshmem.h"

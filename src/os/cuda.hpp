@@ -1,0 +1,92 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "os/fd.hpp"
+#include "os/mapping.hpp"
+
+// All that Farside asks of NVIDIA's driver, which is loaded at the first call. Calls throw with the
+// driver's reason.
+namespace farside::os::cuda {
+
+// Throws unless there is a driver, and a GPU.
+void require_driver();
+bool has_driver();
+
+// The GPU that the calling thread has chosen, if it has.
+std::optional<int> chosen_gpu();
+// The GPU that has this address. Nothing for host memory, and without a driver.
+std::optional<int> gpu_of(const void* address);
+// Empty if that is not known.
+std::string pci_address_of(int gpu);
+
+// It gives itself back.
+using Memory = std::unique_ptr<std::byte[], std::function<void(std::byte*)>>;  // NOLINT(*-c-arrays)
+// Lets another process on this host map an allocation.
+using Handle = std::array<char, 64>;
+
+// A GPU's primary context, which is the one that CUDA's runtime uses. It is never released.
+class Gpu {
+  public:
+    explicit Gpu(int number);
+
+    // Makes it the calling thread's for a while.
+    class Current {
+      public:
+        explicit Current(const Gpu& gpu);
+        Current(const Current&) = delete;
+        Current& operator=(const Current&) = delete;
+        ~Current();
+    };
+    // Makes it the calling thread's for good.
+    void choose() const;
+
+    int number() const { return number_; }
+    Memory allocate(std::size_t bytes) const;
+    // Host memory that kernels and copy engines reach, at the same address.
+    Memory allocate_pinned(std::size_t bytes) const;
+    // Waits for all its kernels and copies.
+    void synchronize() const;
+
+    Handle share(const Memory& memory) const;
+    // Null if this GPU cannot reach it.
+    Memory try_map(const Handle& handle) const;
+    // Whether its atomics on that GPU's memory are atomic with that GPU's own.
+    bool shares_atomics_with(const std::string& pci_address) const;
+
+    // Makes CUDA's blocking copies end before they return, as a NIC's user needs.
+    void prepare_for_nics(Bytes range) const;
+    // Empty if it cannot be exported.
+    Fd try_export_dma_buf(Bytes pages) const;
+    // Lets running kernels see what NICs have written. It needs a Current.
+    void flush_rdma_writes() const;
+
+  private:
+    int attribute(int which) const;
+
+    int number_;
+    int device_ = 0;
+    void* context_ = nullptr;
+    bool needs_flush_ = false;
+};
+
+// Copies that run in order, and wait for no kernel. Its calls need a Gpu::Current.
+class CopyQueue {
+  public:
+    explicit CopyQueue(const Gpu& gpu);
+
+    // Either end may be any memory.
+    void copy(void* to, const void* from, std::size_t bytes) const;
+    void zero(Bytes range) const;
+    void finish() const;
+
+  private:
+    std::unique_ptr<void, void (*)(void*)> stream_;
+};
+
+}  // namespace farside::os::cuda

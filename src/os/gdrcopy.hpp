@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "os/mapping.hpp"
+
+namespace farside::os {
+
+// GPU memory that GDRCopy has mapped for the CPU, whose short copies then need no call of CUDA's.
+class GdrWindow {
+  public:
+    // Null unless GDRCopy is installed, and takes that memory.
+    static std::unique_ptr<GdrWindow> try_open(Bytes range);
+    GdrWindow(const GdrWindow&) = delete;
+    GdrWindow& operator=(const GdrWindow&) = delete;
+    ~GdrWindow();
+
+    Bytes range() const { return range_; }
+    void read(std::byte* to, const std::byte* on_gpu, std::size_t bytes) const;
+    void write(std::byte* on_gpu, const std::byte* from, std::size_t bytes) const;
+
+  private:
+    GdrWindow(Bytes range, Bytes pages, unsigned long pin)
+        : range_(range), pages_(pages), pin_(pin) {}
+
+    Bytes range_;
+    Bytes pages_;
+    unsigned long pin_;
+    std::byte* view_ = nullptr;  // of the pages
+};
+
+}  // namespace farside::os

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/clock.hpp"
+#include "base/codec.hpp"
+#include "os/fd.hpp"
+
+namespace farside::os {
+
+// A connection that carries whole messages, for start-up.
+class TcpLink {
+  public:
+    explicit TcpLink(Fd socket);
+    // Throws if nobody takes the call by then.
+    static TcpLink connect(ByteView address, Clock::time_point deadline);
+
+    // Both fail if the other end has gone, or is too slow.
+    bool send(ByteView message, Clock::time_point deadline) const;
+    std::optional<Blob> receive(std::size_t longest, Clock::time_point deadline) const;
+
+  private:
+    bool move(void* data, std::size_t bytes, bool sends, Clock::time_point deadline) const;
+
+    Fd socket_;
+};
+
+class TcpListener {
+  public:
+    // On the first interface whose name starts so. With an empty prefix, on the first that is
+    // likely to lead to other hosts, or else on loopback.
+    explicit TcpListener(const std::string& prefix);
+
+    const Blob& address() const { return address_; }
+    std::optional<TcpLink> accept(Clock::time_point deadline) const;
+
+  private:
+    Fd socket_;
+    Blob address_;
+};
+
+}  // namespace farside::os

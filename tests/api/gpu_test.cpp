@@ -1,0 +1,88 @@
+// Regions in the memory of a GPU, which is the double's. A CPU that touches it crashes.
+
+#include "cuda/double/driver.hpp"
+#include "os/cuda.hpp"
+#include "pair.hpp"
+
+namespace farside {
+namespace {
+
+class OnGpu {
+  public:
+    OnGpu(const Engine& engine, int gpu, const Blob& data)
+        : memory_(hidden(gpu, data)),
+          region(need(engine.register_memory(memory_.get(), data.size(),
+                                             {Rights::read_write, MemoryType::cuda, gpu}))) {}
+
+    std::byte* data() const { return memory_.get(); }
+    std::span<const std::byte> contents() const {
+        return {gpu_double::view_of(data()), region.size()};
+    }
+
+  private:
+    static os::cuda::Memory hidden(int gpu, const Blob& data) {
+        gpu_double::hide_memory(true);
+        os::cuda::Memory memory = os::cuda::Gpu(gpu).allocate(data.size());
+        gpu_double::hide_memory(false);
+        std::ranges::copy(data, gpu_double::view_of(memory.get()));
+        return memory;
+    }
+
+    os::cuda::Memory memory_;
+
+  public:
+    const Region region;
+};
+
+using GpuRegions = Pair;
+
+TEST_F(GpuRegions, DataMovesToFromAndBetweenGpus) {
+    for (const std::size_t bytes : {small, 5 * large}) {
+        const Blob data = noise(bytes);
+        const OnGpu near(initiator, 0, data);
+        const OnGpu back(initiator, 0, Blob(bytes));
+        const OnGpu far(target, 1, Blob(bytes));
+        const Region on_host = need(target.allocate(bytes));
+        const RemoteRegion remote = reach(far.region);
+        EXPECT_EQ(remote.type(), MemoryType::cuda);
+        Blob got(bytes);
+        stream.put(remote, 0, near.data(), bytes / 2);
+        stream.put(remote, bytes / 2, &data[bytes / 2], bytes - (bytes / 2));
+        stream.put(reach(on_host), 0, near.data(), bytes);
+        stream.fence();
+        stream.get(remote, 0, got.data(), bytes);
+        stream.get(remote, 0, back.data(), bytes);
+        ASSERT_TRUE(flushes(stream));
+        EXPECT_TRUE(same(far.contents(), data));
+        EXPECT_TRUE(same(contents(on_host), data));
+        EXPECT_TRUE(same(got, data));
+        EXPECT_TRUE(same(back.contents(), data));
+    }
+}
+
+TEST_F(GpuRegions, TheOwnerAppliesAtomics) {
+    const OnGpu far(target, 0, Blob(8));
+    const RemoteRegion remote = reach(far.region);
+    const std::size_t copies_before = gpu_double::copies();
+    for (int i = 0; i < 100; ++i) stream.atomic64(remote, 0, AtomicOp::add, 3);
+    ASSERT_TRUE(flushes(stream));
+    std::uint64_t total = 0;
+    std::memcpy(&total, far.contents().data(), sizeof total);
+    EXPECT_EQ(total, 300);
+    EXPECT_EQ(gpu_double::copies() == copies_before, std::getenv("DOUBLE_WITH_GDRCOPY") != nullptr);
+}
+
+TEST_F(GpuRegions, OtherMemoryIsRefused) {
+    Blob on_host(small);
+    const OnGpu first(target, 0, on_host);
+    for (const auto& [start, bytes, gpu] : {std::tuple(on_host.data(), small, 0),
+                                            {first.data(), small + 1, 0},
+                                            {first.data(), small, 1}}) {
+        EXPECT_TRUE(
+            is(target.register_memory(start, bytes, {Rights::read, MemoryType::cuda, gpu}).status(),
+               Fault::invalid_argument, "are not all on GPU"));
+    }
+}
+
+}  // namespace
+}  // namespace farside

@@ -1,0 +1,327 @@
+#include "driver.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace gpu_double {
+namespace {
+
+constexpr int invalid_value = 1;
+constexpr int out_of_memory = 2;
+constexpr int no_device = 100;
+constexpr int invalid_context = 201;
+constexpr int pinned = -1;  // in place of a GPU
+constexpr std::size_t alignment = 2 << 20;
+constexpr std::size_t capacity = std::size_t{16} << 30;
+
+struct Allocation {
+    std::byte* start;
+    std::size_t bytes;
+    std::byte* view;
+    int file;
+    int gpu;
+    void* reserved;
+};
+
+struct Handle {
+    pid_t process;
+    int file;
+    std::size_t bytes;
+    std::array<char, 48> unused;
+};
+
+struct Stream {
+    std::mutex mutex;
+    std::vector<std::function<void()>> queued;
+
+    void finish() {
+        const std::scoped_lock lock(mutex);
+        for (const auto& step : queued) step();
+        queued.clear();
+    }
+    void add(std::function<void()> step) {
+        const std::scoped_lock lock(mutex);
+        queued.push_back(std::move(step));
+    }
+};
+
+std::mutex allocations_mutex;
+auto& allocations = *new std::map<const std::byte*, Allocation, std::greater<>>;
+std::atomic<bool> hides = false;
+std::atomic<std::size_t> copy_count = 0;
+
+// A context is its GPU's number, plus one.
+thread_local std::array<std::uintptr_t, 8> contexts{};
+thread_local std::size_t depth = 0;
+
+bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
+
+void require(bool holds, const char* rule) {
+    if (holds) return;
+    std::fprintf(stderr, "broken rule of CUDA's: %s\n", rule);
+    std::abort();
+}
+
+int current_gpu() {
+    require(contexts.at(depth) != 0, "a context is current");
+    return static_cast<int>(contexts.at(depth)) - 1;
+}
+
+std::optional<Allocation> find(const void* address) {
+    const std::scoped_lock lock(allocations_mutex);
+    const auto found = allocations.lower_bound(static_cast<const std::byte*>(address));
+    if (found == allocations.end() || address >= found->first + found->second.bytes)
+        return std::nullopt;
+    return found->second;
+}
+
+std::byte* reach(const void* address, std::size_t bytes) {
+    auto* const first = static_cast<std::byte*>(const_cast<void*>(address));
+    const std::optional<Allocation> in = find(address);
+    if (!in) return nullptr;
+    require(first + bytes <= in->start + in->bytes, "a copy lies within its allocation");
+    return in->view + (first - in->start);
+}
+
+int map(std::byte** start, int file, std::size_t bytes, int gpu) {
+    const bool hidden = hides && gpu != pinned;
+    void* const reserved =
+        mmap(nullptr, bytes + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *start = reinterpret_cast<std::byte*>(
+        (reinterpret_cast<std::uintptr_t>(reserved) + alignment - 1) & ~(alignment - 1));
+    void* const view = mmap(hidden ? nullptr : *start, bytes, PROT_READ | PROT_WRITE,
+                            MAP_SHARED | (hidden ? 0 : MAP_FIXED), file, 0);
+    require(view != MAP_FAILED, "there is room");
+    const std::scoped_lock lock(allocations_mutex);
+    allocations[*start] = {*start, bytes, static_cast<std::byte*>(view), file, gpu, reserved};
+    return 0;
+}
+
+int allocate(std::byte** start, std::size_t bytes, int gpu) {
+    if (bytes > capacity) return out_of_memory;
+    const int file = memfd_create("gpu", MFD_CLOEXEC);
+    require(ftruncate(file, static_cast<off_t>(bytes)) == 0, "an allocation has a size");
+    map(start, file, bytes, gpu);
+    // CUDA does not zero it. The ends are enough to show who thinks so.
+    const std::size_t dirty = std::min<std::size_t>(bytes, 5 << 20);
+    std::memset(view_of(*start), 0x5a, std::min<std::size_t>(dirty, 64 << 10));
+    std::memset(view_of(*start) + bytes - dirty, 0x5a, dirty);
+    return 0;
+}
+
+int release(std::byte* start) {
+    current_gpu();
+    std::unique_lock lock(allocations_mutex);
+    const auto gone = allocations.extract(start);
+    lock.unlock();
+    require(!gone.empty(), "only an allocation is freed");
+    const Allocation& allocation = gone.mapped();
+    if (allocation.view != start) munmap(allocation.view, allocation.bytes);
+    munmap(allocation.reserved, allocation.bytes + alignment);
+    return close(allocation.file);
+}
+
+template <typename Word>
+bool try_copy_word(void* to, const void* from, std::size_t bytes) {
+    if (bytes != sizeof(Word) ||
+        (reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % bytes !=
+            0)
+        return false;
+    __atomic_store_n(static_cast<Word*>(to),
+                     __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_ACQUIRE),
+                     __ATOMIC_RELEASE);
+    return true;
+}
+
+}  // namespace
+
+void hide_memory(bool hidden) { hides = hidden; }
+
+std::byte* view_of(const void* address) { return reach(address, 0); }
+
+void copy(void* to, const void* from, std::size_t bytes) {
+    if (!try_copy_word<std::uint64_t>(to, from, bytes) &&
+        !try_copy_word<std::uint32_t>(to, from, bytes))
+        std::memmove(to, from, bytes);
+}
+
+std::size_t copies() { return copy_count; }
+
+}  // namespace gpu_double
+
+using namespace gpu_double;
+
+extern "C" {
+
+int cuInit(unsigned /*flags*/) { return is_set("DOUBLE_WITHOUT_GPUS") ? no_device : 0; }
+
+int cuGetErrorString(int error, const char** text) {
+    *text = error == no_device ? "no CUDA-capable device is detected" : "invalid argument";
+    if (error == out_of_memory) *text = "out of memory";
+    return 0;
+}
+
+int cuDeviceGet(int* device, int number) {
+    *device = number;
+    return number >= 0 && number < gpus ? 0 : invalid_value;
+}
+
+// Like a GPU before Hopper, it has to be told to flush what NICs have written.
+int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
+    require(attribute == 117 || attribute == 118, "only RDMA's attributes are asked for");
+    *value = attribute == 117 ? 1 : 0;
+    return 0;
+}
+
+int cuDeviceGetP2PAttribute(int* value, int attribute, int from, int to) {
+    require(attribute == 3 && from != to, "only atomics between two GPUs are asked about");
+    *value = is_set("DOUBLE_WITHOUT_ATOMICS") ? 0 : 1;
+    return 0;
+}
+
+// In strict/topology.xml, each shares a switch with the NIC of its number.
+int cuDeviceGetPCIBusId(char* address, int size, int device) {
+    std::snprintf(address, static_cast<std::size_t>(size), "0000:%d4:00.0", device + 1);
+    return 0;
+}
+
+int cuDeviceGetByPCIBusId(int* device, const char* address) {
+    return cuDeviceGet(device, address[5] - '1');
+}
+
+int cuDevicePrimaryCtxRetain(void** context, int device) {
+    *context = reinterpret_cast<void*>(static_cast<std::uintptr_t>(device) + 1);
+    return 0;
+}
+
+int cuCtxGetDevice(int* device) {
+    if (contexts.at(depth) == 0) return invalid_context;
+    *device = current_gpu();
+    return 0;
+}
+
+int cuCtxSetCurrent(void* context) {
+    contexts.at(depth) = reinterpret_cast<std::uintptr_t>(context);
+    return 0;
+}
+
+int cuCtxPushCurrent_v2(void* context) {
+    ++depth;
+    return cuCtxSetCurrent(context);
+}
+
+int cuCtxPopCurrent_v2(void** context) {
+    *context = reinterpret_cast<void*>(contexts.at(depth--));
+    return 0;
+}
+
+// A launch has ended when it returns.
+int cuCtxSynchronize() { return current_gpu() < 0; }
+
+int cuMemAlloc_v2(std::byte** start, std::size_t bytes) {
+    return allocate(start, bytes, current_gpu());
+}
+int cuMemFree_v2(std::byte* start) { return release(start); }
+
+int cuMemHostAlloc(std::byte** start, std::size_t bytes, unsigned /*flags*/) {
+    current_gpu();
+    return allocate(start, bytes, pinned);
+}
+int cuMemFreeHost(std::byte* start) { return release(start); }
+
+int cuIpcGetMemHandle(Handle* handle, std::byte* start) {
+    const std::optional<Allocation> found = find(start);
+    if (!found || found->start != start) return invalid_value;
+    *handle = {getpid(), found->file, found->bytes, {}};
+    return 0;
+}
+
+int cuIpcOpenMemHandle_v2(std::byte** start, Handle handle, unsigned /*flags*/) {
+    require(handle.process != getpid(), "a handle is for another process");
+    const std::string path =
+        "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
+    const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+    return file < 0 ? invalid_value : map(start, file, handle.bytes, current_gpu());
+}
+int cuIpcCloseMemHandle(std::byte* start) { return release(start); }
+
+int cuPointerGetAttribute(int* value, int attribute, const void* address) {
+    require(attribute == 2 || attribute == 9, "only a pointer's type and device are asked for");
+    const std::optional<Allocation> found = find(address);
+    if (!found && !is_set("DOUBLE_OWNS_ALL_MEMORY")) return invalid_value;
+    const int gpu = found ? found->gpu : 0;
+    const int type = gpu == pinned ? 1 : 2;
+    *value = attribute == 2 ? type : gpu;
+    return 0;
+}
+
+int cuPointerSetAttribute(const void* /*value*/, int /*attribute*/, const void* address) {
+    return find(address) ? 0 : invalid_value;
+}
+
+// Only from an allocation's start, since any file stands in for a dma-buf.
+int cuMemGetHandleForAddressRange(int* file, const void* start, std::size_t /*bytes*/, int /*kind*/,
+                                  std::uint64_t /*flags*/) {
+    const std::optional<Allocation> found = find(start);
+    if (!found || found->start != start) return invalid_value;
+    *file = fcntl(found->file, F_DUPFD_CLOEXEC, 3);
+    return 0;
+}
+
+int cuFlushGPUDirectRDMAWrites(int /*target*/, int /*scope*/) { return current_gpu() < 0; }
+
+int cuStreamCreate(Stream** stream, unsigned flags) {
+    require(current_gpu() >= 0 && flags == 1, "a stream waits for none of the program's");
+    *stream = new Stream;
+    return 0;
+}
+
+int cuStreamSynchronize(Stream* stream) {
+    current_gpu();
+    stream->finish();
+    return 0;
+}
+
+int cuStreamDestroy_v2(Stream* stream) {
+    stream->finish();
+    delete stream;
+    return 0;
+}
+
+// Memory that is not pinned is free again at once.
+int cuMemcpyAsync(void* to, const void* from, std::size_t bytes, Stream* stream) {
+    current_gpu();
+    ++copy_count;
+    void* const known_to = reach(to, bytes);
+    const void* const known_from = reach(from, bytes);
+    if (known_to != nullptr && known_from != nullptr) {
+        stream->add([=] { copy(known_to, known_from, bytes); });
+        return 0;
+    }
+    stream->finish();
+    copy(known_to != nullptr ? known_to : to, known_from != nullptr ? known_from : from, bytes);
+    return 0;
+}
+
+int cuMemsetD8Async(void* start, unsigned char value, std::size_t bytes, Stream* stream) {
+    current_gpu();
+    std::byte* const view = reach(start, bytes);
+    if (view == nullptr) return invalid_value;
+    stream->add([=] { std::memset(view, value, bytes); });
+    return 0;
+}
+}

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+
+// A stand-in for NVIDIA's driver, with two GPUs whose memory is the host's. It aborts when one of
+// the real one's rules is broken, and starts each copy as late as it may. These variables change
+// it:
+//
+//   DOUBLE_WITHOUT_GPUS      it finds none
+//   DOUBLE_WITHOUT_ATOMICS   one GPU's atomics do not work on the other's memory
+//   DOUBLE_WITH_GDRCOPY      the stand-in for GDRCopy works
+//   DOUBLE_OWNS_ALL_MEMORY   any address passes for the first GPU's
+#pragma GCC visibility push(default)
+namespace gpu_double {
+
+inline constexpr int gpus = 2;
+
+// While this is on, new allocations crash a CPU that touches them.
+void hide_memory(bool hidden);
+// Where the CPU finds a GPU's byte, or a pinned one. Null for any other.
+std::byte* view_of(const void* address);
+// A word goes in one piece, and after all before it, as over PCI Express.
+void copy(void* to, const void* from, std::size_t bytes);
+// How many copies CUDA has been asked for.
+std::size_t copies();
+
+}  // namespace gpu_double
+
+// Those that the stand-in for the runtime uses.
+extern "C" {
+int cuDevicePrimaryCtxRetain(void** context, int device);
+int cuCtxSetCurrent(void* context);
+int cuCtxGetDevice(int* device);
+int cuMemAlloc_v2(std::byte** start, std::size_t bytes);
+int cuMemFree_v2(std::byte* start);
+}
+#pragma GCC visibility pop
