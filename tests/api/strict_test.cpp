@@ -154,7 +154,8 @@ TEST_F(Strict, GpuMemoryGoesByRdmaThroughTheNearestNics) {
 
     const RemoteRegion remote = need(need(sender.add_peer(receiver.address())).unpack(sink.key()));
     EXPECT_EQ(remote.type(), MemoryType::cuda);
-    const Path path = need(remote.explain(small));
+    EXPECT_EQ(need(remote.explain(small)).protocol, Protocol::software) << "from host memory";
+    const Path path = need(remote.explain(large));
     EXPECT_EQ(path.protocol, Protocol::rdma);
     EXPECT_THAT(path.lanes, ElementsAre(testing::EndsWith("-> nic1")));
 

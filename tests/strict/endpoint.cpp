@@ -140,8 +140,8 @@ bool transmit(Endpoint& self, Posted& posted) {
     Header header{posted.kind, self.name, posted.serial, posted.remote};
     Bytes data = posted.answer;
     if (posted.kind == Kind::send || posted.kind == Kind::write) {
-        check_local(*self.domain, posted.descriptor, posted.local, local_access(posted.kind));
-        data = posted.local.subspan(posted.kind == Kind::send ? rules().prefix : 0);
+        data = find_local(*self.domain, posted.descriptor, posted.local, local_access(posted.kind))
+                   .subspan(posted.kind == Kind::send ? rules().prefix : 0);
     }
     // Not straight from the buffer, whose padding a sanitizer would object to.
     std::memcpy(self.buffer.data(), &header, sizeof header);
@@ -175,7 +175,7 @@ bool receive(Endpoint& self, const Packet& packet) {
     if (self.receives.empty()) return false;
     const Posted posted = self.receives.front();
     self.receives.pop_front();
-    check_local(*self.domain, posted.descriptor, posted.local, FI_RECV);
+    find_local(*self.domain, posted.descriptor, posted.local, FI_RECV);
     require(rules().prefix + packet.data.size() <= posted.local.size(),
             "a message fits its buffer");
     std::ranges::fill(posted.local.first(rules().prefix), std::byte{scribble});
@@ -191,8 +191,9 @@ bool apply(Endpoint& self, const Packet& packet) {
         const auto waiting = self.unanswered.extract(header.serial);
         if (!waiting) return true;
         const Posted& posted = waiting.mapped();
-        check_local(*self.domain, posted.descriptor, posted.local, local_access(posted.kind));
-        std::ranges::copy(packet.data, posted.local.begin());
+        const Bytes buffer =
+            find_local(*self.domain, posted.descriptor, posted.local, local_access(posted.kind));
+        std::ranges::copy(packet.data, buffer.begin());
         finish(self, posted);
         return true;
     }
@@ -256,7 +257,7 @@ ssize_t post(fid_ep* ep, const Request* request, std::uint64_t flags) {
     require(posted.local.size() <=
                 (kind == Kind::send ? rules().prefix + rules().max_send : rules().max_rma),
             "an operation keeps to its size limit");
-    check_local(*self.domain, posted.descriptor, posted.local, local_access(kind));
+    find_local(*self.domain, posted.descriptor, posted.local, local_access(kind));
     if (self.in_send_queue == send_queue || self.random() % 8 == 0) return -FI_EAGAIN;
     if constexpr (kind != Kind::send) {
         require(request->rma_iov_count == 1, "a transfer has one remote range");

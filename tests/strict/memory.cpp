@@ -143,14 +143,16 @@ int register_memory(fid* in, const fi_mr_attr* attributes, std::uint64_t flags, 
 fi_ops_mr memory_operations =
     table<fi_ops_mr>([](fi_ops_mr& ops) { ops.regattr = register_memory; });
 
-void check_local(const Domain& domain, const void* descriptor, std::span<std::byte> range,
-                 std::uint64_t access) {
-    if (descriptor == nullptr && !rules().has(FI_MR_LOCAL)) return;
+std::span<std::byte> find_local(const Domain& domain, const void* descriptor,
+                                std::span<std::byte> range, std::uint64_t access) {
+    if (descriptor == nullptr && !rules().has(FI_MR_LOCAL)) return range;
     const auto found = std::ranges::find(domain.memories, descriptor);
     require(found != domain.memories.end(), "a local buffer has a live descriptor of its domain");
     const Memory& memory = **found;
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(range.data()) - memory.address;
-    check_use(memory, {memory.range.data() + offset, range.size()}, access);
+    const std::span reached(memory.range.data() + offset, range.size());
+    check_use(memory, reached, access);
+    return reached;
 }
 
 std::span<std::byte> find_remote(const Domain& domain, const fi_rma_iov& remote,

@@ -53,15 +53,16 @@ struct Memory : fid_mr {
     std::uint64_t base = 0;
     const struct fid* endpoint = nullptr;
     bool enabled = false;
-    bool stale = false;  // its pages were unmapped, so a NIC would use the old ones
+    bool stale = false;          // its pages were unmapped, so a NIC would use the old ones
     std::uintptr_t address = 0;  // as the program knows it
     void* dma_buf_view = nullptr;
 };
 
 extern fi_ops_mr memory_operations;
-// Requires a descriptor where the rules do, and a sound one wherever it is given.
-void check_local(const Domain& domain, const void* descriptor, std::span<std::byte> range,
-                 std::uint64_t access);
+// Requires a descriptor where the rules do, and a sound one wherever it is given. Returns what
+// the NIC touches, which for a dma-buf is at another address.
+std::span<std::byte> find_local(const Domain& domain, const void* descriptor,
+                                std::span<std::byte> range, std::uint64_t access);
 std::span<std::byte> find_remote(const Domain& domain, const fi_rma_iov& remote,
                                  std::uint64_t access);
 

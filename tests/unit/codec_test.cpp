@@ -35,6 +35,7 @@ Key any_key() {
             static_cast<Backing>(below(4)),
             static_cast<std::uint8_t>(below(8)),
             {}};
+    if (key.backing == Backing::staged) key.type = MemoryType::cuda;
     for (std::size_t rail = below(100); rail < most_rails; rail += 1 + below(200)) {
         key.rails.push_back({static_cast<std::uint8_t>(rail),
                              any<std::uint64_t>(),
