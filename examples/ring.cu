@@ -28,6 +28,7 @@ int main() {
     auto* inbox = static_cast<Inbox*>(nvshmem_calloc(1, sizeof(Inbox)));
     void* argument = static_cast<void*>(&inbox);
     nvshmemx_collective_launch(reinterpret_cast<const void*>(pass_on), 1, 1, &argument, 0, nullptr);
+    cudaDeviceSynchronize();
     int number = -1;
     cudaMemcpy(&number, &inbox->number, sizeof number, cudaMemcpyDefault);
     std::printf("PE %d got %d\n", nvshmem_my_pe(), number);

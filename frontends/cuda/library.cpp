@@ -61,6 +61,7 @@ Device& Library::taken_device() {
 }
 
 job::PeRange Library::pes_of(nvshmem_team_t team) {
+    device_if_taken();  // any call serves to inform a library that has just been loaded
     if (team == NVSHMEM_TEAM_WORLD) return {0, 1, bootstrap_.pes()};
     if (team == NVSHMEMX_TEAM_NODE) return job::PeRange::of_sorted(bootstrap_.neighbours());
     return taken_device().teams().at(team).pes;
@@ -68,10 +69,9 @@ job::PeRange Library::pes_of(nvshmem_team_t team) {
 
 void Library::finish(job::Departure how) {
     if (device_) device_->leave();
-    // At exit, CUDA's runtime may have gone.
     if (device_ && how == job::Departure::finalized) {
         const os::cuda::Gpu::Current current(device_->heap().gpu());
-        Modules::all().inform({}, false);
+        Modules::all().withdraw_state();
     }
     job_->finish(how);
     front::report_recording();

@@ -53,4 +53,12 @@ void Modules::inform(const kernel::State& state, bool only_new) {
     any_is_new_ = false;
 }
 
+void Modules::withdraw_state() {
+    const kernel::State none{};
+    const std::scoped_lock lock(mutex_);
+    for (const Module& module : modules_) {
+        if (module.version == kernel::version) module.upload(&none);
+    }
+}
+
 }  // namespace farside::nvshmem

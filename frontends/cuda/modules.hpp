@@ -24,6 +24,8 @@ class Modules {
     bool any_is_new() const { return any_is_new_.load(std::memory_order_relaxed); }
     // Gives the state to all, or to those that are new. The GPU must be current.
     void inform(const kernel::State& state, bool only_new);
+    // It does what it can, since at exit CUDA's runtime may have gone.
+    void withdraw_state();
 
   private:
     struct Module {

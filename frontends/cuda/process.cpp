@@ -54,6 +54,9 @@ void finish_at_exit(int status, void* /*argument*/) {
 
 [[gnu::constructor]] void prepare_process() {
     front::may_run_exit_handlers = false;
+    // Loading a kernel at its first launch may wait for a running one, and meanwhile hold up the
+    // copies that this one is waiting for.
+    ::setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     ::pthread_atfork(nullptr, nullptr, after_fork_in_child);
     try {
         front::prepare_for_launcher();

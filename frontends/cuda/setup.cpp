@@ -22,7 +22,7 @@ std::unique_ptr<job::ProcessManager> manage_with_mpi(const void* comm) {
     Dl_info us{};
     ::dladdr(reinterpret_cast<void*>(&manage_with_mpi), &us);
     const auto module =
-        std::filesystem::path(us.dli_fname).replace_filename("farside/nvshmem-mpi.so");
+        std::filesystem::canonical(us.dli_fname).replace_filename("farside/nvshmem-mpi.so");
     decltype(&farside_manage_with_mpi) manage = nullptr;
     try {
         os::SharedLibrary(module).find("farside_manage_with_mpi", manage);

@@ -60,6 +60,24 @@ __device__ void reduce_any(const char* routine, const Command& command) {
     if (bytes == 8) reduce_integers<int64_t>(routine, command);
 }
 
+// What comes here is for a PE that is not mapped. The buffer may be the host's, which a kernel must
+// not touch.
+__device__ void forward(const char* routine, const Command& c) {
+    if (c.kind == Command::Kind::get) {
+        hand_over(Request::Kind::get, place_of(c.source, c.pe), c.dest, c.count, c.completes);
+        return;
+    }
+    const Signal signal = c.kind == Command::Kind::put_signal
+                              ? signal_for(routine, c.word, c.value, c.op, c.pe)
+                              : Signal{};
+    if (c.count == 0) {
+        give(signal);
+    } else {
+        hand_over(Request::Kind::put, place_of(c.dest, c.pe), c.source, c.count, c.completes,
+                  signal);
+    }
+}
+
 // One kernel does them all, so that there is just one to load.
 __global__ void obey(const Command command) {  // NOLINT(*-unnecessary-value-param)
     const Command& c = command;
@@ -67,17 +85,12 @@ __global__ void obey(const Command command) {  // NOLINT(*-unnecessary-value-par
     const Group all = Group::block();
     switch (c.kind) {
         case Command::Kind::put:
-            put(routine, all, c.dest, c.source, c.count, c.pe, c.completes);
-            break;
         case Command::Kind::get:
-            get(routine, all, c.dest, c.source, c.count, c.pe, c.completes);
+        case Command::Kind::put_signal:
+            forward(routine, c);
             break;
         case Command::Kind::put_value:
             put(routine, all, c.dest, &c.value, c.count, c.pe, true);
-            break;
-        case Command::Kind::put_signal:
-            put_signal(routine, all, c.dest, c.source, c.count, c.word, c.value, c.op, c.pe,
-                       c.completes);
             break;
         case Command::Kind::wait:
             wait_until(routine, c.word, c.op, c.value);

@@ -23,6 +23,7 @@ constexpr unsigned portable_and_mapped = 1 | 2;
 constexpr unsigned lazy_peer_access = 1;
 constexpr unsigned non_blocking = 1;
 constexpr int dma_buf_handle = 1;
+constexpr int relaxed_capture = 2;
 
 // Addresses on a GPU are 64-bit integers to the driver, and are passed as pointers are.
 struct Driver {
@@ -38,6 +39,7 @@ struct Driver {
     int (*set_context)(void*) = nullptr;
     int (*push_context)(void*) = nullptr;
     int (*pop_context)(void**) = nullptr;
+    int (*exchange_capture_mode)(int*) = nullptr;
     int (*synchronize)() = nullptr;
     int (*allocate)(std::byte**, std::size_t) = nullptr;
     int (*free)(std::byte*) = nullptr;
@@ -71,6 +73,7 @@ struct Driver {
         library.find("cuCtxSetCurrent", set_context);
         library.find("cuCtxPushCurrent_v2", push_context);
         library.find("cuCtxPopCurrent_v2", pop_context);
+        library.find("cuThreadExchangeStreamCaptureMode", exchange_capture_mode);
         library.find("cuCtxSynchronize", synchronize);
         library.find("cuMemAlloc_v2", allocate);
         library.find("cuMemFree_v2", free);
@@ -178,11 +181,14 @@ int Gpu::attribute(int which) const {
     return driver().get_attribute(&value, which, device_) == 0 ? value : 0;
 }
 
-Gpu::Current::Current(const Gpu& gpu) {
+Gpu::Current::Current(const Gpu& gpu) : capture_mode_(relaxed_capture) {
     expect_done(driver().push_context(gpu.context_), "use the GPU");
+    // Otherwise our waits would fail, and spoil the graph, while another thread captures one.
+    driver().exchange_capture_mode(&capture_mode_);
 }
 
 Gpu::Current::~Current() {  // NOLINT(*-exception-escape): the driver is loaded already
+    driver().exchange_capture_mode(&capture_mode_);
     void* popped = nullptr;
     driver().pop_context(&popped);
 }

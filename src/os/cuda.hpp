@@ -42,6 +42,9 @@ class Gpu {
         Current(const Current&) = delete;
         Current& operator=(const Current&) = delete;
         ~Current();
+
+      private:
+        int capture_mode_;  // the thread's own
     };
     // Makes it the calling thread's for good.
     void choose() const;

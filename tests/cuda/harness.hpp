@@ -53,8 +53,9 @@ __global__ void run_body(Body body) {  // NOLINT(*-unnecessary-value-param)
 template <typename Body>
 void run_alone(dim3 grid, dim3 block, Body body) {
     void* argument = &body;
-    EXPECT(cudaLaunchKernel(run_body<Body>, grid, block, &argument, 0, nullptr) == cudaSuccess);
-    EXPECT(cudaDeviceSynchronize() == cudaSuccess);
+    EXPECT(cudaLaunchKernel(run_body<Body>, grid, block, &argument, 0, cudaStreamPerThread) ==
+           cudaSuccess);
+    EXPECT(cudaStreamSynchronize(cudaStreamPerThread) == cudaSuccess);
 }
 
 // Afterwards, what every PE's kernel did is complete.

@@ -1,5 +1,7 @@
 // The host's memory, transfers, streams and launches.
 
+#include <thread>
+
 #include "harness.hpp"
 
 TEST(the_heap_is_aligned_zeroed_and_reused) {
@@ -62,6 +64,34 @@ TEST(streams_put_get_signal_and_wait) {
     EXPECT(cudaStreamSynchronize(stream) == cudaSuccess);
     EXPECT(contents(words, 3) == std::vector<uint64_t>{4, 9, 77});
     EXPECT(contents(dest + (3 * count), count) == stamps<float>(0, count));
+}
+
+TEST(a_stream_moves_a_word_of_the_hosts) {
+    int* const word = symmetric<int>();
+    const int sent = me() + 1;
+    int back = 0;
+    nvshmemx_int_put_on_stream(word, &sent, 1, next(), cudaStreamPerThread);
+    nvshmemx_quiet_on_stream(cudaStreamPerThread);
+    nvshmemx_int_get_on_stream(&back, word, 1, next(), cudaStreamPerThread);
+    EXPECT(cudaStreamSynchronize(cudaStreamPerThread) == cudaSuccess && back == sent);
+}
+
+TEST(the_host_and_other_streams_go_on_while_a_kernel_waits) {
+    auto* const words = symmetric<uint64_t>(3);
+    std::thread waiting([=] {
+        choose_gpu();
+        run_alone(1, 1, [=] __device__ {
+            nvshmemx_signal_op(words, 1, NVSHMEM_SIGNAL_SET, me());
+            nvshmem_signal_wait_until(words + 1, NVSHMEM_CMP_EQ, 1);
+            EXPECT(nvshmem_signal_fetch(words + 2) == 7);
+        });
+    });
+    while (nvshmem_signal_fetch(words) == 0) std::this_thread::yield();
+    nvshmem_uint64_p(words + 2, 7, next());
+    nvshmem_barrier_all();
+    symmetric<int>();
+    nvshmemx_signal_op_on_stream(words + 1, 1, NVSHMEM_SIGNAL_SET, next(), cudaStreamPerThread);
+    waiting.join();
 }
 
 __global__ void count_blocks(void* counter) {

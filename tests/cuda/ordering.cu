@@ -12,4 +12,12 @@ __global__ void copies_block(char* dest, size_t bytes) {
     nvshmemx_putmem_block(dest, dest + bytes, bytes, 1);
 }
 
+__global__ void reduces(double* data, size_t count) {
+    nvshmemx_double_sum_reduce_block(NVSHMEM_TEAM_WORLD, data, data, count);
+}
+
+__global__ void exchanges(char* data, size_t bytes) {
+    nvshmemx_alltoallmem_block(NVSHMEM_TEAM_WORLD, data, data + bytes, bytes);
+}
+
 __global__ void fences(int* flag) { nvshmem_fence(), nvshmem_int_p(flag, 1, 1); }

@@ -119,63 +119,95 @@ static __device__ inline T combine(Reduction op, T left, T right) {
     }
 }
 
-// Fetches those bytes from as many members as fit in the tile, from `first` on. Returns how many.
-static __device__ __attribute__((noinline)) inline int gather(const char* routine, Group group,
-                                                              const Team& team, int first,
-                                                              char* tile, const void* source,
-                                                              size_t bytes) {
-    int count = 0;
-    for (size_t used = 0; used + bytes <= Reserved::tile_bytes && first + count < team.size;
-         used += bytes, ++count) {
-        get(group, tile + used, place_of(source, pe_at(team, first + count)), bytes, false);
+// One member's part in a reduction. Its steps are functions of their own, and keep what they share
+// here in memory, so that a kernel has registers enough for a block of 1024 threads.
+struct Slice {
+    const char* routine;
+    Group group;
+    nvshmem_team_t handle;
+    char* dest;
+    const char* source;
+    size_t bytes;     // that are left
+    size_t tile = 0;  // how many of those are being combined
+    int first = 0;    // of the members whose operands have been fetched
+    int fetched = 0;
+
+    __device__ const Team& team() const { return state.reserved->teams[handle]; }
+    __device__ Reserved::Tiles& tiles() const { return state.reserved->tiles[handle]; }
+};
+
+// Fetches a tile from as many more members as there is room for. False if none is left.
+static __device__ __attribute__((noinline)) inline bool gather(Slice& slice) {
+    slice.first += slice.fetched;
+    slice.fetched = 0;
+    if (slice.first == slice.team().size) return false;
+    for (size_t used = 0; used + slice.tile <= Reserved::tile_bytes &&
+                          slice.first + slice.fetched < slice.team().size;
+         used += slice.tile, ++slice.fetched) {
+        get(slice.group, slice.tiles().operands + used,
+            place_of(slice.source, pe_at(slice.team(), slice.first + slice.fetched)), slice.tile,
+            false);
     }
-    quiet(routine, group);
-    return count;
+    quiet(slice.routine, slice.group);
+    return true;
 }
 
-static __device__ __attribute__((noinline)) inline void spread(const char* routine, Group group,
-                                                               const Team& team, void* dest,
-                                                               const char* tile, size_t bytes) {
-    for (int step = 0; step < team.size; ++step)
-        put(group, place_of(dest, pe_at(team, team.rank + step)), tile, bytes, false);
-    quiet(routine, group);
+template <typename T>
+static __device__ __attribute__((noinline)) void fold(const Slice& slice, Reduction op) {
+    auto* const result = reinterpret_cast<T*>(slice.tiles().result);
+    const auto* const operands = reinterpret_cast<const T*>(slice.tiles().operands);
+    const auto length = static_cast<unsigned>(slice.tile / sizeof(T));
+    for (unsigned i = slice.group.rank(); i < length; i += slice.group.size()) {
+        T value = slice.first == 0 ? operands[i] : combine(op, result[i], operands[i]);
+        for (unsigned member = 1; member < static_cast<unsigned>(slice.fetched); ++member)
+            value = combine(op, value, operands[(member * length) + i]);
+        result[i] = value;
+    }
+}
+
+// Writes the tile to every member, and moves on.
+static __device__ __attribute__((noinline)) inline void spread(Slice& slice) {
+    for (int step = 0; step < slice.team().size; ++step) {
+        put(slice.group, place_of(slice.dest, pe_at(slice.team(), slice.team().rank + step)),
+            slice.tiles().result, slice.tile, false);
+    }
+    quiet(slice.routine, slice.group);
+    slice.dest += slice.tile;
+    slice.source += slice.tile;
+    slice.bytes -= slice.tile;
+    slice.first = 0;
+}
+
+// Given the whole, it narrows it to this member's part, and waits for the others.
+static __device__ __attribute__((noinline)) inline void begin(Slice& slice, size_t element) {
+    const Team& team = team_of(slice.routine, slice.handle);
+    expect_symmetric(slice.routine, slice.dest, slice.bytes);
+    expect_symmetric(slice.routine, slice.source, slice.bytes);
+    const auto members = static_cast<size_t>(team.size);
+    const size_t each = ((slice.bytes / element) + members - 1) / members * element;
+    const size_t start = least(each * static_cast<size_t>(team.rank), slice.bytes);
+    slice.dest += start;
+    slice.source += start;
+    slice.bytes = least(each, slice.bytes - start);
+    sync(slice.routine, slice.group, slice.handle, false);
 }
 
 // Each member combines one slice from all sources, in the order of their ranks, and writes it to
 // all destinations. So all get the same bits, and the destination may be the source.
 template <typename T>
-static __device__ __attribute__((noinline)) int reduce(const char* routine, Group group,
-                                                       Reduction op, nvshmem_team_t handle, T* dest,
-                                                       const T* source, size_t count) {
-    const Team& team = team_of(routine, handle);
-    expect_symmetric(routine, dest, bytes_of(count, sizeof(T)));
-    expect_symmetric(routine, source, bytes_of(count, sizeof(T)));
-    Reserved::Tiles& tiles = state.reserved->tiles[handle];
-    auto* const result = reinterpret_cast<T*>(tiles.result);
-    const auto* const operands = reinterpret_cast<const T*>(tiles.operands);
-    constexpr size_t longest = Reserved::tile_bytes / sizeof(T);
-    const auto members = static_cast<size_t>(team.size);
-    const size_t slice = (count + members - 1) / members;
-    const size_t start = slice * static_cast<size_t>(team.rank);
-    const size_t end = start + slice < count ? start + slice : count;
-
-    sync(routine, group, handle, false);
-    for (size_t at = start; at < end; at += longest) {
-        const size_t length = end - at < longest ? end - at : longest;
-        for (int first = 0; first < team.size;) {
-            const int fetched = gather(routine, group, team, first, tiles.operands, source + at,
-                                       length * sizeof(T));
-            for (size_t i = group.rank(); i < length; i += group.size()) {
-                T value = first == 0 ? operands[i] : combine(op, result[i], operands[i]);
-                for (size_t member = 1; member < static_cast<size_t>(fetched); ++member)
-                    value = combine(op, value, operands[(member * length) + i]);
-                result[i] = value;
-            }
-            first += fetched;
-        }
-        spread(routine, group, team, dest + at, tiles.result, length * sizeof(T));
+static __device__ inline int reduce(const char* routine, Group group, Reduction op,
+                                    nvshmem_team_t team, T* dest, const T* source, size_t count) {
+    Slice slice{routine,
+                group,
+                team,
+                reinterpret_cast<char*>(dest),
+                reinterpret_cast<const char*>(source),
+                bytes_of(count, sizeof(T))};
+    for (begin(slice, sizeof(T)); slice.bytes != 0; spread(slice)) {
+        slice.tile = least(slice.bytes, Reserved::tile_bytes);
+        while (gather(slice)) fold<T>(slice, op);
     }
-    return sync(routine, group, handle, false);
+    return sync(slice.routine, slice.group, slice.handle, false);
 }
 
 }  // namespace farside::kernel

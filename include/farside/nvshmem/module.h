@@ -31,7 +31,9 @@ class Module {
 static __constant__ State state;
 
 static const char* upload_state(const State* value) {
-    return Module::explain(cudaMemcpyToSymbol(state, value, sizeof *value));
+    const cudaError_t result = cudaMemcpyToSymbol(state, value, sizeof *value);
+    // The copy may still be on its way, and a kernel on another stream would not wait for it.
+    return Module::explain(result == cudaSuccess ? cudaStreamSynchronize(nullptr) : result);
 }
 static const Module this_module(upload_state);
 // NOLINTEND(*-definitions-in-headers)

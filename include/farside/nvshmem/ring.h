@@ -42,14 +42,6 @@ static __device__ __attribute__((noinline)) inline uint64_t ask(Request request)
     return value;
 }
 
-static __device__ inline void send(const Request& request, bool waits) {
-    if (waits) {
-        ask(request);
-    } else {
-        post(request);
-    }
-}
-
 static __device__ inline Request request_for(Request::Kind kind, Place place = {}, size_t bytes = 0,
                                              uint64_t local = 0) {
     return {kind, Op::load, Request::unanswered, place.pe, place.offset, bytes, local};

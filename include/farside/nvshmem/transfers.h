@@ -5,8 +5,22 @@
 
 namespace farside::kernel {
 
-static __device__ inline size_t next_value_bytes(size_t left) {
-    return left < sizeof(uint64_t) ? left : sizeof(uint64_t);
+static __device__ inline size_t least(size_t one, size_t other) {
+    return one < other ? one : other;
+}
+
+// The proxy reads or writes the buffer, which is in global memory or the host's.
+static __device__ inline void hand_over(Request::Kind kind, Place remote, const void* buffer,
+                                        size_t bytes, bool blocking, const Signal& signal = {}) {
+    Request request = request_for(kind, remote, bytes, reinterpret_cast<uintptr_t>(buffer));
+    request.op = signal.op;
+    request.signal = signal.word.offset;
+    request.operand = signal.value;
+    if (blocking) {
+        ask(request);
+    } else {
+        post(request);
+    }
 }
 
 // The proxy reaches only global memory. Anything else travels in the ring, a value at a time.
@@ -14,16 +28,12 @@ static __device__ __attribute__((noinline)) inline void forward_put(Place to, co
                                                                     size_t bytes, Signal signal,
                                                                     bool blocking) {
     if (bytes > sizeof(uint64_t) && __isGlobal(from)) {
-        Request request =
-            request_for(Request::Kind::put, to, bytes, reinterpret_cast<uintptr_t>(from));
-        request.op = signal.op;
-        request.signal = signal.word.offset;
-        request.operand = signal.value;
-        send(request, blocking);
+        hand_over(Request::Kind::put, to, from, bytes, blocking, signal);
         return;
     }
     for (size_t done = 0; done < bytes; done += sizeof(uint64_t)) {
-        Request request = request_for(Request::Kind::put_value, to, next_value_bytes(bytes - done));
+        Request request =
+            request_for(Request::Kind::put_value, to, least(bytes - done, sizeof(uint64_t)));
         request.offset += done;
         memcpy(&request.local, from + done, request.bytes);
         post(request);
@@ -35,13 +45,12 @@ static __device__ __attribute__((noinline)) inline void forward_put(Place to, co
 static __device__ __attribute__((noinline)) inline void forward_get(char* to, Place from,
                                                                     size_t bytes, bool blocking) {
     if (bytes > (blocking ? sizeof(uint64_t) : 0) && __isGlobal(to)) {
-        send(request_for(Request::Kind::get, from, bytes, reinterpret_cast<uintptr_t>(to)),
-             blocking);
+        hand_over(Request::Kind::get, from, to, bytes, blocking);
         return;
     }
     for (size_t done = 0; done < bytes; done += sizeof(uint64_t)) {
         Request request =
-            request_for(Request::Kind::get_value, from, next_value_bytes(bytes - done));
+            request_for(Request::Kind::get_value, from, least(bytes - done, sizeof(uint64_t)));
         request.offset += done;
         const uint64_t value = ask(request);
         memcpy(to + done, &value, request.bytes);

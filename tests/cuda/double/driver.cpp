@@ -67,6 +67,7 @@ std::atomic<std::size_t> copy_count = 0;
 // A context is its GPU's number, plus one.
 thread_local std::array<std::uintptr_t, 8> contexts{};
 thread_local std::size_t depth = 0;
+thread_local int capture_mode = 0;
 
 bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 
@@ -135,15 +136,21 @@ int release(std::byte* start) {
     return close(allocation.file);
 }
 
+// An aligned word is never torn, wherever its other end lies.
 template <typename Word>
 bool try_copy_word(void* to, const void* from, std::size_t bytes) {
-    if (bytes != sizeof(Word) ||
-        (reinterpret_cast<std::uintptr_t>(to) | reinterpret_cast<std::uintptr_t>(from)) % bytes !=
-            0)
-        return false;
-    __atomic_store_n(static_cast<Word*>(to),
-                     __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_ACQUIRE),
-                     __ATOMIC_RELEASE);
+    if (bytes != sizeof(Word)) return false;
+    Word word = 0;
+    if (reinterpret_cast<std::uintptr_t>(from) % bytes == 0) {
+        word = __atomic_load_n(static_cast<const Word*>(from), __ATOMIC_ACQUIRE);
+    } else {
+        std::memcpy(&word, from, bytes);
+    }
+    if (reinterpret_cast<std::uintptr_t>(to) % bytes == 0) {
+        __atomic_store_n(static_cast<Word*>(to), word, __ATOMIC_RELEASE);
+    } else {
+        std::memcpy(to, &word, bytes);
+    }
     return true;
 }
 
@@ -224,6 +231,11 @@ int cuCtxPushCurrent_v2(void* context) {
     return cuCtxSetCurrent(context);
 }
 
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+    std::swap(*mode, capture_mode);
+    return 0;
+}
+
 int cuCtxPopCurrent_v2(void** context) {
     *context = reinterpret_cast<void*>(contexts.at(depth--));
     return 0;
@@ -291,6 +303,7 @@ int cuStreamCreate(Stream** stream, unsigned flags) {
 }
 
 int cuStreamSynchronize(Stream* stream) {
+    require(capture_mode == 2, "a wait is allowed while another thread captures a graph");
     current_gpu();
     stream->finish();
     return 0;
