@@ -4,7 +4,7 @@ add_library(bench-sources OBJECT EXCLUDE_FROM_ALL
 target_compile_definitions(bench-sources PRIVATE _GNU_SOURCE)
 target_link_libraries(bench-sources PRIVATE farside-shmem)
 set_target_properties(bench-sources PROPERTIES UNITY_BUILD OFF)
-if(MPI_C_FOUND)
+if(with_mpi)
   target_sources(bench-sources PRIVATE armci.c)
   target_link_libraries(bench-sources PRIVATE farside-armci)
 endif()

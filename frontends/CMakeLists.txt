@@ -1,13 +1,20 @@
 function(add_front_end name folder)
   list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE sources)
   add_library(${name} SHARED ${sources})
-  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE .)
+  target_include_directories(${name} PRIVATE .
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
   target_link_libraries(${name} PRIVATE farside-engine)
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/exports.map)
   # nodelete: service threads, and fork and signal handlers, must outlive a dlclose.
   target_link_options(${name} PRIVATE "LINKER:--version-script=${exports}" LINKER:-z,nodelete)
   set_target_properties(${name} PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+endfunction()
+
+# Other projects link it as farside::NAME.
+function(publish target name)
+  add_library(farside::${name} ALIAS ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
 endfunction()
 
 # The build folder is usable in place, so it gets the headers too.
@@ -21,6 +28,8 @@ endfunction()
 
 add_front_end(farside-cxx cxx engine.cpp recording.cpp stream.cpp)
 set_target_properties(farside-cxx PROPERTIES OUTPUT_NAME farside)
+target_compile_features(farside-cxx INTERFACE cxx_std_20)
+publish(farside-cxx farside)
 
 add_library(farside-common OBJECT common/call.cpp common/ending.cpp common/launcher.cpp)
 target_include_directories(farside-common PUBLIC .)
@@ -30,6 +39,7 @@ add_front_end(farside-shmem shmem
   active_sets.cpp atomics.cpp checks.cpp collectives.cpp contexts.cpp handles.cpp heap.cpp
   process.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
 target_link_libraries(farside-shmem PRIVATE farside-common)
+publish(farside-shmem shmem)
 
 copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 
@@ -40,11 +50,10 @@ add_front_end(farside-nccl nccl
 set_target_properties(farside-nccl PROPERTIES OUTPUT_NAME nccl-net-farside)
 set_property(TARGET farside-nccl PROPERTY VERSION)
 set_property(TARGET farside-nccl PROPERTY SOVERSION)
-install(TARGETS farside-nccl LIBRARY DESTINATION lib)
 
 add_subdirectory(cuda)
 
-if(MPI_C_FOUND)
+if(with_mpi)
   add_subdirectory(armci)
 else()
   message(STATUS "No ARMCI: it needs MPI")

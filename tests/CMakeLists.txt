@@ -152,10 +152,11 @@ endforeach()
 add_check(faults ${script}/soak ./traffic 0 11)
 
 include(nccl/tests.cmake)
-if(MPI_C_FOUND)
+if(with_mpi)
   include(armci/tests.cmake)
 endif()
 include(cuda/tests.cmake)
+include(install/tests.cmake)
 
 # The tests above compile this one themselves, with each MPI. It is here for the lint.
 find_path(MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)

@@ -9,20 +9,22 @@ target_link_libraries(farside PRIVATE farside-launcher CLI11::CLI11 nlohmann_jso
 target_compile_options(farside PRIVATE -O0) # it only parses and prints, and compiles much sooner
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 file(CREATE_LINK farside ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/oshrun SYMBOLIC)
+add_executable(farside::oshrun IMPORTED GLOBAL)
+set_target_properties(farside::oshrun PROPERTIES IMPORTED_LOCATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/oshrun)
 
 add_executable(farside-bench bench/main.cpp bench/measure.cpp)
 target_include_directories(farside-bench PRIVATE .)
 target_link_libraries(farside-bench PRIVATE farside-shmem farside-engine nlohmann_json::nlohmann_json)
 set_target_properties(farside-bench PROPERTIES
-  OUTPUT_NAME bench RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farside)
+  OUTPUT_NAME bench INSTALL_RPATH $ORIGIN/.. RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farside)
 
 set(executable OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
-function(add_compiler_wrapper WRAPPER LANGUAGE OVERRIDE COMPILER)
+function(add_compiler_wrapper WRAPPER LANGUAGE OVERRIDE COMPILER USUAL)
   list(JOIN FARSIDE_SANITIZER_FLAGS " " SANITIZER_FLAGS)
   configure_file(compiler-wrapper.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${WRAPPER} @ONLY FILE_PERMISSIONS ${executable})
 endfunction()
-add_compiler_wrapper(oshcc C FARSIDE_CC ${CMAKE_C_COMPILER})
-add_compiler_wrapper(oshc++ C++ FARSIDE_CXX ${CMAKE_CXX_COMPILER})
+add_compiler_wrapper(oshcc C FARSIDE_CC ${CMAKE_C_COMPILER} cc)
+add_compiler_wrapper(oshc++ C++ FARSIDE_CXX ${CMAKE_CXX_COMPILER} c++)
 
 # Unless it is told otherwise, it compiles for the same GPUs as the device library.
 if(TARGET farside::nvshmem)

@@ -4,7 +4,7 @@ add_front_end(farside-nvshmem .
   setup.cpp team_routines.cpp teams.cpp)
 target_link_libraries(farside-nvshmem PRIVATE farside-common)
 
-if(MPI_C_FOUND)
+if(with_mpi)
   add_library(farside-nvshmem-mpi MODULE mpi_module.cpp ../common/over_mpi.cpp)
   target_include_directories(farside-nvshmem-mpi PRIVATE ..)
   target_compile_definitions(farside-nvshmem-mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
@@ -14,12 +14,12 @@ if(MPI_C_FOUND)
   add_dependencies(farside-nvshmem farside-nvshmem-mpi)
 endif()
 
-if(CMAKE_CUDA_COMPILER)
+if(with_cuda)
   add_library(farside-nvshmem-device STATIC streams.cu)
   target_link_libraries(farside-nvshmem-device PUBLIC farside-nvshmem CUDA::cudart_static)
   target_compile_features(farside-nvshmem-device PUBLIC cxx_std_17 cuda_std_17)
-  add_library(farside::nvshmem ALIAS farside-nvshmem-device)
-  set_target_properties(farside-nvshmem-device PROPERTIES
+  publish(farside-nvshmem-device nvshmem)
+  set_target_properties(farside-nvshmem-device PROPERTIES UNITY_BUILD OFF
     ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 else()
   message(STATUS "No NVSHMEM for GPUs: it needs nvcc, and no sanitizer")

@@ -40,7 +40,7 @@ foreach(example ring moe)
   add_job(nvshmem.${example} 3 ./${example}-on-threads)
   add_job(nvshmem.proxy.${example} 2 ./${example}-on-threads WITH ${on_tcp})
 endforeach()
-if(MPI_C_FOUND)
+if(with_mpi)
   add_test_program(nvshmem-from-mpi cuda/from_mpi.cpp LINK nvshmem-on-threads MPI::MPI_C
     DEFINE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   add_mpi_job(nvshmem.mpi 3 ./nvshmem-from-mpi)

@@ -134,7 +134,8 @@ int status(Arguments arguments) {
 }
 
 int dispatch(const std::filesystem::path& invoked_as, Arguments arguments) {
-    if (invoked_as.filename() == "oshrun") return run("oshrun", std::move(arguments));
+    // Beside Open MPI's it is oshrun.farside.
+    if (invoked_as.stem() == "oshrun") return run("oshrun", std::move(arguments));
     const std::string command = arguments.empty() ? "" : arguments.front();
     if (command == "run") return run("farside run", {arguments.begin() + 1, arguments.end()});
     if (command == "bench") return bench({arguments.begin() + 1, arguments.end()});
