@@ -31,7 +31,7 @@ set_target_properties(farside-cxx PROPERTIES OUTPUT_NAME farside)
 target_compile_features(farside-cxx INTERFACE cxx_std_20)
 publish(farside-cxx farside)
 
-add_library(farside-common OBJECT common/call.cpp common/ending.cpp common/launcher.cpp)
+add_library(farside-common OBJECT common/call.cpp common/ending.cpp common/launcher.cpp common/process.cpp)
 target_include_directories(farside-common PUBLIC .)
 target_link_libraries(farside-common PUBLIC farside-engine)
 

@@ -4,8 +4,6 @@
 
 namespace farside::armci {
 
-void refuse_null(const char* parameter) { throw Error("`{}` is a null pointer", parameter); }
-
 void refuse_negative(const char* parameter, long value) {
     throw Error("`{}` is {}, and may not be negative; has it overflowed?", parameter, value);
 }

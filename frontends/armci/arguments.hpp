@@ -3,18 +3,15 @@
 #include <cstddef>
 #include <span>
 
+#include "common/required.hpp"
+
 // Checks that many routines need. Each takes the parameter's name.
 namespace farside::armci {
 
-[[noreturn, gnu::cold]] void refuse_null(const char* parameter);
+using front::required;
+
 [[noreturn, gnu::cold]] void refuse_negative(const char* parameter, long value);
 [[noreturn, gnu::cold]] void refuse_index(const char* parameter, int value, std::size_t count);
-
-template <typename T>
-T* required(T* pointer, const char* parameter) {
-    if (pointer == nullptr) refuse_null(parameter);
-    return pointer;
-}
 
 inline std::size_t as_size(long value, const char* parameter) {
     if (value < 0) refuse_negative(parameter, value);

@@ -2,13 +2,11 @@
 
 #include <fmt/format.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <mutex>
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "common/ending.hpp"
 #include "common/process.hpp"
 #include "os/threads.hpp"
@@ -18,10 +16,8 @@ namespace {
 
 std::mutex setup_mutex;
 int initialisations = 0;
-std::atomic<job::Bootstrap*> joined = nullptr;  // which owns it, as current_library does
 int last_rank = -1;
 int last_count = -1;
-bool forked_child = false;
 
 job::FrontEnd armci_hooks() {
     job::FrontEnd hooks = front::hooks();
@@ -44,9 +40,7 @@ Commons& allocate_commons(job::Job& job) {
 }
 
 void after_fork_in_child() {
-    if (joined.exchange(nullptr) == nullptr) return;
-    forked_child = true;
-    front::observing = front::checking = false;
+    front::forget_job_in_child();
     if (const Library* parents = current_library.exchange(nullptr))
         parents->job.memory().after_fork_in_child();
 }
@@ -58,7 +52,7 @@ void stop() {
     front::report_recording();
     initialisations = 0;
     delete current_library.exchange(nullptr);
-    delete joined.exchange(nullptr);
+    delete front::joined.exchange(nullptr);
 }
 
 // Many programs end with fewer finalizations than they began with initialisations.
@@ -77,14 +71,12 @@ void start(MPI_Comm comm) {
         ::pthread_atfork(nullptr, nullptr, after_fork_in_child);
         before_mpi_ends(stop_with_mpi);
     }
-    job::Bootstrap& place = *(joined = job::join_cluster(front::manage_with(comm)).release());
+    job::Bootstrap& place = *job::join_cluster(front::manage_with(comm)).release();
+    front::joined = &place;  // which owns it, as current_library does
     last_rank = place.pe();
     last_count = place.pes();
     try {
-        const Settings settings = Settings::read(environ);
-        if (place.pe() == 0) {
-            for (const std::string& warning : settings.warnings) log("warning: {}", warning);
-        }
+        const Settings settings = front::read_settings(place.pe());
         const bool recording = front::start_recording(settings, place.pe());
         current_library = new Library(place, Communicator::copy_of(comm), settings);
         front::checking = library().job.checks();
@@ -108,14 +100,11 @@ Library::Library(job::Bootstrap& bootstrap, Communicator&& world, const Settings
       groups(job, nodes, std::move(world)) {}
 
 void refuse_uninitialised() {
-    if (forked_child)
-        throw Error("called in a process that a rank forked; only the rank itself may");
-    throw Error("called {}; call ARMCI_Init first",
-                last_rank < 0 ? "before ARMCI_Init" : "after the last ARMCI_Finalize");
+    front::refuse_uninitialised(last_rank >= 0, "ARMCI_Init", "ARMCI_Finalize");
 }
 
 void initialise(MPI_Comm comm) {
-    if (forked_child) refuse_uninitialised();
+    if (front::is_forked_child) refuse_uninitialised();
     const std::scoped_lock lock(setup_mutex);
     if (initialisations == 0) {
         start(comm);
@@ -127,7 +116,7 @@ void initialise(MPI_Comm comm) {
 }
 
 void finalize() {
-    if (forked_child) return;
+    if (front::is_forked_child) return;
     const std::scoped_lock lock(setup_mutex);
     if (initialisations == 0) return;
     if (--initialisations == 0) stop();
@@ -149,15 +138,11 @@ void abort_job(int code, const char* message) {
 
 namespace farside::front {
 
-const job::Bootstrap* bootstrap_if_joined() { return armci::joined; }
-
-const job::Bootstrap* try_to_join() noexcept { return bootstrap_if_joined(); }
+const job::Bootstrap* try_to_join() noexcept { return joined; }
 
 const job::Job* job_if_running() {
     const armci::Library* const current = armci::current_library;
     return current == nullptr ? nullptr : &current->job;
 }
-
-bool is_forked_child() { return armci::forked_child; }
 
 }  // namespace farside::front

@@ -63,7 +63,7 @@ bool start_recording(const Settings& settings, int pe) {
 }
 
 void report_recording() {
-    if (recorder != nullptr && !is_forked_child()) recorder.load()->report();
+    if (recorder != nullptr && !is_forked_child) recorder.load()->report();
 }
 
 }  // namespace farside::front

@@ -30,7 +30,7 @@ void flush_streams() {
 
 [[noreturn]] void flush_and_exit(int status) {
     flush_streams();
-    if (const job::Bootstrap* place = bootstrap_if_joined()) place->on_exit(status);
+    if (const job::Bootstrap* place = joined) place->on_exit(status);
     ::_exit(status);
 }
 
@@ -40,7 +40,7 @@ void flush_streams() {
     pid_t first = 0;
     if (exiting_thread.compare_exchange_strong(first, ::gettid())) {
         if (verdict.kind == Verdict::Kind::requested && may_run_exit_handlers) {
-            if (const job::Bootstrap* place = bootstrap_if_joined()) {
+            if (const job::Bootstrap* place = joined) {
                 place->board().record(place->pe()).running_exit_handlers = true;
             }
             std::exit(verdict.status);
@@ -69,7 +69,7 @@ void flush_streams() {
 }
 
 void on_termination(int signal) {
-    const job::Bootstrap* place = bootstrap_if_joined();
+    const job::Bootstrap* place = joined;
     // Not safe in a handler, but the process is lost anyway, and SIGKILL follows if this blocks.
     if (place != nullptr && (place->board().verdict() || !place->launcher_reads_board()))
         std::fflush(nullptr);  // NOLINT(*-signal-handler)
@@ -80,7 +80,7 @@ void on_termination(int signal) {
 }  // namespace
 
 void fail(const std::exception& error) {
-    const job::Bootstrap* place = bootstrap_if_joined();
+    const job::Bootstrap* place = joined;
     // Before the verdict, after which we may be killed at any moment.
     const bool names_site =
         place != nullptr && !place->board().verdict() && is_checking() && Call::caller() != nullptr;
@@ -96,7 +96,7 @@ void end_process(Verdict verdict) { leave({Verdict::Kind::failure, verdict.statu
 void end_job(Verdict verdict, const std::string& text) { give_verdict(verdict, text, false); }
 
 void take_leave_of_launcher(int status) {
-    const job::Bootstrap* const place = bootstrap_if_joined();
+    const job::Bootstrap* const place = joined;
     if (place == nullptr || place->launcher_reads_board()) return;
     // We may be killed before the C library does it.
     if (status != 0 || place->board().verdict()) flush_streams();

@@ -38,14 +38,6 @@ os::cuda::Memory allocate_heap(const os::cuda::Gpu& gpu, std::size_t bytes) {
 
 }  // namespace
 
-bool holds_for_all(job::Team& team, bool mine) {
-    team.exchange(mine);
-    for (int rank = 0; rank < team.size(); ++rank) {
-        if (!team.value_of<bool>(rank)) return false;
-    }
-    return true;
-}
-
 Heap::Heap(job::Job& job, const std::vector<int>& neighbours, int gpu, const Settings& settings)
     : staging_(Staging::of(gpu)),
       pe_(job.pe()),
@@ -57,7 +49,7 @@ Heap::Heap(job::Job& job, const std::vector<int>& neighbours, int gpu, const Set
     zero(whole().subspan(size_));
     heaps_[static_cast<std::size_t>(pe_)] = memory_.get();
     map_neighbours(job, neighbours,
-                   holds_for_all(job.world(), settings.transport != Transport::ofi));
+                   job.world().holds_for_all(settings.transport != Transport::ofi));
 
     const ByteView heaps = std::as_bytes(std::span(heaps_));
     const ByteView numbers = std::as_bytes(std::span(neighbours));
@@ -89,8 +81,8 @@ void Heap::map_neighbours(job::Job& job, const std::vector<int>& neighbours, boo
         maps_all = maps_all && view;
         native = native && view && gpu().shares_atomics_with(theirs.pci_address.data());
     }
-    maps_neighbours_ = holds_for_all(host, maps_all);
-    native_atomics_ = holds_for_all(job.world(), native);
+    maps_neighbours_ = host.holds_for_all(maps_all);
+    native_atomics_ = job.world().holds_for_all(native);
 }
 
 kernel::State Heap::state() const {

@@ -72,7 +72,4 @@ class Heap {
     bool native_atomics_ = false;
 };
 
-// Collective.
-bool holds_for_all(job::Team& team, bool mine);
-
 }  // namespace farside::nvshmem

@@ -28,7 +28,7 @@ std::unique_ptr<Device> Library::take_device() {
     if (!chosen) heap->gpu().choose();
     // Only now do we learn that PEs on one host need the network too.
     if (!heap->native_atomics() && !job_->networked()) {
-        if (!holds_for_all(job_->world(), settings_.transport != Transport::shm))
+        if (!job_->world().holds_for_all(settings_.transport != Transport::shm))
             throw Error(
                 "FARSIDE_TRANSPORT is shm, but these GPUs do not share memory and atomics; unset "
                 "it");

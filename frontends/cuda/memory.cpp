@@ -54,17 +54,13 @@ Place locate(const void* address, std::size_t bytes, int pe) {
     return library().taken_device().heap().locate(address, bytes, pe);
 }
 
-void expect_buffer(const void* buffer, std::size_t bytes) {
-    if (buffer == nullptr && bytes != 0) throw Error("the local buffer is a null pointer");
-}
-
 void put(void* dest, const void* source, std::size_t bytes, int pe, bool blocking) {
-    expect_buffer(source, bytes);
+    if (bytes != 0) required(source, "source");
     library().taken_device().put(locate(dest, bytes, pe), source, bytes, job::Blocking{blocking});
 }
 
 void get(void* dest, const void* source, std::size_t bytes, int pe, bool blocking) {
-    expect_buffer(dest, bytes);
+    if (bytes != 0) required(dest, "dest");
     library().taken_device().get(dest, locate(source, bytes, pe), bytes, job::Blocking{blocking});
 }
 

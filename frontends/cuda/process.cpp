@@ -5,7 +5,6 @@
 
 #include <cstdlib>
 
-#include "base/log.hpp"
 #include "common/launcher.hpp"
 #include "common/process.hpp"
 #include "cuda/modules.hpp"
@@ -15,25 +14,19 @@ namespace {
 
 std::mutex setup_mutex;
 int initialisations = 0;
-// These two are not destroyed at exit, since other threads may still use them.
+// It is not destroyed at exit, since other threads may still use it.
 std::atomic<Library*> current_library = nullptr;
-std::atomic<job::Bootstrap*> joined = nullptr;
 bool joined_launchers_job = false;
 bool has_started = false;
-bool forked_child = false;
 std::atomic<bool> past_exit = false;
 int exit_status = 0;
 
 [[noreturn]] void refuse_uninitialised() {
-    if (forked_child) throw Error("called in a process that a PE forked; only the PE itself may");
-    throw Error("called {}; call nvshmem_init first",
-                has_started ? "after the last nvshmem_finalize" : "before nvshmem_init");
+    front::refuse_uninitialised(has_started, "nvshmem_init", "nvshmem_finalize");
 }
 
 void after_fork_in_child() {
-    if (joined.exchange(nullptr) == nullptr) return;
-    forked_child = true;
-    front::observing = false;
+    front::forget_job_in_child();
     current_library = nullptr;
 }
 
@@ -60,55 +53,52 @@ void finish_at_exit(int status, void* /*argument*/) {
     ::pthread_atfork(nullptr, nullptr, after_fork_in_child);
     try {
         front::prepare_for_launcher();
-    } catch (
-        const std::exception&) {  // NOLINT(*-empty-catch): nvshmem_init tries again, and reports
+    } catch (const std::exception&) {  // NOLINT(*-empty-catch): nvshmem_init reports it
     }
 }
 
 [[gnu::destructor]] void end_process() { front::take_leave_of_launcher(exit_status); }
 
 void start(const FindManager& find_manager) {
-    const Settings settings = Settings::read(environ);
-    std::unique_ptr<job::ProcessManager> manager = find_manager(settings);
+    std::unique_ptr<job::ProcessManager> manager = find_manager();
     joined_launchers_job = manager == nullptr;
-    job::Bootstrap& place = *(joined = manager ? job::join_cluster(std::move(manager)).release()
-                                               : &front::launchers_job());
+    job::Bootstrap& place =
+        manager ? *job::join_cluster(std::move(manager)).release() : front::launchers_job();
+    front::joined = &place;
+    const Settings settings = front::read_settings(place.pe());
     Modules::all().check_versions();
     os::cuda::require_driver();
     // After the driver's own handler, so that ours runs first.
     if (!std::exchange(has_started, true)) ::on_exit(finish_at_exit, nullptr);
     if (place.pes() > 1) front::flush_streams_when_stopped();
-    if (place.pe() == 0) {
-        for (const std::string& warning : settings.warnings) log("warning: {}", warning);
-    }
     front::observing = front::start_recording(settings, place.pe());
     Library& made = *(current_library = new Library(place, settings));
-    if (holds_for_all(made.job().world(), os::cuda::chosen_gpu().has_value())) made.device();
+    if (made.job().world().holds_for_all(os::cuda::chosen_gpu().has_value())) made.device();
 }
 
 }  // namespace
 
 void initialise(const FindManager& find_manager) {
-    if (forked_child) refuse_uninitialised();
+    if (front::is_forked_child) refuse_uninitialised();
     const std::scoped_lock lock(setup_mutex);
     if (initialisations++ == 0) {
         start(find_manager);
     } else if (library().device_if_taken() == nullptr &&
-               holds_for_all(library().job().world(), os::cuda::chosen_gpu().has_value())) {
+               library().job().world().holds_for_all(os::cuda::chosen_gpu().has_value())) {
         library().device();
     }
 }
 
 // Programs register this with atexit, so it also runs where there is nothing left to do.
 void finalize() {
-    if (forked_child || past_exit) return;
+    if (front::is_forked_child || past_exit) return;
     const std::scoped_lock lock(setup_mutex);
     if (initialisations == 0 && has_started) return;
     Library& current = library();
     if (--initialisations > 0) return;
     current.finish(job::Departure::finalized);
     delete current_library.exchange(nullptr);
-    if (!joined_launchers_job) delete joined.exchange(nullptr);
+    if (!joined_launchers_job) delete front::joined.exchange(nullptr);
 }
 
 Library* library_if_running() { return current_library; }
@@ -125,22 +115,17 @@ bool is_past_exit() { return past_exit; }
 
 namespace farside::front {
 
-const job::Bootstrap* bootstrap_if_joined() { return nvshmem::joined; }
-
 const job::Bootstrap* try_to_join() noexcept {
     try {
-        if (nvshmem::joined == nullptr && !nvshmem::forked_child && invitation())
-            nvshmem::joined = &launchers_job();
+        if (joined == nullptr && !is_forked_child && invitation()) joined = &launchers_job();
     } catch (const std::exception&) {  // NOLINT(*-empty-catch): the caller does without
     }
-    return nvshmem::joined;
+    return joined;
 }
 
 const job::Job* job_if_running() {
     const nvshmem::Library* const current = nvshmem::current_library;
     return current == nullptr ? nullptr : current->job_if_running();
 }
-
-bool is_forked_child() { return nvshmem::forked_child; }
 
 }  // namespace farside::front

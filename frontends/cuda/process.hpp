@@ -3,13 +3,14 @@
 #include <functional>
 
 #include "common/entry.hpp"
+#include "common/required.hpp"
 #include "cuda/library.hpp"
 
 // The library's one instance, and how a process starts and ends it.
 namespace farside::nvshmem {
 
 // Returns what introduces the PEs, or null for the launcher.
-using FindManager = std::function<std::unique_ptr<job::ProcessManager>(const Settings&)>;
+using FindManager = std::function<std::unique_ptr<job::ProcessManager>()>;
 // Calls nest, and only the outermost starts anything.
 void initialise(const FindManager& find_manager);
 void finalize();
@@ -20,11 +21,7 @@ Library& library();
 // Whether the process has begun to exit, so that there is nothing left to release.
 bool is_past_exit();
 
-template <typename T>
-T& required(T* pointer, const char* parameter) {
-    if (pointer == nullptr) throw Error("`{}` is a null pointer", parameter);
-    return *pointer;
-}
+using front::required;
 
 }  // namespace farside::nvshmem
 

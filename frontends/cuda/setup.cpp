@@ -34,22 +34,22 @@ std::unique_ptr<job::ProcessManager> manage_with_mpi(const void* comm) {
 }
 
 int init(unsigned flags, const nvshmemx_init_attr_t* attributes) {
-    initialise([&](const Settings& settings) -> std::unique_ptr<job::ProcessManager> {
+    initialise([&]() -> std::unique_ptr<job::ProcessManager> {
         if (flags == 0) return nullptr;
         if (flags != NVSHMEMX_INIT_WITH_MPI_COMM && flags != NVSHMEMX_INIT_WITH_UNIQUEID)
             throw Error("flags {} are not provided; use NVSHMEMX_INIT_WITH_MPI_COMM or _UNIQUEID",
                         flags);
-        const nvshmemx_init_attr_t& given = required(attributes, "attributes");
+        const nvshmemx_init_attr_t& given = *required(attributes, "attributes");
         if (flags == NVSHMEMX_INIT_WITH_MPI_COMM) return manage_with_mpi(given.mpi_comm);
         return job::use_unique_id(std::as_bytes(std::span(given.id.internal)), given.rank,
-                                  given.ranks, settings);
+                                  given.ranks, Settings::read(environ));
     });
     return NVSHMEMX_SUCCESS;
 }
 
 // Every level is served by the same code.
 int init_thread(int* provided) {
-    required(provided, "provided") = NVSHMEM_THREAD_MULTIPLE;
+    *required(provided, "provided") = NVSHMEM_THREAD_MULTIPLE;
     return init(0, nullptr);
 }
 
@@ -67,7 +67,7 @@ int get_unique_id(nvshmemx_uniqueid_t& id) {
 }
 
 int set_attributes(nvshmemx_init_attr_t* attributes, const nvshmemx_init_attr_t& values) {
-    required(attributes, "attributes") = values;
+    *required(attributes, "attributes") = values;
     return NVSHMEMX_SUCCESS;
 }
 
@@ -86,12 +86,12 @@ NVSHMEM_ROUTINE(int, nvshmemx_set_attr_mpi_comm_args,
 NVSHMEM_ROUTINE(int, nvshmemx_set_attr_uniqueid_args,
                 (int rank, int ranks, const nvshmemx_uniqueid_t* id,
                  nvshmemx_init_attr_t* attributes),
-                set_attributes(attributes, {nullptr, rank, ranks, required(id, "id")}))
+                set_attributes(attributes, {nullptr, rank, ranks, *required(id, "id")}))
 NVSHMEM_ROUTINE(int, nvshmemx_get_uniqueid, (nvshmemx_uniqueid_t * id),
-                get_unique_id(required(id, "id")))
+                get_unique_id(*required(id, "id")))
 NVSHMEM_ROUTINE(int, nvshmemx_init_status, (), status())
 NVSHMEM_ROUTINE(void, nvshmem_query_thread, (int* provided),
-                void(required(provided, "provided") = NVSHMEM_THREAD_MULTIPLE))
+                void(*required(provided, "provided") = NVSHMEM_THREAD_MULTIPLE))
 NVSHMEM_ROUTINE(void, nvshmem_finalize, (), finalize())
 
 ENTRY(void, farside_nvshmem_add_module, "loading", (int version, farside_nvshmem_upload upload), ,

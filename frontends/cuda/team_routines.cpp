@@ -23,8 +23,9 @@ int size_of(nvshmem_team_t team) {
 }
 
 int translate(nvshmem_team_t from, int rank, nvshmem_team_t to) {
-    if (rank >= size_of(from) || rank < 0 || to == NVSHMEM_TEAM_INVALID) return -1;
-    return library().pes_of(to).rank_of(library().pes_of(from).at(rank)).value_or(-1);
+    Library& current = library();
+    if (from == NVSHMEM_TEAM_INVALID || to == NVSHMEM_TEAM_INVALID) return -1;
+    return current.pes_of(from).translate(rank, current.pes_of(to)).value_or(-1);
 }
 
 int sync_team(nvshmem_team_t team, bool quiets) {
@@ -43,10 +44,10 @@ struct Wanted {
 
 int split(nvshmem_team_t parent, job::PeRange ranks, Wanted wanted) {
     Teams& teams = library().device().teams();
-    required(wanted.team, "team") = NVSHMEM_TEAM_INVALID;
+    *required(wanted.team, "team") = NVSHMEM_TEAM_INVALID;
     if (!ranks.fits_in(size_of(parent))) return failed;
     nvshmem_team_config_t config{};
-    if ((wanted.mask & NVSHMEM_TEAM_NUM_CONTEXTS) != 0) config = required(wanted.config, "config");
+    if ((wanted.mask & NVSHMEM_TEAM_NUM_CONTEXTS) != 0) config = *required(wanted.config, "config");
     const std::optional<nvshmem_team_t> made = teams.split(parent, ranks, config);
     *wanted.team = made.value_or(NVSHMEM_TEAM_INVALID);
     return made ? NVSHMEMX_SUCCESS : failed;
@@ -59,7 +60,7 @@ void destroy(nvshmem_team_t team) {
 
 int split_2d(nvshmem_team_t parent, int xrange, Wanted x, Wanted y) {
     library().device();
-    required(x.team, "x_team") = required(y.team, "y_team") = NVSHMEM_TEAM_INVALID;
+    *required(x.team, "x_team") = *required(y.team, "y_team") = NVSHMEM_TEAM_INVALID;
     if (parent == NVSHMEM_TEAM_INVALID || xrange < 1) return failed;
     const auto [row, column] =
         job::PeRange::row_and_column(rank_in(parent), size_of(parent), xrange);
@@ -84,7 +85,8 @@ NVSHMEM_ROUTINE(int, nvshmem_team_split_2d,
                  long y_mask, nvshmem_team_t* y_team),
                 split_2d(parent, xrange, {x_config, x_mask, x_team}, {y_config, y_mask, y_team}))
 NVSHMEM_ROUTINE(void, nvshmem_team_get_config, (nvshmem_team_t team, nvshmem_team_config_t* config),
-                void(required(config, "config") = library().taken_device().teams().at(team).config))
+                void(*required(config,
+                               "config") = library().taken_device().teams().at(team).config))
 NVSHMEM_ROUTINE(void, nvshmem_team_destroy, (nvshmem_team_t team), destroy(team))
 
 SERVICE(int, rank, (const char* routine, nvshmem_team_t team), rank_in(team))

@@ -62,11 +62,7 @@ job::Team& active_set(int start, int log_stride, int size, const long* sync) {
 
 void agree_on_active_sets(Library& library, bool concurrent) {
     if (library.concurrent_collectives) return;
-    job::Team& world = library.job.world();
-    world.exchange(concurrent);
-    for (int pe = 0; pe < world.size(); ++pe) {
-        if (world.value_of<bool>(pe)) library.concurrent_collectives = true;
-    }
+    library.concurrent_collectives = !library.job.world().holds_for_all(!concurrent);
     ++epoch;
 }
 

@@ -77,7 +77,7 @@ using enum farside::AtomicOp;
 #define FETCHING(T, name, parameters, op, ...)                                \
     CTX_ROUTINE(T, name, parameters, atomic<op>(ctx, __VA_ARGS__))            \
     CTX_ROUTINE(void, name##_nbi, (T * fetch, FARSIDE_SHMEM_LIST parameters), \
-                post<op>(&required(fetch, "fetch"), ctx, __VA_ARGS__))
+                post<op>(required(fetch, "fetch"), ctx, __VA_ARGS__))
 
 #define UPDATE(T, N, name, op)                                       \
     CTX_ROUTINE(void, N##_atomic##name, (T * dest, T value, int pe), \

@@ -14,7 +14,7 @@ Context* context_of(shmem_ctx_t ctx) {
 
 int create(shmem_team_t team, long options, shmem_ctx_t* ctx) {
     Handles& handles = library().handles;
-    required(ctx, "ctx") = SHMEM_CTX_INVALID;
+    *required(ctx, "ctx") = SHMEM_CTX_INVALID;
     constexpr long known = SHMEM_CTX_SERIALIZED | SHMEM_CTX_PRIVATE | SHMEM_CTX_NOSTORE;
     if (team == SHMEM_TEAM_INVALID || (options & ~known) != 0) return failed;
     *ctx = handles.add_context(team);
@@ -31,7 +31,7 @@ void destroy(shmem_ctx_t ctx) {
 
 int get_team(shmem_ctx_t ctx, shmem_team_t* team) {
     const Context* context = context_of(ctx);
-    required(team, "team") = context == nullptr ? SHMEM_TEAM_INVALID : context->team;
+    *required(team, "team") = context == nullptr ? SHMEM_TEAM_INVALID : context->team;
     return context == nullptr ? failed : 0;
 }
 
@@ -53,7 +53,7 @@ void quiet(shmem_ctx_t ctx) {
 void pe_quiet(shmem_ctx_t ctx, const int* pes, std::size_t count) {
     Context* context = context_of(ctx);
     if (context == nullptr || count == 0) return;
-    for (const int pe : std::span(&required(pes, "target_pes"), count)) context->world_pe(pe);
+    for (const int pe : std::span(required(pes, "target_pes"), count)) context->world_pe(pe);
     context->quiet();
 }
 

@@ -7,6 +7,7 @@
 #include "base/settings.hpp"
 #include "common/call.hpp"
 #include "common/ending.hpp"
+#include "common/required.hpp"
 #include "job/job.hpp"
 #include "shmem/checks.hpp"
 #include "shmem/handles.hpp"
@@ -85,14 +86,5 @@ class Target {
 
 // What the routines that can report a failure return.
 inline constexpr int failed = -1;
-
-[[noreturn]] void refuse_null(const char* parameter);
-
-// Many routines return their results through pointers.
-template <typename T>
-T& required(T* pointer, const char* parameter) {
-    if (pointer == nullptr) refuse_null(parameter);
-    return *pointer;
-}
 
 }  // namespace farside::shmem

@@ -14,8 +14,6 @@
 namespace farside::shmem {
 namespace {
 
-std::atomic<const job::Bootstrap*> joined = nullptr;
-bool forked_child = false;
 std::mutex fork_mutex;
 // A forked child can neither use nor destroy it. Leak checkers should know that we have not lost
 // it.
@@ -34,9 +32,8 @@ void after_fork_in_parent() {
 void after_fork_in_child() {
     globals().after_fork_in_child();
     fork_mutex.unlock();
-    if (joined.exchange(nullptr) != nullptr) forked_child = true;
+    forget_job_in_child();
     close_window();
-    observing = checking = false;
     forget_all_active_sets();
     if (Library* library = current_library.exchange(nullptr)) {
         library->job.memory().after_fork_in_child();
@@ -66,9 +63,9 @@ bool loaded_with_the_program() {
 }  // namespace
 
 job::Bootstrap& bootstrap() {
-    if (forked_child) refuse_uninitialised();
+    if (is_forked_child) refuse_uninitialised();
     job::Bootstrap& place = launchers_job();
-    joined = &place;
+    front::joined = &place;
     return place;
 }
 
@@ -81,11 +78,9 @@ job::Globals& globals() {
 
 namespace farside::front {
 
-const job::Bootstrap* bootstrap_if_joined() { return shmem::joined; }
-
 const job::Bootstrap* try_to_join() noexcept {
     try {
-        return joining_is_collective() ? bootstrap_if_joined() : &shmem::bootstrap();
+        return joining_is_collective() ? joined.load() : &shmem::bootstrap();
     } catch (const std::exception&) {
         return nullptr;
     }
@@ -95,7 +90,5 @@ const job::Job* job_if_running() {
     const shmem::Library* const current = shmem::current_library;
     return current == nullptr ? nullptr : &current->job;
 }
-
-bool is_forked_child() { return shmem::forked_child; }
 
 }  // namespace farside::front

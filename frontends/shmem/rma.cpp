@@ -31,7 +31,7 @@ enum class Source : std::uint8_t { free, in_use, in_use_until_signal };
         observe(ctx, pe, dest, source, bytes,
                 blocking == Blocking::no ? Source::in_use : Source::free);
     const Target target(ctx, pe);
-    if (bytes != 0) required(static_cast<const char*>(source), "source");
+    if (bytes != 0) required(source, "source");
     target.channel().put(target.at(dest, bytes, Access::write), source, bytes, blocking);
 }
 
@@ -39,7 +39,7 @@ enum class Source : std::uint8_t { free, in_use, in_use_until_signal };
                                          std::size_t bytes, int pe, Blocking blocking) {
     if (is_observing()) observe(ctx, pe, source, dest, bytes, Source::free);
     const Target target(ctx, pe);
-    if (bytes != 0) required(static_cast<char*>(dest), "dest");
+    if (bytes != 0) required(dest, "dest");
     target.channel().get(dest, target.at(source, bytes, Access::read), bytes, blocking);
 }
 
@@ -54,7 +54,7 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
                                    const Strides& strides, int pe) {
     const Target target(ctx, pe);
     if (strides.empty()) return;
-    required(static_cast<const char*>(source), "source");
+    required(source, "source");
     const job::Place to = target.at(dest, strides, strides.to, Access::write);
     target.note(strides.blocks * strides.block_bytes);
     if (is_checking()) check_local(source, strides.blocks, strides.block_bytes, strides.from);
@@ -65,7 +65,7 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
                                    const Strides& strides, int pe) {
     const Target target(ctx, pe);
     if (strides.empty()) return;
-    required(static_cast<char*>(dest), "dest");
+    required(dest, "dest");
     const job::Place from = target.at(source, strides, strides.from, Access::read);
     target.note(strides.blocks * strides.block_bytes);
     if (is_checking()) check_local(dest, strides.blocks, strides.block_bytes, strides.to);
@@ -90,7 +90,7 @@ struct Signal {
     check_alignment(signal.address, sizeof signal.value);
     const AtomicOp op = signal.op == SHMEM_SIGNAL_ADD ? AtomicOp::add : AtomicOp::store;
     const std::size_t bytes = total_bytes(count, size);
-    if (bytes != 0) required(static_cast<const char*>(source), "source");
+    if (bytes != 0) required(source, "source");
     const job::Place to = target.at(dest, bytes, Access::write);
     if (is_observing()) {
         target.note(sizeof signal.value);

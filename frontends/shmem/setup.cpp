@@ -34,12 +34,11 @@ bool started_by_start_pes = false;
 
 void warn_of_other_launchers() {
     if (job::Invitation::inherited()) return;
-    for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
         const char* size = std::getenv(name);
         if (size == nullptr || std::string_view(size) == "1") continue;
         log("warning: {}={:?}, but the launcher offers neither PMIx nor PMI_FD, so this is a job "
-            "of "
-            "one PE",
+            "of one PE; with srun, add --mpi=pmix",
             name, std::string_view(size));
         return;
     }
@@ -58,7 +57,6 @@ void report_start(const Settings& settings, const job::Job& job) {
     }
     if (job.pe() != 0) return;
     if (job.pes() == 1) warn_of_other_launchers();
-    for (const std::string& warning : settings.warnings) log("warning: {}", warning);
     if (settings.print_version || settings.print_info) {
         std::printf("%s %s (OpenSHMEM %d.%d)\n", SHMEM_VENDOR_STRING, FARSIDE_VERSION,
                     SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION);
@@ -70,7 +68,7 @@ void start(bool concurrent) {
     job::Bootstrap& place = bootstrap();
     if (known_pe < 0)
         ::on_exit([](int status, void* /*argument*/) { exit_status = status; }, nullptr);
-    const Settings settings = Settings::read(environ);
+    const Settings settings = read_settings(place.pe());
     if (place.pes() > 1) flush_streams_when_stopped();
     const bool recording = start_recording(settings, place.pe());
     auto library = std::make_unique<Library>(place, globals(), settings, concurrent);
@@ -88,7 +86,7 @@ int init(int level) {
     if (level < SHMEM_THREAD_SINGLE || level > SHMEM_THREAD_MULTIPLE) {
         throw Error("{} is not a thread level; use a SHMEM_THREAD_ constant", level);
     }
-    if (is_forked_child()) refuse_uninitialised();
+    if (is_forked_child) refuse_uninitialised();
     const std::scoped_lock lock(setup_mutex);
     if (initialisations == 0) {
         start(level == SHMEM_THREAD_MULTIPLE);
@@ -115,7 +113,7 @@ void leave_job(Library& library, job::Departure how) {
 
 void finalize() {
     // Programs register this with atexit, so it also runs where there is nothing left to do.
-    if (is_exiting() || is_forked_child()) return;
+    if (is_exiting() || is_forked_child) return;
     const std::scoped_lock lock(setup_mutex);
     if (initialisations == 0 && known_pe >= 0) return;
     Library& current = library();
@@ -172,23 +170,18 @@ bool pe_accessible(int pe) {
 }
 
 void get_version(int* major, int* minor) {
-    required(major, "major") = SHMEM_MAJOR_VERSION;
-    required(minor, "minor") = SHMEM_MINOR_VERSION;
+    *required(major, "major") = SHMEM_MAJOR_VERSION;
+    *required(minor, "minor") = SHMEM_MINOR_VERSION;
 }
 
 void get_name(char* name) {
-    std::memcpy(&required(name, "name"), SHMEM_VENDOR_STRING, sizeof SHMEM_VENDOR_STRING);
+    std::memcpy(required(name, "name"), SHMEM_VENDOR_STRING, sizeof SHMEM_VENDOR_STRING);
 }
 
 }  // namespace
 
-void refuse_null(const char* parameter) { throw Error("`{}` is a null pointer", parameter); }
-
 void refuse_uninitialised() {
-    if (is_forked_child())
-        throw Error("called in a process that a PE forked; only the PE itself may");
-    throw Error("called {}; call shmem_init first",
-                known_pe < 0 ? "before shmem_init" : "after the last shmem_finalize");
+    front::refuse_uninitialised(known_pe >= 0, "shmem_init", "shmem_finalize");
 }
 
 }  // namespace farside::shmem
@@ -199,8 +192,8 @@ ROUTINE(void, _init, (), init())
 ROUTINE(int, _init_thread, (int requested, int* provided), init_thread(requested, provided))
 ROUTINE(void, _finalize, (), finalize())
 ROUTINE(void, _query_initialized, (int* initialized),
-        void(required(initialized, "initialized") = current_library != nullptr))
-ROUTINE(void, _query_thread, (int* provided), void(required(provided, "provided") = thread_level))
+        void(*required(initialized, "initialized") = current_library != nullptr))
+ROUTINE(void, _query_thread, (int* provided), void(*required(provided, "provided") = thread_level))
 ROUTINE(int, _my_pe, (), known(known_pe))
 ROUTINE(int, _n_pes, (), known(known_pes))
 ROUTINE(int, _pe_accessible, (int pe), pe_accessible(pe))

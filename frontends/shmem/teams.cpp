@@ -27,14 +27,14 @@ int n_pes(shmem_team_t team) {
 int translate_pe(shmem_team_t source_team, int pe, shmem_team_t dest_team) {
     const job::Team* source = members_of(source_team);
     const job::Team* dest = members_of(dest_team);
-    if (source == nullptr || dest == nullptr || pe < 0 || pe >= source->size()) return -1;
-    return dest->pes().rank_of(source->pes().at(pe)).value_or(-1);
+    if (source == nullptr || dest == nullptr) return -1;
+    return source->pes().translate(pe, dest->pes()).value_or(-1);
 }
 
 int get_config(shmem_team_t team, long mask, shmem_team_config_t* config) {
     if (members_of(team) == nullptr) return failed;
     if ((mask & SHMEM_TEAM_NUM_CONTEXTS) != 0) {
-        required(config, "config").num_contexts = library().handles.team(team).config.num_contexts;
+        required(config, "config")->num_contexts = library().handles.team(team).config.num_contexts;
     }
     return 0;
 }
@@ -42,11 +42,11 @@ int get_config(shmem_team_t team, long mask, shmem_team_config_t* config) {
 int split(shmem_team_t parent_team, job::PeRange ranks, const shmem_team_config_t* config,
           long mask, shmem_team_t* new_team) {
     job::Team* parent = members_of(parent_team);
-    required(new_team, "new_team") = SHMEM_TEAM_INVALID;
+    *required(new_team, "new_team") = SHMEM_TEAM_INVALID;
     if (parent == nullptr || !ranks.fits_in(parent->size())) return failed;
     shmem_team_config_t wanted{};
     if ((mask & SHMEM_TEAM_NUM_CONTEXTS) != 0)
-        wanted.num_contexts = required(config, "config").num_contexts;
+        wanted.num_contexts = required(config, "config")->num_contexts;
 
     job::Team::Split made = parent->split(ranks);
     if (!made.succeeded) return failed;
@@ -84,7 +84,7 @@ struct Axis {
 int split_2d(shmem_team_t parent_team, int xrange, Axis x, Axis y) {
     job::Team* parent = members_of(parent_team);
     if (parent != nullptr) check_collective(*parent, "xrange={}", xrange);
-    required(x.team, "xaxis_team") = required(y.team, "yaxis_team") = SHMEM_TEAM_INVALID;
+    *required(x.team, "xaxis_team") = *required(y.team, "yaxis_team") = SHMEM_TEAM_INVALID;
     if (parent == nullptr || xrange < 1) return failed;
     const auto [my_row, my_column] =
         job::PeRange::row_and_column(parent->rank(), parent->size(), xrange);

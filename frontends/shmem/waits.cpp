@@ -81,7 +81,7 @@ class WaitSet {
           count_(count),
           status_(status),
           comparison_(comparison),
-          wanted_(count == 0 ? wanted : &required(wanted, "cmp_values")),
+          wanted_(count == 0 ? wanted : required(wanted, "cmp_values")),
           wanted_stride_(wanted_stride) {}
 
     [[gnu::noinline]] bool all() const {

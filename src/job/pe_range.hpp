@@ -53,6 +53,11 @@ struct PeRange {
         return rank >= 0 && rank < size && at(rank) == pe ? std::optional(rank) : std::nullopt;
     }
 
+    // The rank in `other` of the PE that has that rank here.
+    std::optional<int> translate(int rank, const PeRange& other) const {
+        return rank >= 0 && rank < size ? other.rank_of(at(rank)) : std::nullopt;
+    }
+
     // Whether these are distinct numbers from 0 to `pes` - 1, and there is at least one.
     bool fits_in(int pes) const {
         const std::int64_t last = first + ((std::int64_t{size} - 1) * stride);

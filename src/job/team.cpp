@@ -84,6 +84,14 @@ void Team::exchange_across(const void* payload, std::size_t bytes) {
         throw Error("another member is in another collective; all must make the same call");
 }
 
+bool Team::holds_for_all(bool mine) {
+    exchange(mine);
+    for (int rank = 0; rank < size(); ++rank) {
+        if (!value_of<bool>(rank)) return false;
+    }
+    return true;
+}
+
 Team::Split Team::split(PeRange ranks) {
     constexpr SyncArea::Index no_room = ~SyncArea::Index{0};
     SyncArea& area = resources_.sync_area;

@@ -75,6 +75,9 @@ class Team {
         return value;
     }
 
+    // An exchange that says whether every member has passed true.
+    bool holds_for_all(bool mine);
+
     // Beyond this, transfers beat letters.
     static constexpr std::size_t longest_to_combine = 4096;
     // A sync across hosts that merges the members' values, of up to `longest` bytes, in an order
