@@ -88,7 +88,7 @@ void fail(const std::exception& error) {
         names_site ? fmt::format(" (called at {})", Call::site_of(Call::caller())) : "";
     const auto* const ours = dynamic_cast<const Error*>(&error);
     give_verdict(failure, fmt::format("{}: {}{}", current_routine, error.what(), site),
-                 ours != nullptr && ours->status().fault == Fault::unreachable);
+                 ours != nullptr && ours->fault() == Fault::unreachable);
 }
 
 void end_process(Verdict verdict) { leave({Verdict::Kind::failure, verdict.status}); }

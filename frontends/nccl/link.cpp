@@ -27,12 +27,7 @@ void Link::post(std::uint64_t box, const Letter& letter, bool urgent) {
                     "rails in FARSIDE_RAILS",
                     text.size(), name());
     }
-    const rma::Record record = rma::Record::letter(box, text);
-    if (!rma::Engine::try_batch(*letters_, *door_, record, nullptr)) {
-        engine_.start_batch(*letters_, *door_, record, nullptr, urgent);
-    } else if (urgent) {
-        engine_.push(*letters_);
-    }
+    engine_.post_letter(*letters_, *door_, box, text, urgent);
 }
 
 }  // namespace farside::nccl

@@ -34,7 +34,7 @@ Handles::Handles(job::Job& job)
       default_context_(context_on(job, SHMEM_TEAM_WORLD, job.world().pes())),
       teams_{&world_, &shared_} {
     world_.members = &job.world();
-    shared_.members = &job.machine();
+    shared_.members = &job.host_team();
 }
 
 Handles::~Handles() {

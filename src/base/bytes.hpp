@@ -10,7 +10,6 @@ namespace farside {
 inline constexpr std::size_t KiB = 1024;
 inline constexpr std::size_t MiB = 1024 * KiB;
 inline constexpr std::size_t GiB = 1024 * MiB;
-inline constexpr std::size_t TiB = 1024 * GiB;
 
 // `alignment` is a power of two.
 constexpr std::size_t align_down(std::size_t value, std::size_t alignment) {

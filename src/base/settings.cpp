@@ -20,7 +20,7 @@ struct Variable {
     std::string_view old_name;
     std::string_view values;
     std::string_view meaning;
-    // Returns false for an invalid value. Null for the variables that only the tools use.
+    // Returns false for an invalid value. Null for the variables that are read elsewhere.
     bool (*apply)(Settings&, std::string_view value);
 };
 

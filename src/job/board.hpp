@@ -65,7 +65,8 @@ struct Sign {
     std::array<std::atomic<char>, 96> routine;     // of the one or the other
 };
 
-// Its PE writes a record, except for the launcher's two fields.
+// Its PE writes a record. Under oshrun the launcher writes the last two fields. Under others a
+// neighbour may write `exited` and `note`.
 struct alignas(128) PeRecord {
     // Counts the PE's arrivals at start-up meetings. It goes on rising if the PE initialises again.
     std::atomic<std::uint64_t> meetings;

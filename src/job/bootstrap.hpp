@@ -50,6 +50,8 @@ class Bootstrap {
     // Any thread may call this, at any time after that.
     virtual Blob note_of(int pe) const { return notes_->read(pe); }
 
+    // Puts on the board the neighbours that have been killed, where no launcher does.
+    virtual void notice_deaths() const {}
     // Has the launcher act on the board's verdict now, if it can without killing us.
     virtual void announce_verdict() const noexcept = 0;
     // Whether the launcher puts a verdict on every board before it ends the job.

@@ -103,16 +103,9 @@ void Channel::submit_and_wait(rma::RemoteRegion& region, const rma::Record& reco
 }
 
 void Channel::post_letter(int pe, std::uint64_t box, ByteView text, bool urgent) {
-    rma::RemoteRegion& heap = network_->segment(pe, SymmetricMemory::heap_segment);
-    while (!text.empty()) {
-        const ByteView page =
-            text.first(std::min(text.size(), rma::Batch::longest_piece(heap.batch_room())));
-        text = text.subspan(page.size());
-        const rma::Record record = rma::Record::letter(box, page);
-        if (!rma::Engine::try_batch(*stream_, heap, record, nullptr))
-            start_batch(heap, record, nullptr, urgent);
-    }
-    if (urgent) push();
+    make_room();
+    network_->engine().post_letter(*stream_, network_->segment(pe, SymmetricMemory::heap_segment),
+                                   box, text, urgent);
 }
 
 void Channel::push() const { network_->engine().push(*stream_); }

@@ -147,6 +147,13 @@ class ClusterBootstrap final : public Bootstrap {
         return manager_->answers_later() ? manager_->get(pe, notes_posting_) : notes_->read(pe);
     }
 
+    // The leader sees all, and the others see the leader.
+    void notice_deaths() const override {
+        for (const auto& [pe, link] : links_) {
+            pollfd hang_up{link.get(), 0, 0};
+            if (::poll(&hang_up, 1, 0) == 1) board().record(pe).exited = true;
+        }
+    }
     void announce_verdict() const noexcept override {}
     bool launcher_reads_board() const override { return false; }
 
@@ -190,7 +197,8 @@ class ClusterBootstrap final : public Bootstrap {
     void lead(const os::Listener& listener, int board_file) {
         while (links_.size() + 1 < neighbours_.size()) {
             pollfd calling{listener.socket.get(), POLLIN, 0};
-            ::poll(&calling, 1, -1);
+            constexpr int five_minutes = 300'000;
+            if (::poll(&calling, 1, five_minutes) == 0) refuse_deserter();
             os::Fd link = listener.accept();
             // Any user can see the socket's name, and these files are all our memory.
             if (!link || os::credentials_of_peer(link.get()).uid != ::geteuid()) continue;

@@ -20,7 +20,7 @@ class Delegates {
     // Visits the parts of a buffer that make up one block.
     using Blocks = std::function<void(int block, const VisitRange& visit)>;
 
-    // The delegates are the leaders, and block 0 is host 0's. A `root` takes its leader's place,
+    // The delegates are the leaders, and block 0 is host 0's. A `root_pe` takes its leader's place,
     // and has block 0 instead.
     Delegates(Team& team, SymmetricAddress buffer, Blocks blocks, std::optional<int> root_pe);
     // Blocks of nearly equal size, which no element straddles.

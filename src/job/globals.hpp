@@ -18,7 +18,7 @@ class Globals {
 
     const os::ProgramImage& image() const { return image_; }
 
-    // Call it once, when no other thread can write to them: that write could be lost.
+    // Call it only when no other thread can write to them: that write could be lost.
     void share();
     bool shared() const { return file_ != nullptr; }
     int fd() const { return file_->fd(); }

@@ -47,7 +47,7 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
                       [this](int pe) { return host_of(pe); },
                       sync_radix(bootstrap)},
       world_(predefined_team({0, 1, pes()})),
-      machine_(predefined_team(PeRange::run_around(pe(), mapped_pes_))),
+      host_team_(predefined_team(PeRange::run_around(pe(), mapped_pes_))),
       leavers_(predefined_team({0, 1, pes()})),
       named_teams_(team_resources_) {
     const bool needs_sentinel =
@@ -103,18 +103,18 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings,
     meet();
     // In the same order on every PE, so that all name the same limit.
     Terms of_this_host = Terms::of(card_of(bootstrap_.neighbours()[0]));
-    for (const int peer : bootstrap_.neighbours()) of_this_host.merge(Terms::of(card_of(peer)));
+    for (const int other : bootstrap_.neighbours()) of_this_host.merge(Terms::of(card_of(other)));
     terms_ = bootstrap_.agree(of_this_host);
     mapped_pes_ = choose_mapped_pes();
 
     SymmetricMemory memory(pe(), pes(), terms_.memory, std::move(heap_file), globals,
                            common_address_of_heap(pe()));
     SyncArea::zone_locks(memory, pe()).patience = settings.timeout;
-    bootstrap_.fetch([&](int peer, std::span<const os::Fd> files) {
-        if (host_of(peer) != host_of(pe())) return;
-        const bool symmetric = runs_same_program(peer) && card_of(peer).globals_shared;
-        memory.attach(peer, files[0].get(), symmetric ? files[1].get() : -1,
-                      common_address_of_heap(peer));
+    bootstrap_.fetch([&](int other, std::span<const os::Fd> files) {
+        if (host_of(other) != host_of(pe())) return;
+        const bool symmetric = runs_same_program(other) && card_of(other).globals_shared;
+        memory.attach(other, files[0].get(), symmetric ? files[1].get() : -1,
+                      common_address_of_heap(other));
     });
     return memory;
 }
@@ -122,8 +122,9 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings,
 // 0 if none was asked for.
 std::uintptr_t Job::common_address_of_heap(int neighbour) const {
     const std::vector<int>& all = bootstrap_.neighbours();
-    const std::uintptr_t lowest =
-        card_of(std::ranges::min(all, {}, [&](int peer) { return card_of(peer).vacancy; })).vacancy;
+    const std::uintptr_t lowest = card_of(std::ranges::min(all, {}, [&](int other) {
+                                      return card_of(other).vacancy;
+                                  })).vacancy;
     const auto seat = static_cast<std::size_t>(std::ranges::find(all, neighbour) - all.begin());
     return lowest == 0 ? 0 : lowest + (seat * terms_.memory.spacing());
 }
@@ -144,14 +145,18 @@ int Job::host_of(int pe) const {
 }
 
 void Job::wait_for_neighbours(const std::function<bool(int)>& absent) {
-    const auto missed = [&](int peer) { return bootstrap_.is_neighbour(peer) && absent(peer); };
-    for (const int peer : bootstrap_.neighbours())
-        waiter_.wait([&] { return !absent(peer); }, missed);
+    const auto missed = [&](int other) { return bootstrap_.is_neighbour(other) && absent(other); };
+    for (const int other : bootstrap_.neighbours())
+        waiter_.wait([&] { return !absent(other); }, missed);
 }
 
 void Job::meet() {
     const std::uint64_t meeting = ++roster_.mine().meetings;
-    wait_for_neighbours([&](int peer) { return roster_.board().record(peer).meetings < meeting; });
+    wait_for_neighbours([&](int other) {
+        if (roster_.board().record(other).meetings >= meeting) return false;
+        bootstrap_.notice_deaths();  // there is no sentinel yet
+        return true;
+    });
 }
 
 // Every PE makes these first, so their blocks have the same index everywhere.
@@ -166,14 +171,14 @@ void Job::finish(Departure how) {
     // Syncs do not wait for their own messages. Whoever still lacks one would think us a deserter.
     if (network_) {
         waiter_.wait([&] { return !network_->busy(); },
-                     [&](int peer) { return roster_.is_gone(peer); });
+                     [&](int other) { return roster_.is_gone(other); });
     }
     sync_area_.announce(how);
     roster_.say_farewell(how);
     if (network_) {
         leavers_.part();
     } else {
-        wait_for_neighbours([&](int peer) { return !roster_.said_farewell(peer); });
+        wait_for_neighbours([&](int other) { return !roster_.said_farewell(other); });
     }
     if (sentinel_) sentinel_->retire();
     if (!network_) return;

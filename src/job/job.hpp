@@ -57,7 +57,7 @@ class Job {
     Channel new_channel() const { return Channel(network_.get()); }
     Team& world() { return world_; }
     // PEs whose memory is mapped here: all of them, if their numbers are evenly spaced.
-    Team& machine() { return machine_; }
+    Team& host_team() { return host_team_; }
     NamedTeams& named_teams() { return named_teams_; }
 
   private:
@@ -83,7 +83,7 @@ class Job {
     SyncArea sync_area_;
     TeamResources team_resources_;
     Team world_;
-    Team machine_;
+    Team host_team_;
     Team leavers_;  // the world again, so that finalizing too early is not taken for a barrier
     NamedTeams named_teams_;
     std::unique_ptr<Sentinel> sentinel_;

@@ -4,7 +4,6 @@
 #include "base/log.hpp"
 #include "job/bootstrap.hpp"
 #include "job/heap_keys.hpp"
-#include "job/roster.hpp"
 #include "job/sync_area.hpp"
 #include "rma/engine.hpp"
 
@@ -130,9 +129,7 @@ std::shared_ptr<rma::RemoteRegion> Network::unpack(int pe, ByteView key) {
 
 std::shared_ptr<const LocalRegion> Network::try_register(os::Bytes range) {
     try {
-        return engine_->expose([&](Registrar& registrar) {
-            return registrar.register_own(range, Rights::read_write);
-        });
+        return engine_->expose([&](Registrar& registrar) { return registrar.register_own(range); });
     } catch (const Error& error) {
         if (!std::exchange(warned_, true)) {
             log("warning: PE {}: {}; large transfers to that memory will be slower",

@@ -19,20 +19,14 @@ constexpr std::size_t longest_text = 360;
 std::shared_ptr<rma::Operation> Notices::post(int pe, std::uint64_t box, ByteView letter) const {
     Blob sealed;
     rma::Inbox::seal(letter, sealed);
-    std::shared_ptr<rma::Operation> last;
     try {
-        rma::RemoteRegion& heap = network_.segment(pe, SymmetricMemory::heap_segment);
-        for (ByteView rest = sealed; !rest.empty();) {
-            const ByteView page =
-                rest.first(std::min(rest.size(), rma::Batch::longest_piece(heap.batch_room())));
-            // A stream of its own, so that one PE's loss cancels no letter to another.
-            last = network_.engine().start_batch(*std::make_shared<rma::Stream>(), heap,
-                                                 rma::Record::letter(box, page), nullptr, true);
-            rest = rest.subspan(page.size());
-        }
-    } catch (const Error&) {  // NOLINT(*-empty-catch): whoever needs that PE reports it
+        // A stream of its own, so that one PE's loss cancels no letter to another.
+        return network_.engine().post_letter(*std::make_shared<rma::Stream>(),
+                                             network_.segment(pe, SymmetricMemory::heap_segment),
+                                             box, sealed, true);
+    } catch (const Error&) {
+        return nullptr;  // whoever needs that PE reports it
     }
-    return last;
 }
 
 void Notices::send(std::span<const int> pes, Notice notice, Clock::duration patience) const {

@@ -27,7 +27,8 @@ struct Notice {
     }
 };
 
-// The letters between Sentinels. Unlike a Channel it never waits, and outlasts any failure.
+// The letters between Sentinels. Unlike a Channel it waits only as long as it is told to, and
+// outlasts any failure.
 class Notices {
   public:
     Notices(Network& network, int pe) : network_(network), pe_(pe) {}

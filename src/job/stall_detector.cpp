@@ -57,7 +57,7 @@ void StallDetector::restart_count() {
 
 std::optional<int> StallDetector::inspect(bool sending, bool count_anyway) {
     const std::scoped_lock lock(mutex_);
-    const auto now = std::chrono::steady_clock::now();
+    const auto now = Clock::now();
     if (now - last_inspection_ < period || roster_.has_left(roster_.pe())) return std::nullopt;
     last_inspection_ = now;
 

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "base/clock.hpp"
 #include "job/roster.hpp"
 
 namespace farside::job {
@@ -62,7 +63,7 @@ class StallDetector {
     const std::vector<pid_t> helper_threads_;
     std::mutex mutex_;
     std::vector<const Waiting*> waiting_;
-    std::chrono::steady_clock::time_point last_inspection_;
+    Clock::time_point last_inspection_;
     std::vector<std::uint64_t> first_seen_;
 };
 

@@ -4,7 +4,6 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "os/identity.hpp"
 #include "os/tcp.hpp"
 #include "os/threads.hpp"

@@ -13,7 +13,7 @@ namespace farside::job {
 
 class Network;
 
-// Every wait in the job goes through here, so that none can outlast the PE that it waits for.
+// A job's waits for other PEs go through here, so that none can outlast the PE that it waits for.
 // A put is a plain store and wakes nobody. So a wait spins, then yields, then naps.
 class Waiter {
   public:

@@ -104,11 +104,11 @@ std::unique_ptr<LocalRegion> Registrar::allocate(std::size_t size, Rights rights
     return finish(std::move(region), range, {rights});
 }
 
-std::unique_ptr<LocalRegion> Registrar::register_own(os::Bytes range, Rights rights) {
+std::unique_ptr<LocalRegion> Registrar::register_own(os::Bytes range) {
     auto region = std::make_unique<LocalRegion>();
-    region->registration = cache_.for_own_memory(range, rights);
+    region->registration = cache_.for_own_memory(range, Rights::read_write);
     region->keeps_pages = true;
-    return finish(std::move(region), range, {rights});
+    return finish(std::move(region), range, {});
 }
 
 std::unique_ptr<LocalRegion> Registrar::leave_unregistered(os::Bytes range, Rights rights) {

@@ -49,7 +49,7 @@ class Registrar {
     // Zeroed memory that peers on this host can map.
     std::unique_ptr<LocalRegion> allocate(std::size_t size, Rights rights);
     // For writable memory whose pages the caller keeps for as long as the region lasts.
-    std::unique_ptr<LocalRegion> register_own(os::Bytes range, Rights rights);
+    std::unique_ptr<LocalRegion> register_own(os::Bytes range);
     // A region that no rail knows, so that it pins nothing. Peers reach it in software.
     std::unique_ptr<LocalRegion> leave_unregistered(os::Bytes range, Rights rights);
 

@@ -86,7 +86,7 @@ std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
         return add(std::move(wanted), options, Locking::let_go);
     } catch (const Error& error) {
         // The verbs provider pins everything for writing, whatever it is asked for.
-        if (writable || error.status().fault != Fault::unsupported) throw;
+        if (writable || error.fault() != Fault::unsupported) throw;
         return nullptr;
     }
 }

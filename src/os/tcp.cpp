@@ -105,10 +105,10 @@ bool TcpLink::move(void* data, std::size_t bytes, bool sends, Clock::time_point 
     return true;
 }
 
-bool TcpLink::send(ByteView message, Clock::time_point deadline) const {
+void TcpLink::send(ByteView message, Clock::time_point deadline) const {
     std::uint64_t size = message.size();
-    return move(&size, sizeof size, true, deadline) &&
-           move(const_cast<std::byte*>(message.data()), size, true, deadline);
+    if (move(&size, sizeof size, true, deadline))
+        move(const_cast<std::byte*>(message.data()), size, true, deadline);
 }
 
 std::optional<Blob> TcpLink::receive(std::size_t longest, Clock::time_point deadline) const {

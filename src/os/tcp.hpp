@@ -16,8 +16,9 @@ class TcpLink {
     // Throws if nobody takes the call by then.
     static TcpLink connect(ByteView address, Clock::time_point deadline);
 
-    // Both fail if the other end has gone, or is too slow.
-    bool send(ByteView message, Clock::time_point deadline) const;
+    // A failed send shows in the next receive, which gives nothing if the other end has gone or is
+    // too slow.
+    void send(ByteView message, Clock::time_point deadline) const;
     std::optional<Blob> receive(std::size_t longest, Clock::time_point deadline) const;
 
   private:

@@ -21,7 +21,7 @@ class Topology {
     // Divides it evenly, neighbours together. Shares overlap only when threads are too few.
     std::vector<CpuSet> divide(int shares) const;
 
-    // Binds the calling process.
+    // Binds the calling thread.
     void bind(const CpuSet& cpus) const;
 
   private:

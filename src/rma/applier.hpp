@@ -8,7 +8,7 @@
 
 namespace farside::rma {
 
-// Applies a peer's records to our regions: all of them, or none.
+// Checks all of a peer's records, and then applies them to our regions in order.
 class Applier {
   public:
     // Throws if there is no such region.

@@ -59,18 +59,18 @@ Engine::Engine(const Settings& settings, std::string name, Warn warn)
       packed_addresses_{address_.pack()},
       mail_(3 * settings.timeout),
       registrar_(address_.engine, rails_.open, mutex_),
-      board_{address_,
-             rails_.open,
-             mail_,
-             settings.timeout,
-             [this, tell = std::move(warn)](std::size_t rail, const std::string& warning) {
-                 if (!reported_lost_[rail]) tell(rail, warning);
-                 reported_lost_.set(rail);
-             },
-             {},
-             {}},
+      switchboard_{address_,
+                   rails_.open,
+                   mail_,
+                   settings.timeout,
+                   [this, tell = std::move(warn)](std::size_t rail, const std::string& warning) {
+                       if (!reported_lost_[rail]) tell(rail, warning);
+                       reported_lost_.set(rail);
+                   },
+                   {},
+                   {}},
       target_(address_.engine, mail_, settings.timeout),
-      initiator_(board_, registrar_),
+      initiator_(switchboard_, registrar_),
       batcher_(initiator_) {}
 
 Engine::~Engine() { close(true); }  // NOLINT(*-exception-escape): only if out of memory
@@ -148,14 +148,14 @@ void Engine::revoke(const LocalRegion& region) {
 
 std::shared_ptr<Peer> Engine::add_peer(ByteView address, std::string name,
                                        std::optional<Preference> preference) {
-    auto peer = std::make_shared<Peer>(board_, Address::unpack(address), std::move(name));
+    auto peer = std::make_shared<Peer>(switchboard_, Address::unpack(address), std::move(name));
     if (preference) peer->preference = std::make_unique<Preference>(*preference);
     return guard(std::move(peer));
 }
 
 void Engine::drop(Peer& peer) {
     const std::scoped_lock lock(mutex_);
-    initiator_.drop(peer, "was dropped; add it again");
+    initiator_.drop(peer);
 }
 
 Status Engine::watch(Peer& peer) {
@@ -181,7 +181,7 @@ void Engine::borrow(RemoteRegion& region) {
     operation->only_borrows = true;
     enqueue(*std::make_shared<Stream>(), operation);
     // Connecting has a deadline of its own, with a better message.
-    if (!wait([&] { return operation->done.load(); }, Clock::now() + (2 * board_.timeout))) {
+    if (!wait([&] { return operation->done.load(); }, Clock::now() + (2 * switchboard_.timeout))) {
         throw Error(Fault::timed_out, "{} does not answer; is it stopped?", region.peer().name());
     }
     if (!operation->status.ok()) throw Error(operation->status);

@@ -71,6 +71,10 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     // One that is `urgent` leaves at once, after the stream's others.
     std::shared_ptr<Operation> start_batch(Stream& stream, RemoteRegion& region,
                                            const Record& record, void* result, bool urgent);
+    // For a box of the door's owner, in as many pages as it needs. Returns the last batch that it
+    // has started, if any.
+    std::shared_ptr<Operation> post_letter(Stream& stream, RemoteRegion& door, std::uint64_t box,
+                                           ByteView text, bool urgent);
 
     void fence(Stream& stream);
     // Sends what waits in batches.
@@ -131,7 +135,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     std::mutex mutex_;
     Mailroom mail_;
     Registrar registrar_;
-    Switchboard board_;
+    Switchboard switchboard_;
     Target target_;
     Initiator initiator_;
     Batcher batcher_;

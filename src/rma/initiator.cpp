@@ -90,7 +90,7 @@ void Initiator::advance(Peer& peer) {
         try {
             if (operation->status.ok() && !issue(operation)) break;
         } catch (const Error& error) {
-            operation->fail({error.status().fault, peer.name() + ": " + error.what()});
+            operation->fail({error.fault(), peer.name() + ": " + error.what()});
         }
         peer.queue.pop_front();
         operation->issued = moved_ = true;
@@ -157,8 +157,8 @@ void Initiator::land(std::uint64_t serial, const Status& status) {
 
 void Initiator::receive(const Message& message, const os::Fd& file) {
     const Receipt& receipt = message.receipt;
-    if (const auto found = board_.lanes.find(receipt.cookie);
-        found != board_.lanes.end() && receipt.applied != 0) {
+    if (const auto found = switchboard_.lanes.find(receipt.cookie);
+        found != switchboard_.lanes.end() && receipt.applied != 0) {
         const std::shared_ptr<Peer> peer = found->second->peer->shared_from_this();
         hear(*found->second, message.window);
         for (unsigned left = receipt.applied; left != 0; left &= left - 1)
@@ -166,8 +166,8 @@ void Initiator::receive(const Message& message, const os::Fd& file) {
                       {});
     }
 
-    const auto found = board_.lanes.find(message.to);
-    if (found == board_.lanes.end()) return;
+    const auto found = switchboard_.lanes.find(message.to);
+    if (found == switchboard_.lanes.end()) return;
     Lane& lane = *found->second;
     const std::shared_ptr<Peer> peer = lane.peer->shared_from_this();
     if (const auto* reply = std::get_if<Reply>(&message.body)) {
@@ -236,7 +236,7 @@ void Initiator::on_transfer(std::uint64_t serial, std::string_view error) {
 }
 
 void Initiator::lose(Link link, std::string_view why) {
-    for (const auto& [cookie, lane] : board_.lanes) {
+    for (const auto& [cookie, lane] : switchboard_.lanes) {
         if (lane->link != link) continue;
         const std::uint64_t epoch = lane->peer->epoch();
         lane->peer->lose(*lane, why);
@@ -244,14 +244,14 @@ void Initiator::lose(Link link, std::string_view why) {
     }
 }
 
-void Initiator::drop(Peer& peer, std::string_view why) {
-    peer.fail(why);
+void Initiator::drop(Peer& peer) {
+    peer.fail("was dropped; add it again");
     activate(peer);
     advance();
 }
 
 void Initiator::close(bool tell_peers) {
-    for (const auto& [cookie, lane] : board_.lanes) {
+    for (const auto& [cookie, lane] : switchboard_.lanes) {
         // A goodbye returns our loans, which the peer would otherwise have to wait out.
         Peer& peer = *lane->peer;
         if (tell_peers && lane->is_up() && peer.transfers == 0 && peer.conversation.empty())

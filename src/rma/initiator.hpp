@@ -15,7 +15,8 @@ namespace farside::rma {
 // recovery.cpp what happens when lanes fail.
 class Initiator {
   public:
-    Initiator(Switchboard& board, Registrar& registrar) : board_(board), registrar_(registrar) {}
+    Initiator(Switchboard& switchboard, Registrar& registrar)
+        : switchboard_(switchboard), registrar_(registrar) {}
 
     // Queues whatever the stream lets go.
     void start_ready(Stream& stream);
@@ -39,7 +40,7 @@ class Initiator {
     // From now on the peer must answer, even while it has no operations.
     void watch(Peer& peer);
 
-    void drop(Peer& peer, std::string_view why);
+    void drop(Peer& peer);
     // Fails every peer.
     void close(bool tell_peers);
     // Ends even the transfers that rails still hold. No rail may be polled afterwards.
@@ -96,7 +97,7 @@ class Initiator {
     // For a transfer that has failed: whether it is time to stop trying.
     bool keeps_failing(Operation& operation) const;
 
-    Switchboard& board_;
+    Switchboard& switchboard_;
     Registrar& registrar_;
     std::vector<std::shared_ptr<Peer>> active_;     // those with something to send
     recycled::Vector<std::weak_ptr<Peer>> tended_;  // those that get ticks

@@ -28,49 +28,50 @@ std::string list_rails(const Address& address) {
 
 }  // namespace
 
-Peer::Peer(Switchboard& board, Address address, std::string name)
-    : board_(board),
+Peer::Peer(Switchboard& switchboard, Address address, std::string name)
+    : switchboard_(switchboard),
       address_(std::move(address)),
       name_(std::move(name)),
       caller_(os::random_number()) {
-    const std::vector<RailPair> pairs = pair_rails(board.address, address_);
+    const std::vector<RailPair> pairs = pair_rails(switchboard.address, address_);
     for (const RailPair pair : pairs) {
         Lane& lane = lanes_.emplace_back();
         lane.peer = this;
         lane.pair = pair;
-        lane.link.rail = board.rails[pair.ours].get();
+        lane.link.rail = switchboard.rails[pair.ours].get();
         const RailInfo& rail = lane.link.rail->info();
         lane.transfers = rail.max_transfer != 0 && (!rail.lingers || pairs.size() == 1);
-        room_ = std::min({room_, board.address.rails[pair.ours].max_message - Message::overhead,
-                          address_.rails[pair.theirs].max_message - Message::overhead});
+        room_ =
+            std::min({room_, switchboard.address.rails[pair.ours].max_message - Message::overhead,
+                      address_.rails[pair.theirs].max_message - Message::overhead});
     }
     if (lanes_.empty()) {
         throw Error(Fault::unreachable,
                     "no rail reaches {}, which is on {} host and has {}; we have {}; give both the "
                     "same FI_PROVIDER, and FARSIDE_RAILS on one network",
-                    name_, address_.host == board.address.host ? "this" : "another",
-                    list_rails(address_), list_rails(board.address));
+                    name_, address_.host == switchboard.address.host ? "this" : "another",
+                    list_rails(address_), list_rails(switchboard.address));
     }
 }
 
 Peer::~Peer() {  // NOLINT(*-exception-escape): only if out of memory
     mention(Goodbye{});
-    for (const Lane& lane : lanes_) board_.lanes.erase(lane.cookie);
+    for (const Lane& lane : lanes_) switchboard_.lanes.erase(lane.cookie);
 }
 
 std::string Peer::describe(const Lane& lane) const {
-    return board_.address.rails[lane.pair.ours].name + " -> " +
+    return switchboard_.address.rails[lane.pair.ours].name + " -> " +
            address_.rails[lane.pair.theirs].name;
 }
 
 void Peer::greet(Lane& lane) {
     if (lane.state != Lane::State::untried || !resolve(lane)) return;
-    if (const auto failed = board_.failed_callers.find(address_.engine);
-        failed != board_.failed_callers.end()) {
+    if (const auto failed = switchboard_.failed_callers.find(address_.engine);
+        failed != switchboard_.failed_callers.end()) {
         replaces_ = failed->second;
     }
     lane.cookie = os::random_number();
-    board_.lanes[lane.cookie] = &lane;
+    switchboard_.lanes[lane.cookie] = &lane;
     lane.state = Lane::State::greeted;
     ask(lane);
 }
@@ -87,8 +88,9 @@ bool Peer::resolve(Lane& lane) {
 }
 
 void Peer::ask(const Lane& lane) {
-    board_.mail.send(lane.link, {address_.engine, Hello{lane.cookie, caller_, replaces_,
-                                                        lane.link.rail->info().address.endpoint}});
+    switchboard_.mail.send(lane.link,
+                           {address_.engine, Hello{lane.cookie, caller_, replaces_,
+                                                   lane.link.rail->info().address.endpoint}});
 }
 
 void Peer::on_welcome(Lane& lane, const Welcome& welcome) {
@@ -137,11 +139,11 @@ bool Peer::check_lanes(bool expecting) {
         const bool quiet = !heard && (expecting || !lane.is_up());
         if (heard) lane.silence = lane.outdone = 0;
         if (quiet) count_silence(lane, any_heard);
-        if ((quiet || wants_news) && !board_.mail.holds_any_for(lane.link)) ask(lane);
+        if ((quiet || wants_news) && !switchboard_.mail.holds_any_for(lane.link)) ask(lane);
     }
     if (any_heard) {
         silence_ = 0;
-    } else if (expecting && ++silence_ >= board_.ticks_in_timeout()) {
+    } else if (expecting && ++silence_ >= switchboard_.ticks_in_timeout()) {
         give_up();
     }
     return status_.ok() && std::ranges::any_of(lanes_, in_doubt);
@@ -149,17 +151,17 @@ bool Peer::check_lanes(bool expecting) {
 
 void Peer::count_silence(Lane& lane, bool outdone) {
     ++lane.silence;
-    if (lane.silence >= board_.ticks_in_timeout()) {
+    if (lane.silence >= switchboard_.ticks_in_timeout()) {
         set(lane, Lane::State::failed);
     } else if (lane.silence >= (lane.is_up() ? ticks_until_silent : ticks_for_first_answer)) {
         set(lane, Lane::State::silent);
     }
     if (outdone) ++lane.outdone;
     if (lane.is_lost() && lane.outdone >= outdone_until_warning) {
-        board_.on_rail_lost(lane.pair.ours,
-                            fmt::format("{} no longer answers over {}; other rails take that "
-                                        "traffic until it does, so check the link",
-                                        name_, describe(lane)));
+        switchboard_.on_rail_lost(lane.pair.ours,
+                                  fmt::format("{} no longer answers over {}; other rails take that "
+                                              "traffic until it does, so check the link",
+                                              name_, describe(lane)));
     }
 }
 
@@ -172,14 +174,14 @@ void Peer::give_up() {
     fail(fmt::format(
         "did not answer over {} in {} s{}; check that it runs and that no link or firewall is at "
         "fault, or set FARSIDE_RAILS or FARSIDE_TIMEOUT",
-        fmt::join(tried, ", "), in_seconds(board_.timeout),
+        fmt::join(tried, ", "), in_seconds(switchboard_.timeout),
         last_error_.empty() ? "" : " (" + last_error_ + ")"));
 }
 
 void Peer::fail(std::string_view why) {
     if (!status_.ok()) return;
     status_ = {Fault::unreachable, fmt::format("{} {}", name_, why)};
-    if (session_ != 0) board_.failed_callers[address_.engine] = caller_;
+    if (session_ != 0) switchboard_.failed_callers[address_.engine] = caller_;
 }
 
 void Peer::set(Lane& lane, Lane::State state) {

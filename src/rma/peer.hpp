@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
@@ -72,12 +73,12 @@ struct Switchboard {
 class Peer : public std::enable_shared_from_this<Peer> {
   public:
     // Throws if no pair of rails could work.
-    Peer(Switchboard& board, Address address, std::string name);
+    Peer(Switchboard& switchboard, Address address, std::string name);
     Peer(const Peer&) = delete;
     Peer& operator=(const Peer&) = delete;
     ~Peer();
 
-    bool is_on(const Switchboard& board) const { return &board == &board_; }
+    bool is_on(const Switchboard& switchboard) const { return &switchboard == &switchboard_; }
     const Address& address() const { return address_; }
     const std::string& name() const { return name_; }
     std::span<Lane> lanes() { return lanes_; }
@@ -87,6 +88,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
 
     // For a payload on any of its lanes, since a request may have to change lanes.
     std::size_t room() const { return room_; }
+    std::size_t batch_room() const { return std::min(room_, largest_batch); }
 
     void greet(Lane& lane);
     // Repeats the greeting.
@@ -105,7 +107,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
 
     template <typename Body>
     void send(const Lane& lane, Body body, ByteView payload = {}, ByteView more = {}) {
-        board_.mail.send(lane.link, {lane.token, std::move(body), payload, more});
+        switchboard_.mail.send(lane.link, {lane.token, std::move(body), payload, more});
     }
     // For what needs no answer. It is dropped if no lane is up.
     template <typename Body>
@@ -143,7 +145,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
     void count_silence(Lane& lane, bool outdone);
     void give_up();
 
-    Switchboard& board_;
+    Switchboard& switchboard_;
     Address address_;
     std::string name_;
     std::uint64_t caller_;

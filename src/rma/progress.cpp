@@ -64,14 +64,14 @@ bool Engine::progress(Clock::time_point now, bool waiting) {
 }
 
 void Engine::tick(Clock::time_point now) {
-    next_tick_ = std::max(next_tick_ + board_.tick(), now + (board_.tick() / 2));
+    next_tick_ = std::max(next_tick_ + switchboard_.tick(), now + (switchboard_.tick() / 2));
     target_.tick(now);
     const std::set<std::size_t> stuck = initiator_.tick();
     for (std::size_t rail = 0; rail < rails_.open.size(); ++rail) {
         // By messages for lost peers. It must be cleared before the others seem lost too.
         unsigned& clogged = ticks_clogged_.at(rail);
         clogged = rails_.open[rail]->is_clogged() ? clogged + 1 : 0;
-        if (stuck.contains(rail) || clogged > board_.ticks_in_timeout() / 2) restart(rail);
+        if (stuck.contains(rail) || clogged > switchboard_.ticks_in_timeout() / 2) restart(rail);
     }
     initiator_.advance();
 }

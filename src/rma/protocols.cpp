@@ -19,8 +19,6 @@ struct Shape {
     bool from_device = false;
 };
 
-std::size_t batch_room(const Peer& peer) { return std::min(peer.room(), largest_batch); }
-
 Protocol choose(const RemoteRegion& region, const Route& route, const Shape& shape) {
     if (shape.from_device || region.key().backing == Backing::device) return Protocol::rdma;
     if (region.mapped() != nullptr) return Protocol::direct;
@@ -32,7 +30,7 @@ Protocol choose(const RemoteRegion& region, const Route& route, const Shape& sha
         return packs || region.cross_memory_forbidden ? Protocol::software : Protocol::cross_memory;
     }
     const bool fits = shape.piece_bytes < usual_message &&
-                      shape.piece_bytes <= Batch::longest_piece(batch_room(region.peer()));
+                      shape.piece_bytes <= Batch::longest_piece(region.peer().batch_room());
     return fits ? Protocol::software : Protocol::rdma;
 }
 
@@ -165,7 +163,7 @@ bool Initiator::borrow(RemoteRegion& region, const Route& route) {
 bool Initiator::issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane) {
     Work& work = operation->work;
     while (lane.peer->conversation.has_room()) {
-        const std::size_t room = batch_room(*lane.peer);
+        const std::size_t room = lane.peer->batch_room();
         Batch batch(room);
         if (operation->transferring()) add_pieces(batch, work, Batch::longest_piece(room));
         const bool last = !operation->transferring() || work.layout.finished();

@@ -19,7 +19,7 @@ void Initiator::watch(Peer& peer) {
 }
 
 void Initiator::greet_again(const Rail& rail) {
-    for (const auto& [cookie, lane] : board_.lanes) {
+    for (const auto& [cookie, lane] : switchboard_.lanes) {
         if (lane->link.rail != &rail || !lane->peer->status().ok()) continue;
         lane->peer->lose(*lane, "our endpoint was replaced");
         lane->peer->ask(*lane);
@@ -49,7 +49,7 @@ std::set<std::size_t> Initiator::tick() {
                    progress - flight.lanes_progress_at_launch <= LaneLoad::most_transfers) {
             // It may only have been waiting for its turn.
             flight.ticks = 1;
-        } else if (flight.ticks >= board_.ticks_in_timeout()) {
+        } else if (flight.ticks >= switchboard_.ticks_in_timeout()) {
             stuck.insert(flight.lane->pair.ours);
         }
     }
@@ -114,7 +114,7 @@ void Initiator::issue_again(std::uint64_t serial) {
 bool Initiator::keeps_failing(Operation& operation) const {
     const Clock::time_point now = Clock::now();
     operation.failing_since = operation.failing_since.value_or(now);
-    return now - *operation.failing_since > board_.timeout;
+    return now - *operation.failing_since > switchboard_.timeout;
 }
 
 }  // namespace farside::rma

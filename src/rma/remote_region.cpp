@@ -30,7 +30,7 @@ RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
             peer_->lanes(), [&](const Lane& lane) { return lane.pair.theirs == theirs.rail; });
     });
     if (key_.backing != Backing::device && !shares_our_memory(*peer_))
-        batch_room_ = std::min(peer_->room(), largest_batch);
+        batch_room_ = peer_->batch_room();
     peer_->regions[loan_] = this;
 }
 

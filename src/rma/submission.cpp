@@ -9,18 +9,19 @@ namespace {
 // A thread that finds the engine in use goes on filling batches, until this many are full.
 constexpr std::size_t most_full_batches = 8;
 
-const Key& key_of(const RemoteRegion& region, const Switchboard& board) {
-    if (!region.peer().is_on(board))
+const Key& key_of(const RemoteRegion& region, const Switchboard& switchboard) {
+    if (!region.peer().is_on(switchboard))
         throw Error("the region and the stream are of different engines");
     return region.key();
 }
 
-void check(const Work& work, const Switchboard& board) {
+void check(const Work& work, const Switchboard& switchboard) {
     if (work.region != nullptr) {
-        work.layout.check(key_of(*work.region, board), work.write ? Rights::write : Rights::read);
+        work.layout.check(key_of(*work.region, switchboard),
+                          work.write ? Rights::write : Rights::read);
     }
     if (work.update)
-        key_of(*work.update->region, board).check(work.update->offset, work.update->atomic);
+        key_of(*work.update->region, switchboard).check(work.update->offset, work.update->atomic);
 }
 
 // One such piece sends them all by RDMA, or else all through staging.
@@ -69,7 +70,7 @@ bool try_add_whole(Batch& batch, const Work& work) {
 std::shared_ptr<Operation> Engine::submit(Stream& stream, Work work) {
     Status refusal;
     try {
-        check(work, board_);
+        check(work, switchboard_);
         if (do_directly(stream, work)) return nullptr;
         if (std::shared_ptr<Operation> batch = try_to_batch(stream, work)) return batch;
     } catch (const Error& error) {
@@ -124,6 +125,21 @@ std::shared_ptr<Operation> Engine::start_batch(Stream& stream, RemoteRegion& reg
     auto batch = std::make_unique<Batch>(region.batch_room());
     batch->try_add(region.key().region, record, result);
     return open_batch(stream, region, std::move(batch), urgent);
+}
+
+std::shared_ptr<Operation> Engine::post_letter(Stream& stream, RemoteRegion& door,
+                                               std::uint64_t box, ByteView text, bool urgent) {
+    std::shared_ptr<Operation> last;
+    while (!text.empty()) {
+        const ByteView page =
+            text.first(std::min(text.size(), Batch::longest_piece(door.batch_room())));
+        text = text.subspan(page.size());
+        const Record record = Record::letter(box, page);
+        if (!try_batch(stream, door, record, nullptr))
+            last = start_batch(stream, door, record, nullptr, urgent);
+    }
+    if (urgent) push(stream);
+    return last;
 }
 
 std::shared_ptr<Operation> Engine::open_batch(Stream& stream, RemoteRegion& region,

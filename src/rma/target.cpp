@@ -201,7 +201,7 @@ void Target::apply(const Records& batch, ByteView records, const Guest& guest) {
         fetched = batch.stripe ? applier_.apply_stripe(records, find_region, room)
                                : applier_.apply(records, find_region, room);
     } catch (const Error& error) {
-        reply.fault = error.status().fault;
+        reply.fault = error.fault();
     }
     if (reply.fault == Fault::none && fetched.empty()) {
         confirm(batch, guest);
@@ -233,7 +233,7 @@ void Target::lend(const Borrow& borrow, const Guest& guest) {
             file < 0 ? Clock::now() : Clock::time_point::max();
         reply.value = static_cast<std::uint64_t>(patience_ / 2ms);
     } catch (const Error& error) {
-        reply.fault = error.status().fault;
+        reply.fault = error.fault();
     }
     mail_.send(guest.link, {guest.cookie, reply}, file);
 }

@@ -133,12 +133,4 @@ class Rail {
     RailInfo info_;
 };
 
-// A rail that discovery considered, for `farside info`.
-struct Candidate {
-    std::string provider;
-    std::string name;
-    std::string detail;
-    std::string objection;  // empty if it was chosen
-};
-
 }  // namespace farside

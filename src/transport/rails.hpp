@@ -12,6 +12,14 @@ namespace farside {
 
 using RailList = std::span<const std::unique_ptr<Rail>>;
 
+// A rail that discovery considered, for `farside info`.
+struct Candidate {
+    std::string provider;
+    std::string name;
+    std::string detail;
+    std::string objection;  // empty if it was chosen
+};
+
 // The rails that a process uses, and how they were chosen.
 struct Rails {
     std::vector<std::unique_ptr<Rail>> open;

@@ -3,6 +3,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -38,6 +40,14 @@ SCENARIO(stages) {
     // Without finalizing.
 }
 
+// PE 0 warns of unknown settings once it has met the others, and before they share memory.
+void die_at_first_warning() {
+    std::array<int, 2> ends{};
+    EXPECT(pipe(ends.data()) == 0 && close(ends[0]) == 0 && dup2(ends[1], STDERR_FILENO) >= 0);
+    std::signal(SIGPIPE, SIG_DFL);
+    setenv("FARSIDE_UNKNOWN", "", 1);
+}
+
 // It forks its PEs, which take their ranks from the characters of RANKS.
 SCENARIO(unique_id) {
     nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
@@ -45,6 +55,7 @@ SCENARIO(unique_id) {
     const std::string ranks = std::getenv("RANKS");
     for (const char rank : ranks) {
         if (rank == '-' || fork() != 0) continue;
+        if (rank == '0' && std::getenv("KILLED") != nullptr) die_at_first_warning();
         nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
         nvshmemx_set_attr_uniqueid_args(rank - '0', static_cast<int>(ranks.size()), &id,
                                         &attributes);

@@ -31,7 +31,7 @@ TEST(Bytes, ParsesTheFormsOfTheSpecification) {
     EXPECT_EQ(parse_bytes(".5m"), 512 * KiB);
     EXPECT_EQ(parse_bytes("20kk"), 20 * KiB);
     EXPECT_EQ(parse_bytes("2GB"), 2 * GiB);
-    EXPECT_EQ(parse_bytes("1T"), TiB);
+    EXPECT_EQ(parse_bytes("1T"), 1024 * GiB);
 }
 
 TEST(Bytes, RefusesAnythingElse) {

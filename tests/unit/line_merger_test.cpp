@@ -12,7 +12,7 @@ namespace {
 struct Merging {
     std::string shown;
     LineMerger merger{[this](std::string_view text) { shown += text; }};
-    LineMerger::Clock::time_point now;
+    Clock::time_point now;
     std::size_t prompter = merger.add_stream(true);
     std::size_t other = merger.add_stream(false);
 
@@ -20,7 +20,7 @@ struct Merging {
         merger.append(stream, text, now);
         merger.flush(now);
     }
-    void wait(LineMerger::Clock::duration time) { merger.flush(now += time); }
+    void wait(Clock::duration time) { merger.flush(now += time); }
     void close(std::size_t stream) {
         merger.close(stream);
         merger.flush(now);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <optional>
@@ -9,6 +8,7 @@
 #include <vector>
 
 #include "base/bytes.hpp"
+#include "base/clock.hpp"
 
 namespace farside::launcher {
 
@@ -19,7 +19,6 @@ namespace farside::launcher {
 // it has none, a newline is put in. A lone stream thus comes out exactly as it went in.
 class LineMerger {
   public:
-    using Clock = std::chrono::steady_clock;
     static constexpr std::chrono::milliseconds prompt_delay{100};
     static constexpr std::chrono::seconds patience{10};
     static constexpr std::size_t most_held = 16 * MiB;  // for each stream

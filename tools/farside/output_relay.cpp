@@ -8,8 +8,6 @@
 
 namespace farside::launcher {
 
-using Clock = LineMerger::Clock;
-
 OutputRelay::Sink::Sink(int fd)
     : lines([this, fd](std::string_view text) {
           if (error == 0 && !os::write_all(fd, text)) error = errno;

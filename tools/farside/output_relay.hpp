@@ -56,7 +56,7 @@ class OutputRelay {
     std::vector<char> buffer_;
     bool text_held_ = false;
     os::Pipe wake_;
-    std::atomic<LineMerger::Clock::time_point> deadline_ = LineMerger::Clock::time_point::max();
+    std::atomic<Clock::time_point> deadline_ = Clock::time_point::max();
     std::thread thread_;
 };
 

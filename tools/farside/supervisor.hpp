@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
 #include <deque>
 #include <optional>
 #include <string>
 
+#include "base/clock.hpp"
 #include "farside/pe_process.hpp"
 #include "farside/rendezvous.hpp"
 #include "farside/signals.hpp"
@@ -25,8 +25,6 @@ class Supervisor {
     int run();
 
   private:
-    using Clock = std::chrono::steady_clock;
-
     void wait_for_events();
     void on_signal(int number);
     void on_change(int pe, int wait_status);

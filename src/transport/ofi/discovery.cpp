@@ -54,6 +54,9 @@ struct Offer {
         const bool by_provider = !ip.empty() || info->addr_format == FI_SOCKADDR_IB;
         return by_provider ? candidate.provider : candidate.provider + ", " + candidate.detail;
     }
+    bool is_same_as(const Offer& other) const {
+        return group() == other.group() && ip == other.ip && candidate.name == other.candidate.name;
+    }
     // Only hardware that reaches memory by itself needs the pages to exist.
     bool is_rdma() const { return (info->domain_attr->mr_mode & FI_MR_ALLOCATED) != 0; }
 
@@ -70,10 +73,7 @@ std::vector<Offer> rank(const fi_info* list) {
     for (; list != nullptr; list = list->next) {
         Offer offer(*list);
         offer.position = offers.size();
-        const auto same = [&](const Offer& other) {
-            return other.group() == offer.group() && other.ip == offer.ip &&
-                   other.candidate.name == offer.candidate.name;
-        };
+        const auto same = [&](const Offer& other) { return offer.is_same_as(other); };
         if (std::ranges::none_of(offers, same)) offers.push_back(std::move(offer));
     }
     std::ranges::sort(offers, {}, [](const Offer& offer) {
@@ -98,10 +98,8 @@ std::string objection_to(const Offer& offer, const Settings& settings) {
 
 // Asking for device memory can slow a provider down, so only RDMA is opened that way.
 const fi_info& with_device_memory(const Offer& offer, const std::vector<Offer>& able) {
-    const auto twin = std::ranges::find_if(able, [&](const Offer& other) {
-        return other.group() == offer.group() && other.candidate.name == offer.candidate.name &&
-               other.ip == offer.ip;
-    });
+    const auto twin =
+        std::ranges::find_if(able, [&](const Offer& other) { return offer.is_same_as(other); });
     return offer.is_rdma() && twin != able.end() ? *twin->info : *offer.info;
 }
 

@@ -8,7 +8,7 @@
 
 #include "transport/operations.hpp"
 
-// The shared-memory rail: a peer's memory is mapped here, so operations are loads and stores.
+// Operations on memory that is mapped here, as loads and stores.
 // The orderings are for Arm. On x86 all but flush() cost nothing.
 namespace farside::shm {
 
