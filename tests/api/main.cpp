@@ -2,15 +2,20 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <cstdio>
 
 #include "other_process.hpp"
 #include "pair.hpp"
 
 namespace farside {
 namespace {
+
+bool has_cross_memory_attach() { return process_vm_readv(getpid(), nullptr, 0, nullptr, 0, 0) == 0; }
 
 // As a container's default profile does.
 bool forbid_cross_memory_attach() {
@@ -37,7 +42,12 @@ int main(int argc, char** argv) {  // NOLINT(*-exception-escape): that fails the
     using namespace farside;
     if (argc == 2 && argv[1] == OtherProcess::argument) return OtherProcess::serve();
     testing::InitGoogleMock(&argc, argv);
-    if (expected_for_large() == Protocol::software && !forbid_cross_memory_attach()) return 1;
+    if (has_cross_memory_attach()) {
+        if (expected_for_large() == Protocol::software && !forbid_cross_memory_attach()) return 1;
+    } else if (expected_for_large() == Protocol::cross_memory) {
+        std::puts("skipped: it needs process_vm_readv, which emulators and some containers lack");
+        return 77;
+    }
     const int status = RUN_ALL_TESTS();
     return testing::UnitTest::GetInstance()->test_to_run_count() == 0 ? 1 : status;
 }
