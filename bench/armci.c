@@ -62,7 +62,7 @@ int main(int argc, char** argv) {
     const int me = armci_msg_me();
     void* blocks[2];
     if (argc != 2 || armci_msg_nproc() != 2) ARMCI_Error("usage: mpirun -n 2 armci CALLS", 2);
-    const int calls = atoi(argv[1]);
+    const int calls = (int)strtol(argv[1], NULL, 10);
     expect(ARMCI_Malloc(blocks, sizeof source) == 0);
     ARMCI_Barrier();
     if (me == 0) {

@@ -73,8 +73,8 @@ void measure(uint64_t* data, unsigned blocks, unsigned threads) {
 
 int main(int argc, char** argv) {
     nvshmem_init();
-    const int blocks = argc == 3 ? std::atoi(argv[1]) : 64;
-    const int threads = argc == 3 ? std::atoi(argv[2]) : 256;
+    const int blocks = argc == 3 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : 64;
+    const int threads = argc == 3 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 256;
     if (nvshmem_n_pes() != 2 || (argc != 1 && argc != 3) || blocks < 1 || threads < 1) {
         std::fprintf(stderr, "usage: oshrun -n 2 nvshmem-bench [BLOCKS THREADS]\n");
         return 2;

@@ -23,3 +23,6 @@ foreach(module IN LISTS modules)
   string(REPLACE "\${pcfiledir}/../.." ${prefix} text "${text}")
   file(WRITE ${root}/usr/lib/pkgconfig/${module} "${text}")
 endforeach()
+
+# Whatever the umask, the package is for every user.
+execute_process(COMMAND chmod -R a+rX ${root} COMMAND_ERROR_IS_FATAL ANY)

@@ -51,7 +51,7 @@ if(with_cuda)
   install_pkg_config(farside-nvshmem "NVSHMEM, for nvcc" include "-lfarside-nvshmem-device -lfarside-nvshmem")
 endif()
 
-write_basic_package_version_file(${made}/farside-config-version.cmake COMPATIBILITY AnyNewerVersion)
+write_basic_package_version_file(${made}/farside-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/farside-config.cmake ${made}/farside-config-version.cmake DESTINATION ${config_folder})
 
 install(FILES README.md DESTINATION share/doc/farside)

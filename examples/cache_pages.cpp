@@ -26,16 +26,6 @@ constexpr std::size_t prompt_pages = 24;
 std::size_t slot_of(std::size_t page) { return page * 37 % cache_pages; }
 std::byte contents_of(std::size_t page) { return static_cast<std::byte>(page + 1); }
 
-void check(const farside::Status& status) {
-    if (!status.ok()) throw std::runtime_error(status.message);
-}
-
-template <typename T>
-T need(farside::Result<T> result) {
-    check(result.status());
-    return result.value();
-}
-
 farside::Deadline soon() { return std::chrono::steady_clock::now() + 60s; }
 
 template <typename Condition>
@@ -67,8 +57,8 @@ farside::Blob collect(const fs::path& file) {
 void decode(const farside::Engine& engine, const fs::path& folder) {
     std::vector<std::byte> cache(cache_pages * page_bytes);
     const farside::Region pages =
-        need(engine.register_memory(cache.data(), cache.size(), {farside::Rights::write}));
-    const farside::Region counter = need(engine.allocate(sizeof(std::uint64_t)));
+        engine.register_memory(cache.data(), cache.size(), {farside::Rights::write}).value();
+    const farside::Region counter = engine.allocate(sizeof(std::uint64_t)).value();
     post(folder / "pages.key", pages.key());
     post(folder / "counter.key", counter.key());
     post(folder / "address", engine.address());
@@ -86,9 +76,9 @@ void decode(const farside::Engine& engine, const fs::path& folder) {
 }
 
 void prefill(const farside::Engine& engine, const fs::path& folder) {
-    const farside::Peer decoder = need(engine.add_peer(collect(folder / "address")));
-    const farside::RemoteRegion pages = need(decoder.unpack(collect(folder / "pages.key")));
-    const farside::RemoteRegion counter = need(decoder.unpack(collect(folder / "counter.key")));
+    const farside::Peer decoder = engine.add_peer(collect(folder / "address")).value();
+    const farside::RemoteRegion pages = decoder.unpack(collect(folder / "pages.key")).value();
+    const farside::RemoteRegion counter = decoder.unpack(collect(folder / "counter.key")).value();
 
     std::vector<std::byte> computed(prompt_pages * page_bytes);
     std::vector<farside::Piece> list;
@@ -101,8 +91,9 @@ void prefill(const farside::Engine& engine, const fs::path& folder) {
     stream.put(pages, list);
     stream.fence();
     stream.atomic64(counter, 0, farside::AtomicOp::add, prompt_pages);
-    check(stream.flush(soon()));
-    for (const std::string& lane : need(pages.explain(page_bytes)).lanes) {
+    if (const farside::Status status = stream.flush(soon()); !status.ok())
+        throw farside::Failure(status);
+    for (const std::string& lane : pages.explain(page_bytes).value().lanes) {
         std::printf("prefill: sent pages over %s\n", lane.c_str());
     }
     post(folder / "done", {});
@@ -117,7 +108,7 @@ int main(int argc, char** argv) {
         return 2;
     }
     try {
-        (role == "decode" ? decode : prefill)(need(farside::Engine::open()), argv[2]);
+        (role == "decode" ? decode : prefill)(farside::Engine::open().value(), argv[2]);
         return 0;
     } catch (const std::exception& error) {
         std::fprintf(stderr, "%s: %s\n", role.c_str(), error.what());

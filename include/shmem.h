@@ -32,7 +32,7 @@ FARSIDE_SHMEM_EXPORT void shfree(void* ptr);
 #include "farside/shmem/inline.h"
 #endif
 
-#if defined(__cplusplus)
+#ifdef __cplusplus
 #include "farside/shmem/overloads.h"
 #elif defined(__STDC_VERSION__) && __STDC_VERSION__ >= 201112L
 #include "farside/shmem/generics.h"

@@ -9,6 +9,7 @@ if(with_mpi)
   target_include_directories(farside-nvshmem-mpi PRIVATE ..)
   target_compile_definitions(farside-nvshmem-mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
   target_link_libraries(farside-nvshmem-mpi PRIVATE farside-engine MPI::MPI_C)
+  target_link_options(farside-nvshmem-mpi PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/mpi_module.map")
   set_target_properties(farside-nvshmem-mpi PROPERTIES PREFIX "" OUTPUT_NAME nvshmem-mpi
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farside)
   add_dependencies(farside-nvshmem farside-nvshmem-mpi)

@@ -13,22 +13,23 @@ namespace farside::detail {
 struct Access {
     template <typename Public, typename Object>
     static Public wrap(std::shared_ptr<void> engine, std::shared_ptr<Object> object) {
-        Handle handle;
+        Handle<Public> handle;
         handle.engine_ = std::move(engine);
         handle.object_ = std::const_pointer_cast<std::remove_const_t<Object>>(std::move(object));
         return {handle};
     }
     // With the engine of `parent`.
-    template <typename Public, typename Object>
-    static Public wrap(const Handle& parent, std::shared_ptr<Object> object) {
+    template <typename Public, typename Parent, typename Object>
+    static Public wrap(const Handle<Parent>& parent, std::shared_ptr<Object> object) {
         return wrap<Public>(parent.engine_, std::move(object));
     }
 
-    static rma::Engine& engine(const Handle& handle) {
+    template <typename Public>
+    static rma::Engine& engine(const Handle<Public>& handle) {
         return *static_cast<rma::Engine*>(handle.engine_.get());
     }
-    template <typename Object>
-    static Object* object(const Handle& handle) {
+    template <typename Object, typename Public>
+    static Object* object(const Handle<Public>& handle) {
         return static_cast<Object*>(handle.object_.get());
     }
 };

@@ -87,11 +87,7 @@ Rights RemoteRegion::rights() const { return inside(*this).key().rights; }
 std::byte* RemoteRegion::pointer() const { return inside(*this).mapped(); }
 
 Result<Path> RemoteRegion::explain(std::size_t bytes) const {
-    return attempt([&] { return Access::engine(*this).explain(inside(*this), bytes, false); });
-}
-
-Result<Path> RemoteRegion::explain_atomics() const {
-    return attempt([&] { return Access::engine(*this).explain(inside(*this), 0, true); });
+    return attempt([&] { return Access::engine(*this).explain(inside(*this), bytes); });
 }
 
 }  // namespace farside

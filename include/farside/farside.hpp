@@ -7,6 +7,7 @@
 #include <chrono>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <utility>
 
 #include "types.hpp"
@@ -15,6 +16,18 @@
 namespace farside {
 
 using Deadline = std::chrono::steady_clock::time_point;
+
+// What a Result throws when it is asked for a value that it lacks.
+class Failure : public std::runtime_error {
+  public:
+    explicit Failure(const Status& status)
+        : std::runtime_error(status.message), fault_(status.fault) {}
+
+    Fault fault() const { return fault_; }
+
+  private:
+    Fault fault_;
+};
 
 // A value, or why there is none.
 template <typename T>
@@ -25,12 +38,10 @@ class [[nodiscard]] Result {
 
     bool ok() const { return value_.has_value(); }
     const Status& status() const { return status_; }
-    // Throws std::bad_optional_access unless ok().
-    // NOLINTBEGIN(*-unchecked-optional-access)
-    T& value() & { return value_.value(); }
-    const T& value() const& { return value_.value(); }
-    T value() && { return std::move(value_).value(); }
-    // NOLINTEND(*-unchecked-optional-access)
+    // These throw a Failure unless ok().
+    T& value() & { return value_ ? *value_ : throw Failure(status_); }
+    const T& value() const& { return value_ ? *value_ : throw Failure(status_); }
+    T value() && { return std::move(value()); }
 
   private:
     std::optional<T> value_;
@@ -40,10 +51,12 @@ class [[nodiscard]] Result {
 namespace detail {
 struct Access;
 
-// What an object refers to. Moving one copies it, so that none is ever left empty.
-class Handle {
+// What an object refers to. Moving one copies it, so that none is ever left empty. Each class has
+// a base of its own, or one could be made from another.
+template <typename Class>
+class Handle {  // NOLINT(*-crtp-*): only the library makes one
   public:
-    Handle(const Handle&) = default;
+    Handle(const Handle&) = default;  // NOLINT(*-crtp-*)
     Handle& operator=(const Handle&) = default;
     ~Handle() = default;
 
@@ -57,7 +70,7 @@ class Handle {
 }  // namespace detail
 
 // Memory that peers may reach. Destroying it revokes its key: after that, nothing touches it.
-class Region : public detail::Handle {
+class Region : public detail::Handle<Region> {
   public:
     std::byte* data() const;
     std::size_t size() const;
@@ -66,7 +79,7 @@ class Region : public detail::Handle {
 };
 
 // A peer's region.
-class RemoteRegion : public detail::Handle {
+class RemoteRegion : public detail::Handle<RemoteRegion> {
   public:
     std::size_t size() const;
     MemoryType type() const;
@@ -74,13 +87,12 @@ class RemoteRegion : public detail::Handle {
     // Where it is mapped here, or null.
     std::byte* pointer() const;
 
-    // How a put or get of that size from host memory will travel. These connect, and so may wait.
+    // How a put or get of that size from host memory will travel. It connects, and so may wait.
     Result<Path> explain(std::size_t bytes) const;
-    Result<Path> explain_atomics() const;
 };
 
 // Another process's engine. It is connected at first use.
-class Peer : public detail::Handle {
+class Peer : public detail::Handle<Peer> {
   public:
     Result<RemoteRegion> unpack(std::span<const std::byte> key) const;
     // Fails its pending and later operations.
@@ -88,7 +100,7 @@ class Peer : public detail::Handle {
 };
 
 // The end of one operation. Its buffers must stay until then. It may be ignored.
-class Completion : public detail::Handle {
+class Completion : public detail::Handle<Completion> {
   public:
     // Whether the operation has ended, well or not.
     bool test() const;
@@ -97,7 +109,7 @@ class Completion : public detail::Handle {
 
 // A sequence of operations. They start at once, and may end in any order. A put has ended when the
 // target can see its data. Local buffers need no registration, unless they are a GPU's.
-class Stream : public detail::Handle {
+class Stream : public detail::Handle<Stream> {
   public:
     Completion put(const RemoteRegion& to, std::size_t offset, const void* from,
                    std::size_t bytes) const;
@@ -131,7 +143,7 @@ class Stream : public detail::Handle {
 };
 
 // This process's way in and out. It serves peers from a thread of its own.
-class Engine : public detail::Handle {
+class Engine : public detail::Handle<Engine> {
   public:
     // Reads the settings from the environment.
     static Result<Engine> open();

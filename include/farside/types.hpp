@@ -65,15 +65,15 @@ enum class AtomicOp : std::uint8_t {
 struct Strides {
     std::size_t blocks;
     std::size_t block_bytes;
-    std::ptrdiff_t to;
-    std::ptrdiff_t from;
+    std::ptrdiff_t to;    // from the start of one block to the next, in the destination
+    std::ptrdiff_t from;  // and in the source
 
     bool empty() const { return blocks == 0 || block_bytes == 0; }
 };
 
 // One part of a listed transfer.
 struct Piece {
-    void* local;
+    void* local;         // a put only reads it, as with an iovec
     std::size_t offset;  // in the remote region
     std::size_t bytes;
 };

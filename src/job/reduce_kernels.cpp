@@ -31,7 +31,7 @@ void portable(std::byte* out, const std::byte* left, const std::byte* right, std
     combine<op, T>(out, left, right, count);
 }
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 template <ReduceOp op, typename T>
 [[gnu::target("avx2")]] void avx2(std::byte* out, const std::byte* left, const std::byte* right,
                                   std::size_t count) {
@@ -49,7 +49,7 @@ template <ReduceOp op, typename T>
 
 template <ReduceOp op, typename T>
 ReduceKernel kernel([[maybe_unused]] InstructionSet set) {
-#if defined(__x86_64__)
+#ifdef __x86_64__
     // A vectorised complex product would fuse its steps, and round differently.
     if constexpr (std::is_arithmetic_v<T> || op == ReduceOp::sum) {
         if (set == InstructionSet::avx512) return {avx512<op, T>, sizeof(T)};
@@ -79,7 +79,7 @@ ReduceKernel kernel(ReduceOp op, InstructionSet set) {
 }  // namespace
 
 InstructionSet best_instruction_set() {
-#if defined(__x86_64__)
+#ifdef __x86_64__
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
         return InstructionSet::avx512;

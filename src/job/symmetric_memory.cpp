@@ -43,9 +43,9 @@ void SymmetricMemory::attach(int pe, int heap_fd, int globals_fd, std::uintptr_t
     if (globals_fd < 0) return;
 
     const auto& variables = globals_.image().variables;
-    std::byte* const file =
-        variables.empty() ? nullptr : map(globals_fd, globals_.file_bytes(), os::page_size());
+    std::byte* file = nullptr;
     for (std::size_t index = 0; index < variables.size(); ++index) {
+        if (index == 0) file = map(globals_fd, globals_.file_bytes(), os::page_size());
         const std::ptrdiff_t lead = variables[index].exact.data() - variables[index].pages.data();
         (segment++)->views[peer] = file + globals_.file_offset(index) + lead;
     }

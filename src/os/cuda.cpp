@@ -23,7 +23,6 @@ constexpr unsigned portable_and_mapped = 1 | 2;
 constexpr unsigned lazy_peer_access = 1;
 constexpr unsigned non_blocking = 1;
 constexpr int dma_buf_handle = 1;
-constexpr int relaxed_capture = 2;
 
 // Addresses on a GPU are 64-bit integers to the driver, and are passed as pointers are.
 struct Driver {
@@ -181,7 +180,7 @@ int Gpu::attribute(int which) const {
     return driver().get_attribute(&value, which, device_) == 0 ? value : 0;
 }
 
-Gpu::Current::Current(const Gpu& gpu) : capture_mode_(relaxed_capture) {
+Gpu::Current::Current(const Gpu& gpu) {
     expect_done(driver().push_context(gpu.context_), "use the GPU");
     // Otherwise our waits would fail, and spoil the graph, while another thread captures one.
     driver().exchange_capture_mode(&capture_mode_);

@@ -44,7 +44,8 @@ class Gpu {
         ~Current();
 
       private:
-        int capture_mode_;  // the thread's own
+        static constexpr int relaxed_capture = 2;
+        int capture_mode_ = relaxed_capture;  // exchanged with the thread's own
     };
     // Makes it the calling thread's for good.
     void choose() const;

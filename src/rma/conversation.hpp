@@ -22,7 +22,8 @@ class Conversation {
         std::shared_ptr<Operation> operation;  // null for a Borrow and for a reminder
         std::shared_ptr<RemoteRegion> region;  // null for a reminder
         Batch batch;
-        Piece stripe{};        // if it is one. A put's data stays in its source
+        Piece stripe{};  // if it is one. A put's data stays in its source
+        // NOLINTNEXTLINE(*-redundant-member-init): GCC would miss it in initialisers
         Buffer staged{};       // stands in for a stripe's buffer on a GPU
         Lane* lane = nullptr;  // that it last took
     };

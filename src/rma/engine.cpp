@@ -187,12 +187,12 @@ void Engine::borrow(RemoteRegion& region) {
     if (!operation->status.ok()) throw Error(operation->status);
 }
 
-Path Engine::explain(RemoteRegion& region, std::size_t bytes, bool is_atomic) {
+Path Engine::explain(RemoteRegion& region, std::size_t bytes) {
     borrow(region);
     const std::scoped_lock lock(mutex_);
     if (!region.status().ok()) throw Error(region.status());
     if (!region.peer().status().ok()) throw Error(region.peer().status());
-    return initiator_.explain(region, bytes, is_atomic);
+    return initiator_.explain(region, bytes);
 }
 
 void Engine::take_letters(Addressee& addressee) {

@@ -51,7 +51,7 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     // Asks the peer, and waits, only for a region that can be mapped.
     std::shared_ptr<RemoteRegion> unpack(Peer& peer, ByteView key);
     // Opens the region's lanes first.
-    Path explain(RemoteRegion& region, std::size_t bytes, bool is_atomic);
+    Path explain(RemoteRegion& region, std::size_t bytes);
 
     // From now on, peers that may write to any region may send letters. It outlasts close().
     void take_letters(Addressee& addressee);

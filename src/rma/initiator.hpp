@@ -47,7 +47,7 @@ class Initiator {
     void abandon_transfers();
 
     // For host memory. The region has been borrowed.
-    Path explain(RemoteRegion& region, std::size_t bytes, bool is_atomic);
+    Path explain(RemoteRegion& region, std::size_t bytes);
 
   private:
     // A transfer that has yet to end.
@@ -75,6 +75,8 @@ class Initiator {
 
     // Each returns whether the operation is now wholly issued, and throws if it fails.
     bool issue(const std::shared_ptr<Operation>& operation);
+    bool issue_data(const std::shared_ptr<Operation>& operation, const Route& route,
+                    bool from_device);
     bool issue_messages(const std::shared_ptr<Operation>& operation, Lane& lane);
     bool issue_transfers(const std::shared_ptr<Operation>& operation, const Route& route);
     bool issue_stripes(const std::shared_ptr<Operation>& operation, const Route& route);

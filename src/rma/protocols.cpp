@@ -91,12 +91,11 @@ Route::Origin Initiator::origin_of(const Operation& operation) const {
     return {operation.device->distances, operation.device};
 }
 
-Path Initiator::explain(RemoteRegion& region, std::size_t bytes, bool is_atomic) {
+Path Initiator::explain(RemoteRegion& region, std::size_t bytes) {
     const Route& route = region.route({registrar_.distances().from_home()});
     Path path{choose(region, route, {.piece_bytes = bytes}), {}};
-    if (is_atomic && path.protocol != Protocol::direct) path.protocol = Protocol::software;
     const bool striped = path.protocol == Protocol::software
-                             ? !is_atomic && bytes >= usual_message && !route.transfers.empty()
+                             ? bytes >= usual_message && !route.transfers.empty()
                              : path.protocol != Protocol::direct;
     for (const Lane* lane : striped ? route.transfers : std::vector{route.messages}) {
         path.lanes.push_back(region.peer().describe(*lane));
@@ -124,6 +123,13 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
         return true;
     }
     if (operation->piece_bytes == 0) return true;
+    return issue_data(operation, route, origin.device != nullptr);
+}
+
+bool Initiator::issue_data(const std::shared_ptr<Operation>& operation, const Route& route,
+                           bool from_device) {
+    RemoteRegion& region = *operation->region;
+    Work& work = operation->work;
     if (work.factor) return issue_messages(operation, *route.messages);
     if (work.staging != nullptr && region.key().backing != Backing::device) {
         if (!operation->device) return issue_stripes(operation, route);
@@ -132,8 +138,8 @@ bool Initiator::issue(const std::shared_ptr<Operation>& operation) {
             return issue(operation);
         }
     }
-    const Protocol protocol = choose(
-        region, route, {work.layout.pieces(), operation->piece_bytes, origin.device != nullptr});
+    const Protocol protocol =
+        choose(region, route, {work.layout.pieces(), operation->piece_bytes, from_device});
     if (protocol == Protocol::direct) {
         work.layout.copy_through(region.mapped(), work.write);
         return true;

@@ -28,7 +28,6 @@ inline Deadline soon() { return std::chrono::steady_clock::now() + 60s; }
 
 template <typename T>
 T need(Result<T> result) {
-    if (!result.ok()) throw std::runtime_error(result.status().message);
     return result.value();
 }
 

@@ -11,6 +11,18 @@
 namespace farside {
 namespace {
 
+static_assert(!std::is_constructible_v<Stream, Engine>);
+static_assert(!std::is_constructible_v<RemoteRegion, Region>);
+static_assert(!std::is_default_constructible_v<Stream>);
+
+TEST_F(Pair, AMissingValueThrowsItsCause) {
+    const Result<Peer> refused = initiator.add_peer(Blob(3));
+    EXPECT_THAT([&] { refused.value(); },
+                testing::Throws<Failure>(testing::AllOf(
+                    testing::Property(&Failure::fault, Fault::malformed),
+                    testing::Property(&Failure::what, testing::StrEq(refused.status().message)))));
+}
+
 TEST_P(Contract, AnAccessOutOfRangeChangesNothing) {
     const Region region = make_region(large);
     const RemoteRegion remote = reach(region);

@@ -236,8 +236,6 @@ TEST_P(Contract, ExplainsItsPaths) {
                                            testing::Each(testing::HasSubstr(" -> "))));
     EXPECT_EQ(need(remote.explain(small)).protocol,
               path.protocol == Protocol::rdma ? Protocol::software : path.protocol);
-    EXPECT_EQ(need(remote.explain_atomics()).protocol,
-              mapped ? Protocol::direct : Protocol::software);
     ASSERT_EQ(remote.pointer() != nullptr, mapped);
     EXPECT_TRUE(!mapped || same({remote.pointer(), large}, data));
 }

@@ -130,8 +130,9 @@ static void check_ghosts(void) {
 
 static void check_groups(void) {
     int members[64];
-    int size = 0;
-    for (int rank = me % 2; rank < ranks && size < 64; rank += 2) members[size++] = rank;
+    members[0] = me % 2;
+    int size = 1;
+    for (int rank = members[0] + 2; rank < ranks && size < 64; rank += 2) members[size++] = rank;
     const int group = GA_Pgroup_create(members, size);
     GA_Pgroup_set_default(group);
     int told = 0;

@@ -61,7 +61,7 @@ TEST(reductions_work_in_place_at_any_length) {
                 int most = 0;
                 for (int pe = 0; pe < pes(); ++pe) {
                     sum += stamp<int>(pe, i);
-                    if (stamp<int>(pe, i) > most) most = stamp<int>(pe, i);
+                    most = stamp<int>(pe, i) > most ? stamp<int>(pe, i) : most;
                 }
                 EXPECT(sums[i] == sum && highest[i] == most && highest[count] == 0);
             }

@@ -14,7 +14,7 @@
     ((__VA_ARGS__) ? void() : __assert_fail(#__VA_ARGS__, __FILE__, __LINE__, __func__))
 
 struct Case {
-    std::string_view name;
+    const char* name;
     void (*body)();
 };
 inline std::vector<Case> tests;

@@ -26,7 +26,7 @@ int main(int argc, char** argv) {
     EXPECT(argc == 1 && !tests.empty());
     start();
     for (const Case& test : tests) {
-        if (me() == 0) std::printf("%s\n", test.name.data());
+        if (me() == 0) std::puts(test.name);
         test.body();
         for (; !blocks_of_test.empty(); blocks_of_test.pop_back())
             nvshmem_free(blocks_of_test.back());

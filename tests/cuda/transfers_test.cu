@@ -26,7 +26,7 @@ TEST(pointers_show_the_path) {
 }
 
 TEST(every_type_moves) {
-    auto* const all = symmetric<uint64_t>(4 * 32);
+    auto* const all = symmetric<uint64_t>(4 * size_t{32});
     run(1, 1, [=] __device__ {
         uint64_t* room = all;
 #define MOVE(type, T)                                                    \
@@ -117,6 +117,21 @@ TEST(a_blocking_put_frees_its_source_and_a_get_fills_memory_outside_the_heap) {
     EXPECT(cudaFree(outside) == cudaSuccess);
 }
 
+__device__ void put_and_flag(uint64_t way, long* to, const long* from, size_t count,
+                             uint64_t* flag) {
+    if (way == 0)
+        nvshmemx_long_put_signal_block(to, from, count, flag, 1, NVSHMEM_SIGNAL_SET, next());
+    if (way == 1 && thread() >= 32)
+        nvshmemx_put64_signal_nbi_warp(to, from, count, flag, 1, NVSHMEM_SIGNAL_ADD, next());
+    if (way == 2 && thread() == 0)
+        nvshmem_long_put_signal_nbi(to, from, count, flag, 1, NVSHMEM_SIGNAL_ADD, next());
+    if (way == 3 && thread() == 0) {
+        nvshmem_long_put_nbi(to, from, count, next());
+        nvshmem_fence();
+        nvshmemx_signal_op(flag, 1, NVSHMEM_SIGNAL_SET, next());
+    }
+}
+
 TEST(a_flag_follows_a_fence_and_a_signal_its_data) {
     constexpr size_t most = 20'000;
     constexpr uint64_t rounds = 12;
@@ -127,21 +142,8 @@ TEST(a_flag_follows_a_fence_and_a_signal_its_data) {
         for (uint64_t round = 0; round < rounds; ++round) {
             const size_t count = round < 4 ? 1 : (round < 8 ? 50 : most);  // NOLINT(*-nested-*)
             long* const to = dest + (round * most);
-            const long* const from = source + round;
             uint64_t* const flag = flags + round;
-            if (round % 4 == 0)
-                nvshmemx_long_put_signal_block(to, from, count, flag, 1, NVSHMEM_SIGNAL_SET,
-                                               next());
-            if (round % 4 == 1 && thread() >= 32)
-                nvshmemx_put64_signal_nbi_warp(to, from, count, flag, 1, NVSHMEM_SIGNAL_ADD,
-                                               next());
-            if (round % 4 == 2 && thread() == 0)
-                nvshmem_long_put_signal_nbi(to, from, count, flag, 1, NVSHMEM_SIGNAL_ADD, next());
-            if (round % 4 == 3 && thread() == 0) {
-                nvshmem_long_put_nbi(to, from, count, next());
-                nvshmem_fence();
-                nvshmemx_signal_op(flag, 1, NVSHMEM_SIGNAL_SET, next());
-            }
+            put_and_flag(round % 4, to, source + round, count, flag);
             EXPECT(nvshmem_signal_wait_until(flag, NVSHMEM_CMP_NE, 0) == 1);
             for (size_t i = thread(); i < count; i += threads())
                 EXPECT(to[i] == stamp<long>(previous(), round + i));

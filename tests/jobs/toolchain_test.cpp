@@ -114,6 +114,8 @@ TEST(Toolchain, WrappersShowAndChangeTheirCommand) {
     EXPECT_THAT(shell("FARSIDE_CC='ccache clang' oshcc --showme x.c").out,
                 testing::MatchesRegex("ccache clang -I.* x.c .*-lfarside-shmem.*"));
     EXPECT_THAT(shell("oshc++ --showme -c x.cpp").out, testing::EndsWith(" -c x.cpp\n"));
+    EXPECT_THAT(shell("oshcc --showme -c \"it's mine.c\"").out,
+                testing::EndsWith(" -c 'it'\\''s mine.c'\n"));
     EXPECT_EQ(shell("oshcc -v 2>/dev/null"), silent_success);
 }
 

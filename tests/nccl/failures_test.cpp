@@ -24,9 +24,10 @@ TEST(Failures, AnUnsafeProtocolGetsAWarning) {
          {std::pair("^LL128", true), {"Simple,LL", true}, {"^LL", false}, {"ll128", false}}) {
         take_log();
         start_plugin({{"NCCL_PROTO", setting}});
-        EXPECT_THAT(take_log(),
-                    testing::Contains(testing::HasSubstr("allows LL128")).Times(safe ? 0 : 1))
-            << setting;
+        const auto warns = [](const std::string& line) {
+            return line.find("allows LL128") != std::string::npos;
+        };
+        EXPECT_EQ(std::ranges::count_if(take_log(), warns), safe ? 0 : 1) << setting;
     }
 }
 

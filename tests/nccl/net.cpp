@@ -47,7 +47,7 @@ struct Log {
 Log& the_log = *new Log;
 thread_local std::array<char, 1024> last_line;
 
-// NOLINTNEXTLINE(cert-dcl50-cpp): it is NCCL's signature
+// NOLINTNEXTLINE(*-variadic-functions): it is NCCL's signature
 void logger(int level, unsigned long /*subsystems*/, const char* /*file*/, int /*line*/,
             const char* format, ...) {
     std::va_list arguments;

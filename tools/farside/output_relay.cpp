@@ -74,7 +74,8 @@ bool OutputRelay::relay_once(int timeout_ms) {
     for (Source& source : sources_) {
         if (source.sink->error == EPIPE) source.close();
     }
-    return std::ranges::any_of(sources_, [](const Source& source) { return bool(source.pipe); });
+    return std::ranges::any_of(sources_,
+                               [](const Source& source) { return static_cast<bool>(source.pipe); });
 }
 
 void OutputRelay::read_from(Source& source) {

@@ -102,8 +102,9 @@ static __device__ inline T combine(Reduction op, T left, T right) {
     if constexpr (std::is_floating_point_v<T>) {
         return op == Reduction::sum ? left + right : left * right;
     } else {
-        const uint64_t one = same_bits<Bits<T>>(left);
-        const uint64_t other = same_bits<Bits<T>>(right);
+        // Unsigned and wide, so that they wrap.
+        const unsigned long long one{same_bits<Bits<T>>(left)};
+        const unsigned long long other{same_bits<Bits<T>>(right)};
         switch (op) {
             case Reduction::sum:
                 return static_cast<T>(one + other);

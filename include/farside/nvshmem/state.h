@@ -48,11 +48,11 @@ struct Alarm {
 };
 
 // In pinned host memory. Request n goes in slot n % slot_count.
-struct Ring {
+struct Ring {  // NOLINT(*-member-init): it is zeroed memory, never constructed
     static constexpr uint64_t slot_count = 16384;
     static constexpr uint64_t answer_count = 4096;
 
-    struct alignas(64) Slot {
+    struct alignas(64) Slot {  // NOLINT(*-member-init)
         Request request;
         uint64_t filled;  // n + 1, once request n is whole
     };

@@ -25,9 +25,9 @@ static __device__ inline T get_value(const char* routine, const T* source, int p
 }
 
 template <typename Word>
-static __device__ inline Word apply(Op op, char* mapped, Word operand, Word expected) {
+static __device__ inline Word apply(Op op, void* mapped, Word operand, Word expected) {
     constexpr auto relaxed = cuda::memory_order_relaxed;
-    const SystemWord<Word> word(*reinterpret_cast<Word*>(mapped));
+    const SystemWord<Word> word(*static_cast<Word*>(mapped));
     switch (op) {
         case Op::load:
             return word.load(relaxed);

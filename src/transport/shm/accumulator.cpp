@@ -79,7 +79,7 @@ void add_atomically(std::byte* to, const std::byte* from, std::size_t bytes, con
     }
 }
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 [[gnu::target("avx2")]] void add_with_avx2(std::byte* to, const std::byte* from, std::size_t bytes,
                                            const Factor& factor) {
     add_any(to, from, bytes, factor);
@@ -87,7 +87,7 @@ void add_atomically(std::byte* to, const std::byte* from, std::size_t bytes, con
 #endif
 
 void add_under_lock(std::byte* to, const std::byte* from, std::size_t bytes, const Factor& factor) {
-#if defined(__x86_64__)
+#ifdef __x86_64__
     if (__builtin_cpu_supports("avx2")) {
         add_with_avx2(to, from, bytes, factor);
         return;
