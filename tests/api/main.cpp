@@ -15,7 +15,9 @@
 namespace farside {
 namespace {
 
-bool has_cross_memory_attach() { return process_vm_readv(getpid(), nullptr, 0, nullptr, 0, 0) == 0; }
+bool has_cross_memory_attach() {
+    return process_vm_readv(getpid(), nullptr, 0, nullptr, 0, 0) == 0;
+}
 
 // As a container's default profile does.
 bool forbid_cross_memory_attach() {

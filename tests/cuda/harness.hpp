@@ -7,7 +7,6 @@
 #include <nvshmemx.h>
 
 #include <cassert>
-#include <string_view>
 #include <vector>
 
 #define EXPECT(...) \

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
 
 #include "harness.hpp"
 
@@ -19,7 +20,7 @@ void start() {
 
 int main(int argc, char** argv) {
     for (const Case& scenario : scenarios) {
-        if (argc != 2 || scenario.name != argv[1]) continue;
+        if (argc != 2 || std::string_view(argv[1]) != scenario.name) continue;
         scenario.body();
         return EXIT_SUCCESS;
     }
