@@ -38,14 +38,18 @@ void Directory::erase(int rank, Extent extent, std::optional<std::uint64_t> seri
     });
     std::move(first, last, std::back_inserter(removed));
     owner.entries.erase(first, last);
-    owner.latest = {};
+    owner.latest.set({});
 }
 
-Extent Directory::search(int rank, Extent range) {
+void Directory::search(int rank, Extent range) {
     Owner& owner = owners_[check_rank(rank)];
+    const std::scoped_lock lock(lock_);
     const auto entry = owner.from(range.offset);
     const Extent found = entry == owner.entries.end() ? Extent() : entry->block.data;
-    if (found.contains(range)) return found;
+    if (found.contains(range)) {
+        owner.latest.set(found);
+        return;
+    }
 
     const void* const address = address_of(rank, range.offset);
     if (!found.contains({range.offset, 1})) {

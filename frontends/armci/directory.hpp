@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -59,10 +60,7 @@ class Directory {
     job::Place locate(int rank, const void* address, std::size_t bytes) {
         Owner& owner = owners_[check_rank(rank)];
         const Extent range{reinterpret_cast<std::uintptr_t>(address) - owner.heap, bytes};
-        {
-            const std::scoped_lock lock(lock_);
-            if (!owner.latest.contains(range)) owner.latest = search(rank, range);
-        }
+        if (!owner.latest.get().contains(range)) search(rank, range);
         return job_.memory().on(rank, {job::SymmetricMemory::heap_segment, range.offset});
     }
 
@@ -79,16 +77,41 @@ class Directory {
         Block block;
         std::shared_ptr<rma::RemoteRegion> region;
     };
+    // Written under the lock, and read without it: locking would double the time of a small get.
+    class Latest {
+      public:
+        // Empty if it is changing.
+        Extent get() const {
+            const std::uint64_t before = changes_.load(std::memory_order_acquire);
+            const Extent extent{offset_.load(std::memory_order_acquire),
+                                bytes_.load(std::memory_order_acquire)};
+            const bool whole =
+                before % 2 == 0 && changes_.load(std::memory_order_relaxed) == before;
+            return whole ? extent : Extent();
+        }
+        void set(Extent extent) {
+            const std::uint64_t before = changes_.load(std::memory_order_relaxed);
+            changes_.store(before + 1, std::memory_order_relaxed);
+            offset_.store(extent.offset, std::memory_order_release);
+            bytes_.store(extent.bytes, std::memory_order_release);
+            changes_.store(before + 2, std::memory_order_release);
+        }
+
+      private:
+        std::atomic<std::uint64_t> changes_ = 0;
+        std::atomic<std::size_t> offset_ = 0;
+        std::atomic<std::size_t> bytes_ = 0;
+    };
     struct Owner {
         std::uintptr_t heap = 0;
-        Extent latest;
+        Latest latest;               // the block that was last found
         std::vector<Entry> entries;  // in order
 
         // The first that ends beyond it.
         std::vector<Entry>::iterator from(std::size_t offset);
     };
 
-    Extent search(int rank, Extent range);
+    void search(int rank, Extent range);
     // Those that overlap it, or only the one of them with that serial.
     void erase(int rank, Extent extent, std::optional<std::uint64_t> serial);
 

@@ -146,6 +146,29 @@ TEST(sync_mutexes_exclude_ranks_and_threads) {
     release(&block);
 }
 
+enum { ADDITIONS = 500 };
+
+static void* add_to_each(void* blocks) {
+    long old = 0;
+    for (int i = 0; i < ADDITIONS * THREADS; ++i)
+        ARMCI_Rmw(ARMCI_FETCH_AND_ADD_LONG, &old, ((Shared*)blocks)[i % THREADS].on[0], 1, 0);
+    return NULL;
+}
+
+TEST(sync_threads_look_up_different_allocations_at_once) {
+    Shared blocks[THREADS];
+    for (int i = 0; i < THREADS; ++i) blocks[i] = allocate(sizeof(long) << i);
+    pthread_t threads[THREADS];
+    for (int i = 0; i < THREADS; ++i)
+        EXPECT(pthread_create(&threads[i], NULL, add_to_each, blocks) == 0);
+    for (int i = 0; i < THREADS; ++i) pthread_join(threads[i], NULL);
+    ARMCI_Barrier();
+    for (int i = 0; i < THREADS; ++i) {
+        EXPECT(me != 0 || *(long*)blocks[i].on[0] == (long)ADDITIONS * THREADS * ranks);
+        release(&blocks[i]);
+    }
+}
+
 TEST(sync_lets_the_programs_own_mpi_messages_move) {
     int value = 0;
     if (me == 0 && ranks > 1) {
