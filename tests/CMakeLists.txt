@@ -32,7 +32,7 @@ add_test_program(unit-tests
   unit/accumulator_test.cpp unit/base_test.cpp unit/codec_test.cpp unit/copy_test.cpp unit/lane_load_test.cpp
   unit/line_merger_test.cpp unit/observe_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp
   unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp unit/start_up_test.cpp
-  unit/stream_test.cpp unit/target_test.cpp unit/unmap_watch_test.cpp
+  unit/stream_test.cpp unit/target_test.cpp unit/threads_test.cpp unit/unmap_watch_test.cpp
   LINK farside-launcher GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 add_check(unit unit-tests)
 

@@ -1,5 +1,6 @@
 #include "os/threads.hpp"
 
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -34,6 +35,15 @@ class SignalsBlocked {
     sigset_t before_{};
 };
 
+// A poll, sleep or timed futex wait that was suspended, or met an ignored signal, goes on as
+// restart_syscall. Its second argument tells which: a count, a flag or pointer, or an operation.
+bool is_resumed_poll(long call, std::uint64_t second_argument) {
+    constexpr std::uint64_t lowest_pointer = 0x10000;
+    if (call != SYS_restart_syscall || second_argument >= lowest_pointer) return false;
+    const int operation = static_cast<int>(second_argument) & FUTEX_CMD_MASK;
+    return operation != FUTEX_WAIT && operation != FUTEX_WAIT_BITSET;
+}
+
 bool waits_for_descriptors(long call) {
 #ifdef SYS_poll
     if (call == SYS_poll || call == SYS_epoll_wait) return true;
@@ -48,11 +58,12 @@ bool is_parked(pid_t thread, bool is_helper) {
     std::istringstream call(read_file(task / "syscall").value_or(""));
     long number = -1;
     std::uint64_t skipped = 0;
+    std::uint64_t second = 0;
     std::uint64_t timeout = 1;
-    call >> number >> std::hex >> skipped >> skipped >> skipped >> timeout;
+    call >> number >> std::hex >> skipped >> second >> skipped >> timeout;
     if (call)
         return (number == SYS_futex && timeout == 0) ||
-               (is_helper && waits_for_descriptors(number));
+               (is_helper && (waits_for_descriptors(number) || is_resumed_poll(number, second)));
     // A main thread that has called pthread_exit stays in the list.
     return read_file(task / "status").value_or("").find("\nState:\tZ") != std::string::npos;
 }
