@@ -48,13 +48,17 @@ void die_at_first_warning() {
     setenv("FARSIDE_UNKNOWN", "", 1);
 }
 
-// It forks its PEs, which take their ranks from the characters of RANKS.
+// It forks its PEs, which take their ranks from the characters of RANKS. The id comes afterwards,
+// since making it starts a thread, and a sanitizer's child can inherit that thread's locks.
 SCENARIO(unique_id) {
     nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
-    if (std::getenv("BLANK") == nullptr) nvshmemx_get_uniqueid(&id);
+    int ids[2];
+    EXPECT(pipe(ids) == 0);
     const std::string ranks = std::getenv("RANKS");
     for (const char rank : ranks) {
         if (rank == '-' || fork() != 0) continue;
+        close(ids[1]);
+        if (read(ids[0], &id, sizeof id) != sizeof id) _exit(1);
         if (rank == '0' && std::getenv("KILLED") != nullptr) die_at_first_warning();
         nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
         nvshmemx_set_attr_uniqueid_args(rank - '0', static_cast<int>(ranks.size()), &id,
@@ -66,6 +70,8 @@ SCENARIO(unique_id) {
         nvshmem_finalize();
         _exit(0);
     }
+    if (std::getenv("BLANK") == nullptr) nvshmemx_get_uniqueid(&id);
+    for (size_t i = 0; i < ranks.size(); ++i) EXPECT(write(ids[1], &id, sizeof id) == sizeof id);
     int failures = 0;
     for (int status = 0; wait(&status) > 0;) failures += status != 0;
     std::exit(failures != 0);
