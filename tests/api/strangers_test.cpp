@@ -3,6 +3,8 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <thread>
+
 #include "base/clock.hpp"
 #include "pair.hpp"
 #include "rma/batch.hpp"
@@ -81,6 +83,19 @@ TEST_F(Strangers, NoiseAndRequestsWithoutItsSecretsAreDropped) {
         ASSERT_NO_FATAL_FAILURE(await_answers(rail, earlier + 1));
         EXPECT_NE(std::get<Reply>(Message::decode(answers.back()).body).fault, Fault::none);
     }
+}
+
+TEST_F(Strangers, ARailClosesWithAnswersUnread) {
+    using namespace rma;
+    const Rails rails = Rails::discover(Settings::read(environ));
+    Rail& rail = *rails.open[0];
+    const Blob hello =
+        Message{address.engine, Hello{3, 3, 0, rail.info().address.endpoint}}.encode();
+    send(rail, hello);
+    ASSERT_NO_FATAL_FAILURE(await_answers(rail, 1));
+    for (int left = 4; left > 0; --left)
+        EXPECT_TRUE(rail.send(rail.resolve(door.endpoint), std::array{ByteView(hello)}, -1));
+    std::this_thread::sleep_for(200ms);
 }
 
 TEST_F(Strangers, AnOversizedMessageIsDropped) {

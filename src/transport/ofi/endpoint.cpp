@@ -98,9 +98,28 @@ bool Endpoint::try_forbid_cuda_calls(const Port& port) const {
     return error != -FI_EOPNOTSUPP && error != -FI_EINVAL;
 }
 
+// Closing ofi_rxm over verbs frees each connection, and then posts to it the buffer of every
+// message that was still unread. A read that finds nothing may have made progress on some.
+void Endpoint::discard_completions() const {
+    if (info_->ep_attr->protocol != FI_PROTO_RXM || !has_mr_mode(FI_MR_ALLOCATED)) return;
+    for (int reads = 0, empty = 0; reads < 65'536 && empty < 256; ++reads) {
+        later::Padded<fi_cq_err_entry> entry{};
+        const ssize_t count = fi_cq_read(cq(), &entry, 1);
+        if (count == -FI_EAVAIL) fi_cq_readerr(cq(), &entry, 0);
+        empty = count == -FI_EAGAIN ? empty + 1 : 0;
+    }
+}
+
+void Endpoint::close() {
+    discard_completions();
+    port_.ep.reset();
+}
+
 bool Endpoint::try_replace() {
     if (has_mr_mode(FI_MR_ENDPOINT)) return false;
-    std::exchange(port_, open_port());  // a destructor closes them in the right order
+    Port fresh = open_port();
+    discard_completions();
+    std::swap(port_, fresh);  // a destructor closes the old ones in the right order
     return true;
 }
 

@@ -39,7 +39,7 @@ class Endpoint {
                                                 std::uint64_t access);
 
     // Ends all operations, so that their buffers may go. Only destruction may follow.
-    void close() { port_.ep.reset(); }
+    void close();
     // Ends them too, without completions, and goes on under another name. Returns false if
     // registrations would not survive that.
     bool try_replace();
@@ -58,6 +58,7 @@ class Endpoint {
 
     void check(long result, const char* step) const;
     Port open_port() const;
+    void discard_completions() const;
     void open_wait_set(Port& port) const;
     void open_completion_queue(Port& port) const;
     void bind_event_queue(Port& port) const;
