@@ -52,8 +52,8 @@ void die_at_first_warning() {
 // since making it starts a thread, and a sanitizer's child can inherit that thread's locks.
 SCENARIO(unique_id) {
     nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
-    int ids[2];
-    EXPECT(pipe(ids) == 0);
+    std::array<int, 2> ids{};
+    EXPECT(pipe(ids.data()) == 0);
     const std::string ranks = std::getenv("RANKS");
     for (const char rank : ranks) {
         if (rank == '-' || fork() != 0) continue;
