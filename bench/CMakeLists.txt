@@ -15,6 +15,11 @@ target_link_libraries(nccl-bench PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(nccl-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_dependencies(nccl-bench farside-nccl)
 
+add_executable(workers-bench EXCLUDE_FROM_ALL workers.cpp)
+target_include_directories(workers-bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(workers-bench PRIVATE farside-engine)
+set_target_properties(workers-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 if(TARGET farside::nvshmem)
   add_executable(nvshmem-bench EXCLUDE_FROM_ALL nvshmem.cu)
   target_compile_options(nvshmem-bench PRIVATE --extended-lambda)

@@ -3,22 +3,28 @@ add_library(farside-engine STATIC
 
   os/cpu_counters.cpp os/cuda.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp os/identity.cpp os/ip.cpp
   os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
-  os/shared_library.cpp os/source_line.cpp os/tcp.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
+  os/protection.cpp os/shared_library.cpp os/source_line.cpp os/tcp.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
 
   observe/recorder.cpp observe/trace_file.cpp
 
-  transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/discovery.cpp
-  transport/ofi/endpoint.cpp transport/ofi/fabric_rail.cpp transport/ofi/libfabric.cpp
-  transport/shm/access.cpp transport/shm/accumulator.cpp transport/shm/local_rail.cpp
+  transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/address_vector.cpp
+  transport/ofi/discovery.cpp transport/ofi/domain.cpp transport/ofi/endpoint.cpp transport/ofi/libfabric.cpp
+  transport/ofi/port.cpp transport/shm/access.cpp transport/shm/accumulator.cpp transport/shm/cross_memory.cpp
+  transport/shm/local_endpoint.cpp
 
-  memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/range_allocator.cpp
-  memory/region.cpp memory/registration_cache.cpp memory/staging.cpp
+  memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/nic_groups.cpp
+  memory/range_allocator.cpp memory/region.cpp memory/registration.cpp memory/registration_cache.cpp
+  memory/staging.cpp
 
-  rma/applier.cpp rma/batcher.cpp rma/engine.cpp rma/initiator.cpp rma/layout.cpp rma/mailroom.cpp
-  rma/messages.cpp rma/open_batches.cpp rma/pairing.cpp rma/peer.cpp rma/progress.cpp
-  rma/progress_thread.cpp rma/protocols.cpp rma/observed_rail.cpp rma/packet_text.cpp
-  rma/recovery.cpp rma/remote_region.cpp rma/route.cpp rma/stream.cpp
-  rma/submission.cpp rma/target.cpp
+  rma/context.cpp rma/copy_worker.cpp rma/engine.cpp rma/layout.cpp rma/peer.cpp rma/progress_thread.cpp
+  rma/remote_region.cpp rma/runtime.cpp rma/stream.cpp rma/worker.cpp
+  rma/wire/links.cpp rma/wire/observed_endpoint.cpp rma/wire/packet_text.cpp
+  rma/routing/lanes.cpp rma/routing/pairing.cpp rma/routing/route.cpp
+  rma/initiator/answers.cpp rma/initiator/batcher.cpp rma/initiator/binding.cpp rma/initiator/connection.cpp
+  rma/initiator/initiator.cpp rma/initiator/leasing.cpp rma/initiator/open_batches.cpp
+  rma/initiator/posting.cpp rma/initiator/protocols.cpp rma/initiator/recovery.cpp rma/initiator/sequence.cpp
+  rma/target/applier.cpp rma/target/leases.cpp rma/target/responder.cpp rma/target/session.cpp
+  rma/target/target.cpp
 
   job/activity.cpp job/board.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp
   job/collectives_across.cpp job/delegates.cpp job/globals.cpp job/heap.cpp job/heap_guard.cpp

@@ -3,7 +3,7 @@ add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_
 
 # The test programs are not part of the default build, so the first test builds them.
 add_custom_target(test-programs)
-add_dependencies(test-programs farside farside-bench heat cache_pages bench-sources nccl-bench)
+add_dependencies(test-programs farside farside-bench heat cache_pages bench-sources nccl-bench workers-bench)
 add_test(NAME build COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target test-programs)
 set_tests_properties(build PROPERTIES FIXTURES_SETUP built TIMEOUT 1500)
 
@@ -29,12 +29,23 @@ endfunction()
 
 # The engine's parts, in one process.
 add_test_program(unit-tests
-  unit/accumulator_test.cpp unit/base_test.cpp unit/codec_test.cpp unit/copy_test.cpp unit/lane_load_test.cpp
+  unit/accumulator_test.cpp unit/base_test.cpp unit/codec_test.cpp unit/copy_test.cpp
+  unit/cross_memory_test.cpp unit/lane_load_test.cpp
   unit/line_merger_test.cpp unit/observe_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp
-  unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp unit/start_up_test.cpp
+  unit/protection_test.cpp unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp unit/start_up_test.cpp
   unit/stream_test.cpp unit/target_test.cpp unit/threads_test.cpp unit/unmap_watch_test.cpp
   LINK farside-launcher GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 add_check(unit unit-tests)
+
+# The engine under a simulated clock and network.
+add_test_program(simulate
+  sim/faults.cpp sim/main.cpp sim/network.cpp sim/operation.cpp sim/process.cpp sim/program.cpp sim/rdma.cpp
+  sim/scenarios.cpp sim/sockets.cpp
+  LINK farside-engine CLI11::CLI11)
+add_check(sim.chaos simulate --count 500)
+add_check(sim.crowd simulate --scenario crowd --first 1 --count 2)
+add_check(sim.slow-links simulate --scenario slow-links --count 10)
+add_check(sim.flood simulate --scenario flood --count 6)
 
 # The rails. Those with sockets are pinned to loopback.
 set(on_tcp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp,net)
@@ -61,8 +72,8 @@ set_target_properties(driver-double gpu-double PROPERTIES CXX_VISIBILITY_PRESET 
 
 # The C++ API: one contract, on every kind of rail.
 add_library(contract OBJECT EXCLUDE_FROM_ALL
-  api/gpu_test.cpp api/main.cpp api/model_test.cpp api/other_process.cpp api/peers_test.cpp api/refusals_test.cpp
-  api/strangers_test.cpp api/transfers_test.cpp)
+  api/gpu_test.cpp api/main.cpp api/model_test.cpp api/other_process.cpp api/peers_test.cpp api/promise_test.cpp
+  api/rails_test.cpp api/refusals_test.cpp api/strangers_test.cpp api/transfers_test.cpp)
 target_include_directories(contract SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 target_link_libraries(contract PUBLIC farside-cxx farside-engine gpu-double GTest::gmock)
 add_test_program(api-tests LINK contract)
@@ -79,6 +90,16 @@ endforeach()
 foreach(rules efa-direct prefix)
   add_check(api.${rules} strict-tests WITH ${on_strict} STRICT_RULES=${rules} EXPECT_DESCRIPTORS=1)
 endforeach()
+
+find_path(VALGRIND_INCLUDE_DIR valgrind/callgrind.h)
+if(VALGRIND_INCLUDE_DIR AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT FARSIDE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  add_test_program(small-gets cost/small_gets.cpp ../frontends/cxx/recording.cpp ../frontends/cxx/stream.cpp
+    LINK farside-engine)
+  target_include_directories(small-gets PRIVATE ../frontends)
+  add_check(cost ${CMAKE_CURRENT_SOURCE_DIR}/scripts/count-instructions ./small-gets 1500 WITH ${on_tcp})
+else()
+  add_check(cost sh -c "echo skipped: it needs Valgrind, and a release build for this machine && exit 77")
+endif()
 
 # OpenSHMEM, on every PE of a job.
 add_test_program(shmem-tests

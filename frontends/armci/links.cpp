@@ -2,7 +2,7 @@
 
 namespace farside::armci {
 
-std::shared_ptr<rma::Operation> Link::submit(rma::Work work, Footprint footprint) {
+rma::Ticket Link::submit(rma::Work work, Footprint footprint) {
     const std::scoped_lock lock(mutex_);
     if (channel_.idle()) touched_ = {};
     bool conflicts = false;
@@ -49,7 +49,7 @@ void Links::flush_all() {
     std::unique_lock lock(mutex_);
     const std::vector<Link*> busy = busy_;
     lock.unlock();
-    for (Link* link : busy) link->channel().hurry();
+    for (Link* link : busy) link->channel().begin_flush();
     for (Link* link : busy) link->channel().flush();
     lock.lock();
     std::erase_if(busy_, [](Link* link) {

@@ -24,7 +24,7 @@ class Link {
         bool writes = false;
         bool loose = false;
     };
-    std::shared_ptr<rma::Operation> submit(rma::Work work, Footprint footprint);
+    rma::Ticket submit(rma::Work work, Footprint footprint);
 
     job::Channel& channel() { return channel_; }
 
@@ -45,7 +45,7 @@ class Links {
 
     struct Started {
         Link& link;
-        std::shared_ptr<rma::Operation> operation;
+        rma::Ticket operation;
     };
     Started submit(int rank, rma::Work work, Link::Footprint footprint);
 

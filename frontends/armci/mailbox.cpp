@@ -29,7 +29,7 @@ void Mailbox::post(int to, Tag tag, ByteView text) {
     Encoder{letter}(tag);
     Blob sealed;
     rma::Inbox::seal(letter, sealed);
-    letters_.post_letter(to, box_of(job_.pe()), sealed, true);
+    letters_.post_message(to, box_of(job_.pe()), sealed, true);
 }
 
 void Mailbox::leave_parcel(int to, Tag tag, ByteView text) {

@@ -5,7 +5,7 @@
 namespace farside::armci {
 
 bool Request::has_ended() const {
-    const bool ended = only_reads_buffer ? operation->source_is_free : operation->done;
+    const bool ended = only_reads_buffer ? operation.source_is_free() : operation.done();
     channel->check();
     return ended;
 }
@@ -46,7 +46,7 @@ bool Requests::test(Ticket ticket) {
     const std::vector<Request> requests = open_under(ticket);
     const auto open = std::ranges::find_if_not(requests, &Request::has_ended);
     if (open == requests.end()) return true;
-    job_.network()->engine().hurry(*open->operation);
+    open->channel->begin_flush(open->operation);
     job_.waiter().let_others_run();
     return false;
 }

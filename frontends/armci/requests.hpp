@@ -17,11 +17,11 @@ using Ticket = int;
 struct Request {
     int rank;
     job::Channel* channel;
-    std::shared_ptr<rma::Operation> operation;
+    rma::Ticket operation;
     bool only_reads_buffer;
 
     bool has_ended() const;
-    void wait() const { channel->wait_for_buffer(*operation, only_reads_buffer); }
+    void wait() const { channel->wait_for_buffer(operation, only_reads_buffer); }
 };
 
 // The non-blocking operations that may still be using their buffers. Any thread may use it.

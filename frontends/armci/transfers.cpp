@@ -46,16 +46,16 @@ rma::RemoteRegion& Transfers::heap_of(int rank) const {
 
 template <typename LayOut>
 Transfers::Result Transfers::send(const Motion& motion, int rank, Extent extent,
-                                  std::size_t mean_piece_bytes, LayOut lay_out) {
+                                  std::size_t longest_piece, LayOut lay_out) {
     // The heap's own region is not registered, so on it the engine packs anything smaller.
-    const bool loose = !motion.factor && mean_piece_bytes >= usual_message;
+    const bool loose = !motion.factor && longest_piece >= usual_message;
     const auto [region, start] =
         loose ? directory_.registration_of(rank, extent) : Directory::Registration();
     rma::Work work = rma::Work::transfer(region ? *region : heap_of(rank), motion.writes,
                                          lay_out(region ? start : 0));
     work.factor = motion.factor;
     auto [link, operation] = links_.submit(rank, std::move(work), {extent, motion.writes, loose});
-    return Request{rank, &link.channel(), std::move(operation), motion.writes};
+    return Request{rank, &link.channel(), operation, motion.writes};
 }
 
 Transfers::Result Transfers::send(const Motion& motion, const Ends& ends, const Patch& patch) {
@@ -138,7 +138,8 @@ Transfers::Result Transfers::start(const Motion& motion, int rank,
 
     std::byte* const heap = job_.memory().on(rank, {}).mapped;
     if (heap == nullptr) {
-        return send(motion, rank, extent, bytes / pieces.size(), [&](std::size_t start) {
+        const std::size_t longest = std::ranges::max(pieces, {}, &Piece::bytes).bytes;
+        return send(motion, rank, extent, longest, [&](std::size_t start) {
             for (Piece& piece : pieces) piece.offset -= start;
             return rma::Layout(pieces);
         });
@@ -188,7 +189,7 @@ void Transfers::update(int rank, void* word, const Atomic& atomic, void* old) {
     const auto [link, operation] =
         links_.submit(rank, rma::Work::atomic({&heap_of(rank), place.address.offset, atomic, old}),
                       {{place.address.offset, atomic.width}, true, false});
-    link.channel().wait_for_buffer(*operation, false);
+    link.channel().wait_for_buffer(operation, false);
 }
 
 }  // namespace farside::armci

@@ -56,7 +56,7 @@ class Transfers {
     Result send(const Motion& motion, const Ends& ends, const Patch& patch);
     // `lay_out` is given the heap offset at which the pieces' offsets are to start.
     template <typename LayOut>
-    Result send(const Motion& motion, int rank, Extent extent, std::size_t mean_piece_bytes,
+    Result send(const Motion& motion, int rank, Extent extent, std::size_t longest_piece,
                 LayOut lay_out);
 
     job::Job& job_;

@@ -43,13 +43,13 @@ rma::Work Courier::work_for(const Place& remote, bool write, Local local, std::s
     return work;
 }
 
-std::shared_ptr<rma::Operation> Courier::put(const Place& to, Local from, std::size_t bytes,
-                                             const std::optional<Signal>& signal) {
+rma::Ticket Courier::put(const Place& to, Local from, std::size_t bytes,
+                         const std::optional<Signal>& signal) {
     rma::RemoteRegion& theirs = heap_of(to.pe);
     const bool nics_reach_both =
         from.on_gpu && region_->registration && !theirs.key().rails.empty() &&
         os::contains(region_->range, {static_cast<std::byte*>(from.address), bytes});
-    if (nics_reach_both || !rma::Batch::suits(bytes, theirs.batch_room())) {
+    if (nics_reach_both || !theirs.batches(bytes)) {
         rma::Work work = work_for(to, true, from, bytes);
         if (signal) work.update = {&theirs, signal->offset, signal->atomic};
         return channel_.submit(std::move(work));
@@ -62,10 +62,10 @@ std::shared_ptr<rma::Operation> Courier::put(const Place& to, Local from, std::s
                     rma::Record::put(to.offset, from.on_gpu ? copy.data() : from.address, bytes),
                     nullptr);
     if (signal) update({nullptr, to.pe, signal->offset}, signal->atomic, nullptr);
-    return nullptr;
+    return {};
 }
 
-std::shared_ptr<rma::Operation> Courier::get(Local to, const Place& from, std::size_t bytes) {
+rma::Ticket Courier::get(Local to, const Place& from, std::size_t bytes) {
     return channel_.submit(work_for(from, false, to, bytes));
 }
 

@@ -40,10 +40,10 @@ class Courier {
         std::size_t offset = 0;
         Atomic atomic;
     };
-    // `bytes` is not 0. Returns null if the source is free already.
-    std::shared_ptr<rma::Operation> put(const Place& to, Local from, std::size_t bytes,
-                                        const std::optional<Signal>& signal = std::nullopt);
-    std::shared_ptr<rma::Operation> get(Local to, const Place& from, std::size_t bytes);
+    // `bytes` is not 0. The ticket is empty if the source is free already.
+    rma::Ticket put(const Place& to, Local from, std::size_t bytes,
+                    const std::optional<Signal>& signal = std::nullopt);
+    rma::Ticket get(Local to, const Place& from, std::size_t bytes);
 
     // Lets running kernels see what gets have brought.
     void expose_to_kernels() const;

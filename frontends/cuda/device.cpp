@@ -48,7 +48,7 @@ void Device::put(const Place& to, const void* from, std::size_t bytes, Blocking 
     }
     const auto operation = courier_->put(to, local_at(from), bytes);
     if (operation && blocking == Blocking::yes)
-        courier_->channel().wait_for_buffer(*operation, true);
+        courier_->channel().wait_for_buffer(operation, true);
 }
 
 void Device::get(void* to, const Place& from, std::size_t bytes, Blocking blocking) {
@@ -59,7 +59,7 @@ void Device::get(void* to, const Place& from, std::size_t bytes, Blocking blocki
         return;
     }
     const auto operation = courier_->get(local_at(to), from, bytes);
-    if (blocking == Blocking::yes) courier_->channel().wait_for_buffer(*operation, false);
+    if (blocking == Blocking::yes) courier_->channel().wait_for_buffer(operation, false);
 }
 
 // Copies keep their order anyway.

@@ -122,7 +122,7 @@ bool Proxy::start(const Request& request, std::uint64_t* result) {
             courier_->get_value(result, remote, request.bytes);
             return false;
         case Request::Kind::put:
-            return courier_->put(remote, local, request.bytes, signal_in(request)) == nullptr;
+            return !courier_->put(remote, local, request.bytes, signal_in(request));
         case Request::Kind::get:
             courier_->get(local, remote, request.bytes);
             return false;
@@ -146,7 +146,7 @@ bool Proxy::start(const Request& request, std::uint64_t* result) {
 bool Proxy::give_answers() {
     job::Channel& channel = courier_->channel();
     if (unmarked_ != 0) {
-        const std::uint64_t mark = channel.hurry();
+        const std::uint64_t mark = channel.begin_flush();
         for (; unmarked_ != 0; --unmarked_) questions_[questions_.size() - unmarked_].mark = mark;
     }
     std::size_t ready = 0;

@@ -66,7 +66,8 @@ Result<Region> Engine::allocate(std::size_t bytes, Rights rights) const {
 }
 
 Stream Engine::new_stream() const {
-    return Access::wrap<Stream>(*this, std::make_shared<rma::Stream>());
+    return Access::wrap<Stream>(
+        *this, std::make_shared<detail::SharedStream>(Access::engine(*this).new_stream()));
 }
 
 std::byte* Region::data() const { return inside(*this).range.data(); }

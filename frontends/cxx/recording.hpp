@@ -9,6 +9,7 @@ namespace farside::detail {
 // One for the process, from the first engine whose settings ask for it. It reports at exit.
 inline std::atomic<Recorder*> recorder = nullptr;
 void start_recording(const Settings& settings);
+inline bool is_recording() { return recorder.load(std::memory_order_relaxed) != nullptr; }
 
 // Returns body(). If there is a recorder, describe(call) says what it moves.
 template <typename Body, typename Describe>

@@ -11,30 +11,47 @@ using detail::inside;
 using rma::Layout;
 using rma::Work;
 
-std::string_view name_of(const Work& work) {
-    if (work.region == nullptr) return "atomic";
-    if (work.update) return "put_signal";
-    return work.write ? "put" : "get";
+// Calls `submit` on the stream, with those arguments.
+template <auto submit, typename... Arguments>
+[[gnu::noinline]] Completion start_recorded(const Stream& stream, std::string_view name,
+                                            const rma::RemoteRegion& region, std::size_t bytes,
+                                            Arguments&&... arguments) {
+    const auto describe = [&](Recorder::Call& call) {
+        call.peer = region.peer().name();
+        call.mapped = region.mapped() != nullptr;
+        call.bytes = bytes;
+    };
+    std::shared_ptr<void> held = detail::shared(stream).hold();
+    const rma::Ticket ticket = detail::recorded(name, describe, [&] {
+        return (inside(stream).*submit)(std::forward<Arguments>(arguments)...);
+    });
+    return Access::completion(std::move(held), ticket);
+}
+
+// The same for one operation, which spends nothing on recording unless that is on.
+template <auto submit, typename... Arguments>
+[[gnu::always_inline]] inline Completion start(const Stream& stream, std::string_view name,
+                                               std::size_t bytes, const RemoteRegion& region,
+                                               Arguments... arguments) {
+    if (detail::is_recording())
+        return start_recorded<submit>(stream, name, inside(region), bytes, inside(region),
+                                      Arguments(arguments)...);
+    std::shared_ptr<void> held = detail::shared(stream).hold();
+    const rma::Ticket ticket = (inside(stream).*submit)(inside(region), arguments...);
+    return Access::completion(std::move(held), ticket);
 }
 
 Completion submit(const Stream& stream, Work work) {
-    const auto describe = [&](Recorder::Call& call) {
-        const rma::RemoteRegion& region = work.first_region();
-        call.peer = region.peer().name();
-        call.mapped = region.mapped() != nullptr;
-        call.bytes = work.layout.bytes() + (work.update ? work.update->atomic.width : 0);
-    };
-    return Access::wrap<Completion>(stream, detail::recorded(name_of(work), describe, [&] {
-                                        return Access::engine(stream).submit(inside(stream),
-                                                                             std::move(work));
-                                    }));
+    std::string_view name = work.write ? "put" : "get";
+    if (work.update) name = "put_signal";
+    return start_recorded<&rma::Stream::submit>(
+        stream, name, *work.region,
+        work.layout.bytes() + (work.update ? work.update->atomic.width : 0), std::move(work));
 }
 
-bool wait_as(std::string_view operation, rma::Engine& engine, const std::function<bool()>& done,
-             Deadline deadline) {
-    return detail::recorded(
-        operation, [](Recorder::Call& /*no traffic*/) {},
-        [&] { return engine.wait(done, deadline); });
+template <typename Wait>
+[[gnu::noinline]] bool wait_as(std::string_view operation, Wait wait) {
+    return detail::recorded(operation, [](Recorder::Call& /*no traffic*/) {}, wait);
 }
 
 Piece piece(const void* local, std::size_t offset, std::size_t bytes) {
@@ -42,12 +59,13 @@ Piece piece(const void* local, std::size_t offset, std::size_t bytes) {
 }
 
 template <typename Word>
-rma::WordUpdate update(const RemoteRegion& region, std::size_t offset, AtomicOp op, Word operand,
-                       Word* old = nullptr, Word expected = 0) {
-    return {&inside(region), offset, {op, sizeof(Word), operand, expected}, old};
+Completion update(const Stream& stream, const RemoteRegion& region, std::size_t offset, AtomicOp op,
+                  Word operand, Word* old, Word expected) {
+    const Atomic atomic{op, sizeof(Word), operand, expected};
+    return start<&rma::Stream::update>(stream, "atomic", sizeof(Word), region, offset, atomic, old);
 }
 
-Status timed_out(const char* what) {
+[[gnu::noinline]] Status timed_out(const char* what) {
     return {Fault::timed_out,
             fmt::format("{} had not ended by the deadline; keep the buffers and wait again, or "
                         "drop the peer",
@@ -58,7 +76,7 @@ Status timed_out(const char* what) {
 
 Completion Stream::put(const RemoteRegion& to, std::size_t offset, const void* from,
                        std::size_t bytes) const {
-    return submit(*this, Work::put(inside(to), Layout(piece(from, offset, bytes))));
+    return start<&rma::Stream::put>(*this, "put", bytes, to, offset, from, bytes);
 }
 
 Completion Stream::put(const RemoteRegion& to, std::size_t offset, const void* from,
@@ -73,7 +91,7 @@ Completion Stream::put(const RemoteRegion& to, std::span<const Piece> pieces) co
 
 Completion Stream::get(const RemoteRegion& from, std::size_t offset, void* to,
                        std::size_t bytes) const {
-    return submit(*this, Work::get(inside(from), Layout(piece(to, offset, bytes))));
+    return start<&rma::Stream::get>(*this, "get", bytes, from, offset, to, bytes);
 }
 
 Completion Stream::get(const RemoteRegion& from, std::size_t offset, void* to,
@@ -89,58 +107,55 @@ Completion Stream::get(const RemoteRegion& from, std::span<const Piece> pieces) 
 Completion Stream::atomic64(const RemoteRegion& region, std::size_t offset, AtomicOp op,
                             std::uint64_t operand, std::uint64_t* old,
                             std::uint64_t expected) const {
-    return submit(*this, Work::atomic(update(region, offset, op, operand, old, expected)));
+    return update(*this, region, offset, op, operand, old, expected);
 }
 
 Completion Stream::atomic32(const RemoteRegion& region, std::size_t offset, AtomicOp op,
                             std::uint32_t operand, std::uint32_t* old,
                             std::uint32_t expected) const {
-    return submit(*this, Work::atomic(update(region, offset, op, operand, old, expected)));
+    return update(*this, region, offset, op, operand, old, expected);
 }
 
 Completion Stream::put_signal(const RemoteRegion& to, std::size_t offset, const void* from,
                               std::size_t bytes, const RemoteRegion& signal,
                               std::size_t signal_offset, AtomicOp op, std::uint64_t operand) const {
     Work work = Work::put(inside(to), Layout(piece(from, offset, bytes)));
-    work.update = update(signal, signal_offset, op, operand);
+    work.update = {&inside(signal), signal_offset, {op, sizeof operand, operand}, nullptr};
     return submit(*this, std::move(work));
 }
 
 void Stream::fence() const {
     shm::fence();
-    Access::engine(*this).fence(inside(*this));
+    inside(*this).fence();
 }
 
 Status Stream::flush(Deadline deadline) const {
     rma::Stream& stream = inside(*this);
-    rma::Engine& engine = Access::engine(*this);
-    const std::uint64_t mark = engine.hurry(stream);
-    if (!stream.has_finished(mark) &&
-        !wait_as("flush", engine, [&] { return stream.has_finished(mark); }, deadline)) {
+    const std::uint64_t mark = stream.begin_flush();
+    const auto finished = [&] { return stream.has_finished(mark); };
+    if (!finished() && !wait_as("flush", [&] { return stream.wait(finished, deadline); }))
         return timed_out("the stream's operations");
-    }
     shm::flush();
-    return engine.take_failure(stream);
+    return stream.take_failure();
 }
 
 bool Completion::test() const {
-    const auto* const operation = Access::object<rma::Operation>(*this);
-    if (operation == nullptr) return true;
-    Access::engine(*this).hurry(*operation);
-    if (!operation->done) Access::engine(*this).poll();
-    return operation->done;
+    const std::uint64_t ticket = Access::ticket_of(*this);
+    return ticket == 0 || Access::stream_of(*this).wait(ticket, Deadline::min());
 }
 
 Status Completion::wait(Deadline deadline) const {
-    const auto* const operation = Access::object<rma::Operation>(*this);
-    if (operation == nullptr) {
+    const std::uint64_t ticket = Access::ticket_of(*this);
+    if (ticket == 0) {
         shm::flush();
         return {};
     }
-    Access::engine(*this).hurry(*operation);
+    rma::Stream& stream = Access::stream_of(*this);
     const bool ended =
-        wait_as("wait", Access::engine(*this), [&] { return operation->done.load(); }, deadline);
-    return ended ? operation->status : timed_out("the operation");
+        detail::is_recording()
+            ? wait_as("wait", [&stream, ticket, deadline] { return stream.wait(ticket, deadline); })
+            : stream.wait(ticket, deadline);
+    return ended ? stream.outcome_of(ticket) : timed_out("the operation");
 }
 
 }  // namespace farside

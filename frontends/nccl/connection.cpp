@@ -83,8 +83,8 @@ void Connection::read_letters() {
 
 void Connection::make_progress() {
     const Clock::time_point now = Clock::now();
-    engine().push(link_->letters());
-    engine().poll(true, now);
+    link_->letters().push();
+    link_->letters().poll(true, now);
     // What a peer said before it was lost still counts, so its letters are read afterwards.
     Status peer;
     if (now >= next_check_) {
@@ -102,6 +102,7 @@ void Connection::throw_if_failed() const {
 void Connection::fail(const Status& cause) {
     if (has_failed()) return;
     failure_ = cause;
+    network_.mailboxes().turn_away(peers_box_);  // in case our Answer has not reached it
     say_goodbye();
 }
 
@@ -122,7 +123,7 @@ void Connection::close() {
     read_letters();
     let_go(nullptr);
     say_goodbye();
-    const std::uint64_t mark = engine().hurry(link_->letters());
+    const std::uint64_t mark = link_->letters().begin_flush();
     const auto delivered = [&] {
         read_letters();
         return peer_has_closed_ || link_->letters().has_finished(mark);

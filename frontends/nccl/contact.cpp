@@ -8,8 +8,8 @@
 namespace farside::nccl {
 namespace {
 
-// Its version is also that of the letters.
-constexpr Envelope handle_envelope{"FSN", 1, "connection handle"};
+// Its version is also that of the plugin's messages, and of the engine's.
+constexpr Envelope handle_envelope{"FSN", 2, "connection handle"};
 
 struct PackedContact {
     struct Rail {

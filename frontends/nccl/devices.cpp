@@ -3,71 +3,17 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/error.hpp"
+#include "memory/nic_groups.hpp"
 #include "nccl/abi.hpp"
 #include "os/cuda.hpp"
-#include "os/device_map.hpp"
 #include "os/identity.hpp"
 
 namespace farside::nccl {
-namespace {
-
-std::string pci_path_of(const RailInfo& rail) {
-    const std::string& name = rail.address.name;
-    for (const std::string& link :
-         {fmt::format("/sys/class/net/{}/device", name),
-          fmt::format("/sys/class/infiniband/{}/device", name),
-          rail.pci_address.empty() ? "" : "/sys/bus/pci/devices/" + rail.pci_address}) {
-        std::error_code missing;
-        const std::filesystem::path path = std::filesystem::canonical(link, missing);
-        if (!missing) return path;
-    }
-    return "";
-}
-
-// NICs that are nearest to the same GPUs are shared out among them. Virtual interfaces count only
-// where there is nothing else, and loopback only where there are not even those.
-std::vector<RailSet> group_by_gpu(RailList rails) {
-    struct Cluster {
-        os::DeviceMap::Gpus gpus;
-        std::vector<std::size_t> rails;
-    };
-    const os::DeviceMap map;
-    std::vector<Cluster> clusters;
-    RailSet virtual_ones;
-    RailSet loopbacks;
-    for (std::size_t i = 0; i < rails.size(); ++i) {
-        const RailInfo& rail = rails[i]->info();
-        const os::DeviceMap::Place place = map.of_device(rail.pci_address, rail.address.name);
-        if (place == nullptr && rail.pci_address.empty() && pci_path_of(rail).empty()) {
-            (rail.address.ip.is_loopback() ? loopbacks : virtual_ones).set(i);
-            continue;
-        }
-        const os::DeviceMap::Gpus gpus = map.nearest_to(place);
-        auto cluster = std::ranges::find(clusters, gpus.under,
-                                         [](const Cluster& each) { return each.gpus.under; });
-        if (cluster == clusters.end()) cluster = clusters.insert(cluster, {gpus, {}});
-        cluster->rails.push_back(i);
-    }
-    if (clusters.empty()) return {virtual_ones.any() ? virtual_ones : loopbacks};
-
-    std::vector<RailSet> groups;
-    for (const auto& [gpus, members] : clusters) {
-        const std::size_t first = groups.size();
-        const std::size_t count = std::clamp<std::size_t>(gpus.count, 1, members.size());
-        groups.resize(first + count);
-        for (std::size_t i = 0; i < members.size(); ++i)
-            groups[first + (i * count / members.size())].set(members[i]);
-    }
-    return groups;
-}
-
-}  // namespace
 
 Devices::Devices(RailList rails) : rails_(rails) {
-    for (const RailSet& group : group_by_gpu(rails))
+    for (const RailSet& group : group_by_gpu(rails, os::DeviceMap()))
         devices_.push_back(describe(group, {physical_++}));
     listed_ = physical_;
 }

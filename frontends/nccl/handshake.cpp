@@ -3,6 +3,8 @@
 namespace farside::nccl {
 namespace {
 
+constexpr Clock::duration between_knocks = 200ms;
+
 template <typename Kind>
 Kind decode_as(const rma::Buffer& text) {
     Letter letter = decode(text.view());
@@ -14,26 +16,40 @@ Kind decode_as(const rma::Buffer& text) {
 }  // namespace
 
 Handle Listener::handle() const {
-    return Contact{Address::unpack(network_.engine().address()), box_.number()}.pack(device_);
+    return Contact{network_.engine().own_address(), box_.number()}.pack(device_);
 }
 
 std::unique_ptr<Receiver> Listener::accept() {
     network_.engine().poll();
     const std::optional<rma::Buffer> text = box_.take();
-    return text ? std::make_unique<Receiver>(network_, device_, decode_as<Call>(*text)) : nullptr;
+    if (!text) return nullptr;
+    const auto call = decode_as<Call>(*text);
+    try {
+        return std::make_unique<Receiver>(network_, device_, call);
+    } catch (const std::exception&) {
+        network_.mailboxes().turn_away(call.box);
+        throw;
+    }
 }
 
 void Listener::close() {
     box_.shut();
-    while (const std::unique_ptr<Receiver> unwanted = accept()) unwanted->close();
+    for (bool more = true; more;) {
+        try {
+            const std::unique_ptr<Receiver> unwanted = accept();
+            if ((more = unwanted != nullptr)) unwanted->close();
+        } catch (const Error&) {  // NOLINT(*-empty-catch): that caller has been turned away
+        }
+    }
 }
 
 Dialler::Attempt Dialler::call(const RailSet& device, const Handle& handle) {
     rma::Engine& engine = network_.engine();
-    const Contact contact = Contact::unpack(handle, Address::unpack(engine.address()).rails[0]);
+    const Contact contact = Contact::unpack(handle, engine.own_address().rails[0]);
     Attempt attempt{std::make_unique<Mailbox>(network_.mailboxes()),
                     std::make_unique<Link>(engine, contact.address, "the listening rank",
-                                           rma::Preference{device, RailSet().set()})};
+                                           rma::Preference{device, RailSet().set()}),
+                    contact.box, Clock::now() + between_knocks};
     Blob storage;
     attempt.contact->send(contact.box, Call{network_.party(*attempt.box, device, storage)});
     return attempt;
@@ -49,9 +65,16 @@ std::unique_ptr<Sender> Dialler::connect(const RailSet& device, Handle& handle) 
         found = attempts_.emplace(handle.attempt, std::move(attempt)).first;
     }
     Link& contact = *found->second.contact;
+    if (Attempt& waiting = found->second;
+        Clock::now() >= waiting.next_knock && contact.letters().idle()) {
+        waiting.next_knock = Clock::now() + between_knocks;
+        contact.send(waiting.listener, Knock{waiting.box->number()});
+    }
     Status status = contact.status();
     if (status.ok() && contact.letters().has_failed())
-        status = {Fault::unreachable, "the listening rank has closed its listener"};
+        status = {
+            Fault::unreachable,
+            "the listening rank has closed its listener, or could not accept us; see its log"};
     const std::optional<rma::Buffer> text = found->second.box->take();
     if (!text && status.ok()) return nullptr;
 

@@ -42,6 +42,8 @@ class Dialler {
     struct Attempt {
         std::unique_ptr<Mailbox> box;
         std::unique_ptr<Link> contact;  // its own, since a refusal spoils it
+        std::uint64_t listener = 0;     // its box
+        Clock::time_point next_knock;
     };
 
     Attempt call(const RailSet& device, const Handle& handle);

@@ -27,6 +27,13 @@ struct Party {
 // From a sender to a listener.
 struct Call : Party {};
 
+// From a caller that is still waiting for its Answer. It is refused if none will come.
+struct Knock {
+    std::uint64_t box = 0;  // the caller's
+
+    static void fields(auto& self, auto& codec) { codec(self.box); }
+};
+
 struct Answer {
     Party receiver;
     ByteView words;  // their region's key
@@ -74,7 +81,7 @@ struct Closed {
     static void fields(auto& self, auto& codec) { codec(self.too_large); }
 };
 
-using Letter = std::variant<Call, Answer, Registered, Deregistered, Offer, Eager, Closed>;
+using Letter = std::variant<Call, Answer, Registered, Deregistered, Offer, Eager, Closed, Knock>;
 
 // Replaces `text`.
 void encode(const Letter& letter, Blob& text);

@@ -6,9 +6,9 @@ Link::Link(rma::Engine& engine, const Address& address, std::string name,
            const rma::Preference& preference)
     : engine_(engine),
       peer_(engine.add_peer(address.pack(), std::move(name), preference)),
-      door_(unpack(door_of(address.engine).pack())) {
-    letters_->in_session = true;
-    letters_->overtakes = true;
+      door_(unpack(door_of(address.engine).pack())),
+      letters_(new_stream()) {
+    letters_->set_session(true);
 }
 
 Key Link::door_of(std::uint64_t engine) {
@@ -27,7 +27,7 @@ void Link::post(std::uint64_t box, const Letter& letter, bool urgent) {
                     "rails in FARSIDE_RAILS",
                     text.size(), name());
     }
-    engine_.post_letter(*letters_, *door_, box, text, urgent);
+    letters_->post_message(*door_, box, text, urgent);
 }
 
 }  // namespace farside::nccl

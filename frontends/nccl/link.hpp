@@ -30,6 +30,8 @@ class Link {
     // So an offer usually costs no message of its own.
     void queue(std::uint64_t box, const Letter& letter) { post(box, letter, false); }
     void send(std::uint64_t box, const Letter& letter) { post(box, letter, true); }
+    // On the worker of our device.
+    std::shared_ptr<rma::Stream> new_stream() const { return engine_.new_stream_to(*peer_); }
     rma::Stream& letters() const { return *letters_; }
 
   private:
@@ -38,7 +40,7 @@ class Link {
     rma::Engine& engine_;
     std::shared_ptr<rma::Peer> peer_;
     std::shared_ptr<rma::RemoteRegion> door_;
-    std::shared_ptr<rma::Stream> letters_ = std::make_shared<rma::Stream>();
+    std::shared_ptr<rma::Stream> letters_;
 };
 
 }  // namespace farside::nccl

@@ -9,6 +9,7 @@ Loopback::Loopback(Network& network, const RailSet& device)
           return registrar.allocate(Eager::longest + 1, Rights::none);
       })) {
     add_loops(device);
+    stream_ = loops_.front()->new_stream();
 }
 
 void Loopback::add_loops(const RailSet& rails) {
@@ -30,9 +31,8 @@ void Loopback::add(const LocalRegion& region) {
 }
 
 void Loopback::remove(const LocalRegion* region) {
-    const std::uint64_t mark = network_.engine().hurry(*stream_);
-    network_.engine().wait([&] { return stream_->has_finished(mark); },
-                           Clock::now() + (3 * network_.timeout()));
+    const std::uint64_t mark = stream_->begin_flush();
+    stream_->wait([&] { return stream_->has_finished(mark); }, Clock::time_point::max());
     std::erase_if(views_,
                   [&](const auto& each) { return region == nullptr || each.first == region; });
 }
@@ -53,13 +53,13 @@ std::uint64_t Loopback::flush(const LocalRegion& region, std::size_t offset) {
 std::uint64_t Loopback::submit(rma::RemoteRegion& region, bool write, const Piece& piece) {
     rma::Work work = rma::Work::transfer(region, write, rma::Layout(piece));
     work.local_region = staging_.get();
-    network_.engine().submit(*stream_, std::move(work));
+    stream_->submit(std::move(work));
     return stream_->submitted();
 }
 
 bool Loopback::has_finished(std::uint64_t mark) const {
     const bool finished = stream_->has_finished(mark);
-    if (stream_->has_failed()) throw Error(network_.engine().failure_of(*stream_));
+    if (stream_->has_failed()) throw Error(stream_->failure());
     return finished;
 }
 

@@ -36,7 +36,7 @@ class Loopback {
     std::shared_ptr<const LocalRegion> staging_;
     // Through each loop.
     std::unordered_map<const LocalRegion*, std::vector<std::shared_ptr<rma::RemoteRegion>>> views_;
-    std::shared_ptr<rma::Stream> stream_ = std::make_shared<rma::Stream>();
+    std::shared_ptr<rma::Stream> stream_;
 };
 
 }  // namespace farside::nccl

@@ -1,5 +1,7 @@
 #include "nccl/mailboxes.hpp"
 
+#include <algorithm>
+
 #include "base/error.hpp"
 #include "nccl/letters.hpp"
 #include "os/identity.hpp"
@@ -8,12 +10,23 @@ namespace farside::nccl {
 
 void Mailboxes::deliver(std::uint64_t box, ByteView text) {
     const std::scoped_lock lock(mutex_);
-    if (const auto found = open_.find(box); found != open_.end()) {
-        found->second->letters_.push_back(rma::Buffer::copy_of(std::array{text}));
+    constexpr auto knock = static_cast<std::byte>(std::variant_size_v<Letter> - 1);
+    if (!text.empty() && text[0] == knock) {
+        if (std::ranges::count(turned_away_, std::get<Knock>(decode(text)).box) != 0)
+            throw Error(Fault::revoked, "no answer will come");
+    } else if (const auto found = open_.find(box); found != open_.end()) {
+        found->second->letters_.push_back(rma::Buffer::copy_of(text));
         found->second->any_ = true;
     } else if (std::holds_alternative<Call>(decode(text))) {
         throw Error(Fault::revoked, "no such listener");
     }
+}
+
+void Mailboxes::turn_away(std::uint64_t box) {
+    constexpr std::size_t most_kept = 4096;
+    const std::scoped_lock lock(mutex_);
+    if (turned_away_.size() == most_kept) turned_away_.pop_front();
+    turned_away_.push_back(box);
 }
 
 Mailbox::Mailbox(Mailboxes& all) : all_(all), number_(os::random_number()) {

@@ -6,23 +6,26 @@
 #include <optional>
 #include <unordered_map>
 
-#include "rma/addressee.hpp"
-#include "rma/buffer.hpp"
+#include "rma/am_handler.hpp"
+#include "rma/wire/buffer.hpp"
 
 namespace farside::nccl {
 
 class Mailbox;
 
 // Sorts letters into the boxes that are open. It refuses a Call for any other, and drops the rest.
-class Mailboxes final : public rma::Addressee {
+class Mailboxes final : public rma::AmHandler {
   public:
     void deliver(std::uint64_t box, ByteView text) override;
+    // The caller with that box will get no Answer, so its Knocks are refused.
+    void turn_away(std::uint64_t box);
 
   private:
     friend class Mailbox;
 
     std::mutex mutex_;
     std::unordered_map<std::uint64_t, Mailbox*> open_;
+    std::deque<std::uint64_t> turned_away_;  // the latest
 };
 
 // One listener's or connection's letters, until it reads them.

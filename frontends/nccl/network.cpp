@@ -36,7 +36,7 @@ Network::Network(Settings settings)
           return door;
       })),
       devices_(engine_->rails()) {
-    engine_->take_letters(mailboxes_);
+    engine_->set_am_handler(mailboxes_);
 }
 
 Party Network::party(const Mailbox& box, const RailSet& device, Blob& storage) const {

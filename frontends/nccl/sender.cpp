@@ -21,7 +21,7 @@ Request* Sender::start(os::Bytes data, int tag, const void* memory) {
         throw_if_failed();
         return nullptr;
     }
-    *request = {{}, data.size(), false, source, nullptr};
+    *request = {{}, data.size(), false, source, {}};
     read_letters();
     if (!try_start(*request, data, tag)) {
         make_progress();
@@ -63,7 +63,7 @@ bool Sender::try_start(Send& request, os::Bytes data, int tag) {
     put.local_region = request.source;
     put.update = {words_.get(), offer.word * sizeof(std::uint64_t),
                   Atomic{AtomicOp::store, sizeof(std::uint64_t), data.size() + 1}};
-    request.put = engine().submit(*puts_, std::move(put));
+    request.put = puts_->submit(std::move(put));
     return request.started = true;
 }
 
@@ -91,9 +91,9 @@ void Sender::on_offer(const Offer& offer) {
 
 bool Sender::try_finish(Request& request, int* sizes) {
     Send& sent = static_cast<Send&>(request);
-    if (!sent.started || (sent.put && !sent.put->source_is_free)) return false;
-    if (std::exchange(sent.put, nullptr)) {
-        if (const Status failure = engine().failure_of(*puts_); !failure.ok()) {
+    if (!sent.started || !sent.put.source_is_free()) return false;
+    if (std::exchange(sent.put, {})) {
+        if (const Status failure = puts_->failure(); !failure.ok()) {
             fail(failure);
             return sent.started = false;
         }
@@ -102,21 +102,17 @@ bool Sender::try_finish(Request& request, int* sizes) {
     return true;
 }
 
-// A put ends when its peer is lost, or a timeout later if the rail has to be restarted. One that a
-// provider holds even longer keeps its registration, and can reach only that lost peer.
+// A put ends, if only because its peer is lost.
 void Sender::let_go(const LocalRegion* region) {
     const auto is_reading = [&](const Send& each) {
-        return each.source == region && each.put && !each.put->source_is_free;
+        return each.source == region && !each.put.source_is_free();
     };
-    const std::uint64_t mark = engine().hurry(*puts_);
+    const std::uint64_t mark = puts_->begin_flush();
     const auto finished = [&] {
         return region == nullptr ? puts_->has_finished(mark)
                                  : std::ranges::none_of(sends_.all(), is_reading);
     };
-    if (engine().wait(finished, Clock::now() + (3 * network().timeout()))) return;
-    fail({Fault::timed_out, "the provider never ended a transfer to " + link().name()});
-    for (Send& each : sends_.all()) each = {{each.owner}, 0, false, nullptr, nullptr};
-    puts_ = std::make_shared<rma::Stream>();
+    puts_->wait(finished, Clock::time_point::max());
 }
 
 }  // namespace farside::nccl

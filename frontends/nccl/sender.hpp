@@ -17,7 +17,7 @@ class Sender final : public Connection {
         std::size_t bytes = 0;
         bool started = false;
         const LocalRegion* source = nullptr;
-        std::shared_ptr<rma::Operation> put;  // unless it went in a letter
+        rma::Ticket put;  // unless it went in a letter
     };
     struct OpenOffer : Offer {
         std::uint64_t number;
@@ -39,7 +39,7 @@ class Sender final : public Connection {
     const std::size_t longest_eager_;
     std::shared_ptr<rma::RemoteRegion> words_;
     std::unordered_map<std::uint64_t, std::shared_ptr<rma::RemoteRegion>> destinations_;  // by id
-    std::shared_ptr<rma::Stream> puts_ = std::make_shared<rma::Stream>();
+    std::shared_ptr<rma::Stream> puts_ = link().new_stream();
     RequestPool<Send, most_buffers> sends_;
     recycled::Vector<OpenOffer> offers_;
     recycled::Vector<Early> early_;

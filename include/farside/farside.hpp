@@ -62,7 +62,8 @@ class Handle {  // NOLINT(*-crtp-*): only the library makes one
 
   private:
     friend struct Access;
-    Handle() = default;
+    Handle(std::shared_ptr<void> engine, std::shared_ptr<void> object)
+        : engine_(std::move(engine)), object_(std::move(object)) {}
 
     std::shared_ptr<void> engine_;
     std::shared_ptr<void> object_;

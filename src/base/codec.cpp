@@ -95,7 +95,13 @@ ByteView Envelope::open(ByteView bytes) const {
                     what, bytes.size(), length);
     }
     const ByteView checked = bytes.first(length - checksum_bytes);
-    decode.require(found_version == version && checksum == crc32(checked));
+    decode.require(found_version != 0 && checksum == crc32(checked));
+    if (found_version < oldest_version) {
+        throw Error(Fault::unsupported,
+                    "the {} has version {}, and this Farside needs version {}; run the same "
+                    "release everywhere",
+                    what, found_version, oldest_version);
+    }
     return checked.subspan(header_bytes);
 }
 

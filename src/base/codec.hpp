@@ -126,12 +126,17 @@ struct Envelope {
     std::string_view letters;
     std::uint8_t version;
     std::string_view what;
+    std::uint8_t oldest_version = version;  // that is still read
 
     // Whether the bytes start with our letters.
     bool starts(ByteView bytes) const;
     Blob seal(ByteView body) const;
-    // Returns the body. Throws unless the bytes are whole, of this kind and of this version.
+    // Returns the body. Throws unless the bytes are whole, of this kind and of a version that is
+    // read.
     ByteView open(ByteView bytes) const;
+    static std::uint8_t version_of(ByteView sealed) {
+        return std::to_integer<std::uint8_t>(sealed[3]);
+    }
     static ByteView checksum_in(ByteView sealed) { return sealed.last(sizeof(std::uint32_t)); }
 
     template <typename T>

@@ -1,19 +1,47 @@
-#pragma once
-
-#include <cstddef>
-#include <deque>
-#include <functional>
-#include <map>
-#include <memory>
-#include <unordered_map>
-#include <vector>
-
 // Memory for what each operation needs. Blocks are kept for use again, so steady traffic never
 // calls malloc, which takes locks, and gives pages back to the system only to fault them in again.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <deque>
+#include <vector>
+
 namespace farside::recycled {
 
-void* take(std::size_t bytes);
-void give_back(void* block, std::size_t bytes) noexcept;
+// Any thread may use it.
+class Pool {
+  public:
+    Pool() = default;
+    Pool(const Pool&) = delete;
+    Pool& operator=(const Pool&) = delete;
+    ~Pool();
+
+    // For those who have none of their own. It lasts as long as the process.
+    static Pool& common();
+
+    void* take(std::size_t bytes);
+    void give_back(void* block, std::size_t bytes) noexcept;
+
+  private:
+    // The spare blocks of one size. The last to come is the first to go, since it is still in the
+    // cache.
+    struct alignas(64) Shelf {
+        struct Spare {
+            Spare* next;
+        };
+
+        bool try_lock();
+        void unlock() { held.store(false, std::memory_order_release); }
+
+        std::atomic<bool> held = false;
+        Spare* top = nullptr;
+        std::size_t count = 0;
+    };
+
+    std::array<Shelf, 20> shelves_;  // sizes are powers of two
+};
 
 template <typename T>
 struct Allocator {
@@ -24,8 +52,12 @@ struct Allocator {
     Allocator(const Allocator<Other>& /*other*/) {}
 
     // NOLINTBEGIN(*-sizeof-expression): containers also allocate pointers
-    static T* allocate(std::size_t count) { return static_cast<T*>(take(count * sizeof(T))); }
-    static void deallocate(T* block, std::size_t count) { give_back(block, count * sizeof(T)); }
+    static T* allocate(std::size_t count) {
+        return static_cast<T*>(Pool::common().take(count * sizeof(T)));
+    }
+    static void deallocate(T* block, std::size_t count) {
+        Pool::common().give_back(block, count * sizeof(T));
+    }
     // NOLINTEND(*-sizeof-expression)
     bool operator==(const Allocator&) const = default;
 };
@@ -34,15 +66,5 @@ template <typename T>
 using Vector = std::vector<T, Allocator<T>>;
 template <typename T>
 using Deque = std::deque<T, Allocator<T>>;
-template <typename Key, typename T>
-using Map = std::map<Key, T, std::less<>, Allocator<std::pair<const Key, T>>>;
-template <typename Key, typename T>
-using HashMap =
-    std::unordered_map<Key, T, std::hash<Key>, std::equal_to<>, Allocator<std::pair<const Key, T>>>;
-
-template <typename T>
-std::shared_ptr<T> make_shared() {
-    return std::allocate_shared<T>(Allocator<T>());
-}
 
 }  // namespace farside::recycled

@@ -18,9 +18,11 @@ struct Activity {
     std::string routine;
     std::uint64_t seconds = 0;  // of waiting
     std::uint64_t stall = 0;    // see StallDetector
+    // NOLINTNEXTLINE(*-redundant-member-init): GCC would miss it in initialisers
+    std::string departure{};  // completes "PE 3 ...", if it has left
 
     static void fields(auto& self, auto& codec) {
-        codec(self.pe, self.state, self.routine, self.seconds, self.stall);
+        codec(self.pe, self.state, self.routine, self.seconds, self.stall, self.departure);
     }
 };
 

@@ -15,14 +15,14 @@ constexpr std::uint64_t most_backlog = 256;
 Channel::Channel(Network* network)
     : network_(network),
       stream_(network == nullptr ? nullptr
-                                 : std::make_shared<rma::Stream>(rma::Stream::Fencing::each_peer)) {
-}
+                                 : network->engine().new_stream(rma::Fencing::each_peer)) {}
 
 // A PE that is finalizing still serves us. Only one whose process has gone does not.
 template <typename Done>
 void Channel::wait(Done done) const {
     Waiter& waiter = network_->waiter();
-    waiter.wait([&] { return done() || has_failed(); }, [&](int pe) { return waiter.is_gone(pe); });
+    waiter.wait([&] { return done() || has_failed(); }, [&](int pe) { return waiter.is_gone(pe); },
+                stream_.get());
     check();
 }
 
@@ -32,22 +32,23 @@ void Channel::make_room() const {
     check();
 }
 
-std::shared_ptr<rma::Operation> Channel::start_batch(rma::RemoteRegion& region,
-                                                     const rma::Record& record, void* result,
-                                                     bool urgent) {
+rma::Ticket Channel::start_batch(rma::RemoteRegion& region, const rma::Record& record, void* result,
+                                 bool urgent) {
     make_room();
-    return network_->engine().start_batch(*stream_, region, record, result, urgent);
+    return stream_->start_batch(region, record, result, urgent);
 }
 
-std::shared_ptr<rma::Operation> Channel::submit(rma::Work work) {
+rma::Ticket Channel::submit(rma::Work work) {
     make_room();
-    return network_->engine().submit(*stream_, std::move(work));
+    return stream_->submit(std::move(work));
 }
 
-void Channel::wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const {
-    const std::atomic<bool>& ended = only_reads_it ? operation.source_is_free : operation.done;
-    if (!ended) network_->engine().hurry(operation);
-    wait([&] { return ended.load(); });
+void Channel::wait_for_buffer(rma::Ticket operation, bool only_reads_it) const {
+    const auto ended = [&] {
+        return only_reads_it ? operation.source_is_free() : operation.done();
+    };
+    if (!ended()) stream_->begin_flush(operation);
+    wait(ended);
 }
 
 void Channel::transfer(const Place& remote, bool write, const void* local, std::size_t bytes,
@@ -56,7 +57,7 @@ void Channel::transfer(const Place& remote, bool write, const void* local, std::
     const bool by_chunks =
         remote.address.segment == SymmetricMemory::heap_segment && bytes >= usual_message;
     auto* const start = static_cast<std::byte*>(const_cast<void*>(local));
-    std::vector<std::shared_ptr<rma::Operation>> parts;
+    std::vector<rma::Ticket> parts;
     for (std::size_t done = 0; done < bytes || (signal != nullptr && parts.empty());) {
         const std::size_t offset = remote.address.offset + done;
         HeapKeys::Stretch stretch{nullptr, 0, bytes - done};
@@ -73,7 +74,7 @@ void Channel::transfer(const Place& remote, bool write, const void* local, std::
         parts.push_back(submit(std::move(work)));
     }
     if (blocking == Blocking::no) return;
-    for (const auto& part : parts) wait_for_buffer(*part, write);
+    for (const rma::Ticket part : parts) wait_for_buffer(part, write);
 }
 
 void Channel::transfer(const Place& remote, bool write, const void* local, const Strides& strides,
@@ -87,42 +88,39 @@ void Channel::transfer(const Place& remote, bool write, const void* local, const
                              strides.blocks, write ? strides.from : strides.to,
                              write ? strides.to : strides.from);
     const auto operation = submit(rma::Work::transfer(segment_of(remote), write, layout));
-    if (blocking == Blocking::yes) wait_for_buffer(*operation, write);
+    if (blocking == Blocking::yes) wait_for_buffer(operation, write);
 }
 
 void Channel::get(os::Bytes to, rma::RemoteRegion& from, std::size_t offset) {
-    wait_for_buffer(*submit(rma::Work::get(from, rma::Layout(Piece{to.data(), offset, to.size()}))),
+    wait_for_buffer(submit(rma::Work::get(from, rma::Layout(Piece{to.data(), offset, to.size()}))),
                     false);
 }
 
 void Channel::submit_and_wait(rma::RemoteRegion& region, const rma::Record& record, void* result) {
-    std::shared_ptr<rma::Operation> batch;
-    if (!rma::Engine::try_batch(*stream_, region, record, result, &batch))
-        batch = start_batch(region, record, result, true);
-    wait_for_buffer(*batch, false);
-}
-
-void Channel::post_letter(int pe, std::uint64_t box, ByteView text, bool urgent) {
     make_room();
-    network_->engine().post_letter(*stream_, network_->segment(pe, SymmetricMemory::heap_segment),
-                                   box, text, urgent);
+    wait_for_buffer(stream_->batch(region, record, result, true), false);
 }
 
-void Channel::push() const { network_->engine().push(*stream_); }
+void Channel::post_message(int pe, std::uint64_t box, ByteView text, bool urgent) {
+    make_room();
+    stream_->post_message(network_->segment(pe, SymmetricMemory::heap_segment), box, text, urgent);
+}
 
-std::uint64_t Channel::hurry() const { return network_->engine().hurry(*stream_); }
+void Channel::push() const { stream_->push(); }
+
+std::uint64_t Channel::begin_flush() const { return stream_->begin_flush(); }
 
 void Channel::set_session(bool open) {
-    if (stream_ && stream_->in_session.exchange(open) && !open) push();
+    if (stream_ && stream_->set_session(open) && !open) push();
 }
 
 void Channel::fence() {
     shm::fence();
-    if (stream_) network_->engine().fence(*stream_);
+    if (stream_) stream_->fence();
 }
 
 void Channel::flush_stream() const {
-    wait([this, mark = hurry()] { return has_finished(mark); });
+    wait([this, mark = begin_flush()] { return has_finished(mark); });
 }
 
 bool Channel::idle() const { return stream_->idle(); }
@@ -133,7 +131,7 @@ bool Channel::has_failed() const { return stream_->has_failed(); }
 void Channel::check() const {
     if (!has_failed()) return;
     network_->waiter().allow_for_verdict();
-    throw Error(network_->engine().failure_of(*stream_));
+    throw Error(stream_->failure());
 }
 
 }  // namespace farside::job

@@ -91,23 +91,24 @@ class Channel {
     }
 
     // Appends the text to one of the boxes in that PE's rma::Inbox. It is not mapped here.
-    void post_letter(int pe, std::uint64_t box, ByteView text, bool urgent);
+    void post_message(int pe, std::uint64_t box, ByteView text, bool urgent);
 
-    // For a caller that has found the region itself. The network maps nothing, so this is not null.
-    std::shared_ptr<rma::Operation> submit(rma::Work work);
+    // For a caller that has found the region itself.
+    rma::Ticket submit(rma::Work work);
     // The same for a small operation that the key allows, and that suits a batch.
     void submit(rma::RemoteRegion& region, const rma::Record& record, void* result) {
         // The slow path gets a copy, so that the original can stay in registers.
-        if (!rma::Engine::try_batch(*stream_, region, record, result))
+        if (!stream_->try_batch(region, record, result))
             start_batch(region, rma::Record(record), result, false);
     }
     // Until its local buffer is free, or filled.
-    void wait_for_buffer(const rma::Operation& operation, bool only_reads_it) const;
+    void wait_for_buffer(rma::Ticket operation, bool only_reads_it) const;
 
     // Sends at once what waits in batches.
     void push() const;
     // Also asks for the answers, as a flush does. Returns a mark for has_finished().
-    std::uint64_t hurry() const;
+    std::uint64_t begin_flush() const;
+    void begin_flush(rma::Ticket operation) const { stream_->begin_flush(operation); }
     bool has_finished(std::uint64_t mark) const { return stream_->has_finished(mark); }
     // During a session, small operations wait longer for company.
     void set_session(bool open);
@@ -136,7 +137,7 @@ class Channel {
         constexpr std::size_t word = 8;  // the commonest size has a path on which it is a constant
         if (bytes == word) {
             submit(segment, rma::Record::put(to.address.offset, from, word), nullptr);
-        } else if (bytes != 0 && rma::Batch::suits(bytes, segment.batch_room())) {
+        } else if (segment.batches(bytes)) {
             submit(segment, rma::Record::put(to.address.offset, from, bytes), nullptr);
         } else {
             transfer(Place(to), true, from, bytes, blocking, nullptr);
@@ -145,7 +146,7 @@ class Channel {
     void get_remote(void* to, const Place& from, std::size_t bytes, Blocking blocking) {
         rma::RemoteRegion& segment = segment_of(from);
         const rma::Record record = rma::Record::get(from.address.offset, bytes);
-        if (bytes == 0 || !rma::Batch::suits(bytes, segment.batch_room())) {
+        if (!segment.batches(bytes)) {
             transfer(Place(from), false, to, bytes, blocking, nullptr);
         } else if (blocking == Blocking::yes) {
             submit_and_wait(segment, rma::Record(record), to);
@@ -168,9 +169,8 @@ class Channel {
     }
 
     void submit_and_wait(rma::RemoteRegion& region, const rma::Record& record, void* result);
-    std::shared_ptr<rma::Operation> start_batch(rma::RemoteRegion& region,
-                                                const rma::Record& record, void* result,
-                                                bool urgent);
+    rma::Ticket start_batch(rma::RemoteRegion& region, const rma::Record& record, void* result,
+                            bool urgent);
     void make_room() const;
     void flush_stream() const;
     template <typename Done>

@@ -35,13 +35,13 @@ std::vector<std::vector<int>> Hosts::ranks() const {
 
 void Hosts::post(int pe, ByteView letter, bool urgent) {
     rma::Inbox::seal(letter, envelope_);
-    letters_.post_letter(pe, name_ + static_cast<std::uint64_t>(resources_.pe), envelope_, urgent);
+    letters_.post_message(pe, name_ + static_cast<std::uint64_t>(resources_.pe), envelope_, urgent);
 }
 
 void Hosts::send(int pe, ByteView letter) {
     post(pe, letter, !parting_);
     // A PE that has had its last letter may be gone before we could ask for the receipt.
-    if (parting_) letters_.hurry();
+    if (parting_) letters_.begin_flush();
 }
 
 Blob Hosts::receive(int pe) {

@@ -66,13 +66,17 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
         waiter_.attach(*network_);
     }
     if (needs_sentinel) {
-        sentinel_ = std::make_unique<Sentinel>(bootstrap, front_end, network_.get(),
+        sentinel_ = std::make_unique<Sentinel>(bootstrap, roster_, front_end, network_.get(),
                                                sentinels_duties(settings));
     }
 }
 
 Sentinel::Duties Job::sentinels_duties(const Settings& settings) {
-    Sentinel::Duties duties{settings.timeout, {}, std::nullopt, checks() && pe() == 0};
+    Sentinel::Duties duties{settings.timeout,
+                            {},
+                            std::nullopt,
+                            checks() && pe() == 0,
+                            pe() == 0 && roster_.board().leaders().size() > 1};
     if (!bootstrap_.launcher_reads_board()) duties.neighbours = mapped_pes_;
     if (network_ && world_.leads_host()) {
         const Hosts& hosts = world_.hosts();

@@ -52,7 +52,7 @@ Network::Network(const Settings& settings, Bootstrap& bootstrap, const Symmetric
         regions_.push_back(region ? region : expose_unregistered(*engine_, range));
     }
     regions_.push_back(expose_unregistered(*engine_, heap_keys_->list()));
-    engine_->take_letters(inbox_);
+    engine_->set_am_handler(inbox_);
     bootstrap.post_note(introduction());
 }
 
@@ -142,8 +142,9 @@ std::shared_ptr<const LocalRegion> Network::try_register(os::Bytes range) {
 const char* Network::departure_of(int pe) {
     const std::scoped_lock lock(mutex_);
     Contact& them = contact(pe);
-    if (them.inquiry && !them.inquiry->done) return nullptr;
-    if (them.inquiry && !them.inquiry->status.ok()) throw Error(them.inquiry->status);
+    if (!them.inquiries) them.inquiries = engine_->new_stream();
+    if (!them.inquiry.done()) return nullptr;
+    if (them.inquiries->has_failed()) throw Error(them.inquiries->failure());
     if (them.departure != 0) return describe(static_cast<Departure>(them.departure));
     if (Clock::now() >= them.next_inquiry) {
         them.next_inquiry = Clock::now() + 250ms;
@@ -151,8 +152,7 @@ const char* Network::departure_of(int pe) {
                                        SyncArea::departure_address(memory_).offset,
                                        {AtomicOp::load, sizeof them.departure},
                                        &them.departure};
-        them.inquiry =
-            engine_->submit(*std::make_shared<rma::Stream>(), rma::Work::atomic(question));
+        them.inquiry = them.inquiries->submit(rma::Work::atomic(question));
     }
     return nullptr;
 }

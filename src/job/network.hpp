@@ -12,6 +12,7 @@
 #include "job/symmetric_memory.hpp"
 #include "os/sparse_array.hpp"
 #include "rma/inbox.hpp"
+#include "rma/ticket.hpp"
 
 namespace farside {
 struct LocalRegion;
@@ -20,7 +21,7 @@ namespace farside::rma {
 class Engine;
 class Peer;
 class RemoteRegion;
-struct Operation;
+class Stream;
 }  // namespace farside::rma
 
 namespace farside::job {
@@ -78,7 +79,8 @@ class Network {
         std::shared_ptr<rma::Peer> peer;
         std::vector<std::shared_ptr<rma::RemoteRegion>> regions;
         std::uint64_t program = 0;
-        std::shared_ptr<rma::Operation> inquiry;
+        std::shared_ptr<rma::Stream> inquiries;
+        rma::Ticket inquiry;
         Clock::time_point next_inquiry;
         std::uint32_t departure = 0;
     };

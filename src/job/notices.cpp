@@ -16,16 +16,19 @@ constexpr std::size_t longest_text = 360;
 
 }  // namespace
 
-std::shared_ptr<rma::Operation> Notices::post(int pe, std::uint64_t box, ByteView letter) const {
+Notices::Notices(Network& network, int pe)
+    : network_(network), pe_(pe), stream_(network.engine().new_stream()) {}
+
+rma::Ticket Notices::post(int pe, std::uint64_t box, ByteView letter) const {
     Blob sealed;
     rma::Inbox::seal(letter, sealed);
     try {
-        // A stream of its own, so that one PE's loss cancels no letter to another.
-        return network_.engine().post_letter(*std::make_shared<rma::Stream>(),
-                                             network_.segment(pe, SymmetricMemory::heap_segment),
-                                             box, sealed, true);
+        const rma::Ticket posted = stream_->post_message(
+            network_.segment(pe, SymmetricMemory::heap_segment), box, sealed, true);
+        stream_->begin_flush();
+        return posted;
     } catch (const Error&) {
-        return nullptr;  // whoever needs that PE reports it
+        return {};  // whoever needs that PE reports it
     }
 }
 
@@ -34,11 +37,10 @@ void Notices::send(std::span<const int> pes, Notice notice, Clock::duration pati
     notice.text.resize(std::min(notice.text.size(), longest_text));
     Blob letter;
     Encoder{letter}(notice);
-    std::vector<std::shared_ptr<rma::Operation>> posted;
+    std::vector<rma::Ticket> posted;
     posted.reserve(pes.size());
     for (const int pe : pes) posted.push_back(post(pe, notice_box, letter));
-    const auto ended = [](const auto& operation) { return !operation || operation->done; };
-    network_.engine().wait([&] { return std::ranges::all_of(posted, ended); },
+    network_.engine().wait([&] { return std::ranges::all_of(posted, &rma::Ticket::done); },
                            Clock::now() + patience);
 }
 

@@ -31,7 +31,7 @@ struct Notice {
 // outlasts any failure.
 class Notices {
   public:
-    Notices(Network& network, int pe) : network_(network), pe_(pe) {}
+    Notices(Network& network, int pe);
 
     // Returns when they have arrived, or after `patience`. A long text is cut short.
     void send(std::span<const int> pes, Notice notice, Clock::duration patience = {}) const;
@@ -42,10 +42,11 @@ class Notices {
     std::optional<std::vector<Activity>> take_answer(int pe, std::uint64_t question) const;
 
   private:
-    std::shared_ptr<rma::Operation> post(int pe, std::uint64_t box, ByteView letter) const;
+    rma::Ticket post(int pe, std::uint64_t box, ByteView letter) const;
 
     Network& network_;
     int pe_;
+    std::shared_ptr<rma::Stream> stream_;  // without a fence, one PE's loss cancels nothing
 };
 
 }  // namespace farside::job

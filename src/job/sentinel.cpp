@@ -13,8 +13,10 @@
 
 namespace farside::job {
 
-Sentinel::Sentinel(const Bootstrap& bootstrap, FrontEnd front_end, Network* network, Duties duties)
+Sentinel::Sentinel(const Bootstrap& bootstrap, const Roster& roster, FrontEnd front_end,
+                   Network* network, Duties duties)
     : bootstrap_(bootstrap),
+      roster_(roster),
       front_end_(std::move(front_end)),
       network_(network),
       notices_(network == nullptr ? std::nullopt
@@ -69,7 +71,7 @@ void Sentinel::go_round() {
         }
     }
     answer_inquiry();
-    if (duties_.finds_deadlocks) look_for_deadlock();
+    if (duties_.finds_deadlocks || duties_.finds_vain_waits) look_for_deadlock();
 }
 
 void Sentinel::answer_inquiry() {
@@ -120,7 +122,7 @@ void Sentinel::read_notices() const {
         if (notice->kind == Notice::Kind::warning) {
             if (board().claim_warning(notice->number)) log("warning: {}", notice->text);
         } else if (notice->kind == Notice::Kind::question) {
-            std::vector<Activity> known = look_at_host(board(), bootstrap_.pe());
+            std::vector<Activity> known = look_here();
             std::erase_if(
                 known, [](const Activity& each) { return each.state == Activity::State::unknown; });
             notices_->answer(*notice, known);
@@ -155,11 +157,20 @@ void Sentinel::spread(Verdict verdict, const std::string& text) const {
                    400ms);
 }
 
+std::vector<Activity> Sentinel::look_here() const {
+    std::vector<Activity> all = look_at_host(board(), bootstrap_.pe());
+    for (Activity& each : all) {
+        if (each.state != Activity::State::unknown && roster_.has_left(each.pe))
+            each.departure = roster_.how_it_left(each.pe);
+    }
+    return all;
+}
+
 std::vector<Activity> Sentinel::survey() {
     std::vector<int> asked = board().leaders();
     std::erase(asked, board().host_of(bootstrap_.pe()));
     if (notices_) notices_->send(asked, {Notice::Kind::question, ++questions_, {}, ""});
-    std::vector<Activity> all = look_at_host(board(), bootstrap_.pe());
+    std::vector<Activity> all = look_here();
     const auto has_answered = [&](int pe) {
         const auto answer = notices_ ? notices_->take_answer(pe, questions_) : std::nullopt;
         for (const Activity& activity : answer.value_or(std::vector<Activity>()))
@@ -176,24 +187,39 @@ std::vector<Activity> Sentinel::survey() {
     return all;
 }
 
-// Every PE is in a deadlock of all, so one is enough to look for it.
+// If nobody can go on, then this PE is stuck or has left too. So one is enough to look for that.
 void Sentinel::look_for_deadlock() {
     const std::uint64_t stall = board().record(bootstrap_.pe()).stall;
-    if (!StallDetector::was_stuck(std::exchange(last_stall_, stall), stall) ||
-        Clock::now() < next_deadlock_search_) {
+    if (roster_.has_left(bootstrap_.pe())) {
+        if (!std::exchange(has_left_, true)) next_deadlock_search_ = Clock::now() + 1s;
+    } else if (!StallDetector::was_stuck(std::exchange(last_stall_, stall), stall)) {
         return;
     }
+    if (Clock::now() < next_deadlock_search_) return;
     const std::vector<Activity> before = survey();
     const std::vector<Activity> after = survey();
     next_deadlock_search_ = Clock::now() + 2s;
-    if (!std::ranges::equal(before, after, StallDetector::was_stuck, &Activity::stall,
-                            &Activity::stall))
+
+    const auto has_left = [](const Activity& each) { return !each.departure.empty(); };
+    const auto cannot_go_on = [&](const Activity& first, const Activity& latest) {
+        return has_left(first) || StallDetector::was_stuck(first.stall, latest.stall);
+    };
+    if (!std::ranges::equal(before, after, cannot_go_on) || std::ranges::all_of(after, has_left))
         return;
-    condemn(
-        fmt::format("deadlock, since every PE waits for another: {}; call collectives, and take "
-                    "locks, in the same order on all",
-                    fmt::join(summarise(after), "; ")),
-        false);
+    const std::string who_waits = fmt::format("{}", fmt::join(summarise(after), "; "));
+    if (const auto leaver = std::ranges::find_if(before, has_left); leaver != before.end()) {
+        if (!duties_.finds_vain_waits) return;
+        condemn(
+            fmt::format("the job waits in vain: PE {} {}, and every PE that remains is waiting: {}",
+                        leaver->pe, leaver->departure, who_waits),
+            false);
+    } else if (duties_.finds_deadlocks &&
+               std::ranges::none_of(after, StallDetector::awaits_value, &Activity::stall)) {
+        condemn(fmt::format("deadlock, since every PE waits for another: {}; call collectives, and "
+                            "take locks, in the same order on all",
+                            who_waits),
+                false);
+    }
 }
 
 }  // namespace farside::job

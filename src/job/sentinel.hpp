@@ -8,6 +8,7 @@
 #include "job/bootstrap.hpp"
 #include "job/front_end.hpp"
 #include "job/notices.hpp"
+#include "job/roster.hpp"
 
 namespace farside::job {
 
@@ -23,9 +24,11 @@ class Sentinel {
         std::vector<int> neighbours;  // whose heartbeats count, with this PE
         std::optional<int> far_pe;
         bool finds_deadlocks;
+        bool finds_vain_waits;  // those that no host can see by itself
     };
     // `network` may be null.
-    Sentinel(const Bootstrap& bootstrap, FrontEnd front_end, Network* network, Duties duties);
+    Sentinel(const Bootstrap& bootstrap, const Roster& roster, FrontEnd front_end, Network* network,
+             Duties duties);
     Sentinel(const Sentinel&) = delete;
     Sentinel& operator=(const Sentinel&) = delete;
     ~Sentinel() { retire(); }
@@ -46,11 +49,13 @@ class Sentinel {
     void read_notices() const;
     void answer_inquiry();
     void look_for_deadlock();
+    std::vector<Activity> look_here() const;
     std::vector<Activity> survey();
     void condemn(const std::string& cause, bool every_host_says_so) const;
     const Board& board() const { return bootstrap_.board(); }
 
     const Bootstrap& bootstrap_;
+    const Roster& roster_;
     FrontEnd front_end_;
     Network* network_;
     std::optional<Notices> notices_;
@@ -60,6 +65,7 @@ class Sentinel {
     int rounds_without_heartbeat_ = 0;
     std::uint64_t questions_ = 0;
     std::uint64_t last_stall_ = 0;
+    bool has_left_ = false;
     Clock::time_point next_deadlock_search_;
     std::mutex mutex_;
     std::condition_variable wake_;

@@ -11,6 +11,7 @@ namespace farside::job {
 namespace {
 
 constexpr std::uint64_t count_mask = 0xffff'ffff;
+constexpr std::uint64_t value_flag = std::uint64_t{1} << 63;
 constexpr std::uint64_t departed = ~std::uint64_t{0};
 
 // Threads are sampled one by one, so a single inspection can be fooled. Half a second's cannot.
@@ -50,13 +51,16 @@ bool StallDetector::was_stuck(std::uint64_t first, std::uint64_t latest) {
            (first | count_mask) == (latest | count_mask);
 }
 
+bool StallDetector::awaits_value(std::uint64_t count) { return (count & value_flag) != 0; }
+
 void StallDetector::restart_count() {
     std::atomic<std::uint64_t>& stall = roster_.mine().stall;
-    stall.store((stall.load() | count_mask) + 1);
+    stall.store(((stall.load() | count_mask) + 1) & ~value_flag);
 }
 
-std::optional<int> StallDetector::inspect(bool sending, bool count_anyway) {
+std::optional<int> StallDetector::inspect(bool sending, Purpose purpose) {
     const std::scoped_lock lock(mutex_);
+    if (purpose == Purpose::leavers_elsewhere) roster_.mine().stall |= value_flag;
     const auto now = Clock::now();
     if (now - last_inspection_ < period || roster_.has_left(roster_.pe())) return std::nullopt;
     last_inspection_ = now;
@@ -67,7 +71,7 @@ std::optional<int> StallDetector::inspect(bool sending, bool count_anyway) {
         seen.push_back(roster_.has_left(pe) ? departed : roster_.board().record(pe).stall.load());
     }
     const auto leaver = std::ranges::find(seen, departed);
-    if (leaver == seen.end() && !count_anyway) return std::nullopt;
+    if (leaver == seen.end() && purpose == Purpose::none) return std::nullopt;
 
     std::vector<pid_t> threads(waiting_.size());
     std::ranges::transform(waiting_, threads.begin(), &Waiting::thread_);

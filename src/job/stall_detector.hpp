@@ -20,7 +20,7 @@ namespace farside::job {
 // Each PE publishes how many inspections in a row found all its threads waiting, beside a serial
 // number that changes whenever a long wait ends. If every count rises and no serial changes, each
 // PE has looked at its condition again after the last write that anyone made. PEs on other hosts
-// have no counts here, so a job that has any is never taken to be stuck.
+// have no counts here, so in a job that has any, PE 0's Sentinel gathers them all and decides.
 class StallDetector {
   public:
     static constexpr std::chrono::milliseconds period{25};
@@ -31,6 +31,9 @@ class StallDetector {
     // Whether a PE's count, as read at two moments, shows that all its threads waited throughout,
     // and for long enough before.
     static bool was_stuck(std::uint64_t first, std::uint64_t latest);
+
+    // Whether that count is only for finding out if a value can still be written.
+    static bool awaits_value(std::uint64_t count);
 
     // Marks the calling thread as being in a long wait. The PE's Sign shows the longest.
     class Waiting {
@@ -51,9 +54,10 @@ class StallDetector {
     };
 
     // For waiting threads to call once a period. If the job is stuck, returns a PE that has left.
-    // `sending` says that operations of this PE's are still on their way. Until a PE has left, it
-    // counts only if told to `count_anyway`.
-    std::optional<int> inspect(bool sending, bool count_anyway);
+    // `sending` says that operations of this PE's are still on their way. Until a PE is seen to
+    // have left, it counts only for some `purpose`.
+    enum class Purpose : std::uint8_t { none, deadlocks, leavers_elsewhere };
+    std::optional<int> inspect(bool sending, Purpose purpose);
 
   private:
     void restart_count();

@@ -13,8 +13,8 @@ namespace farside::job {
 
 // A nap is a small part of the time for which nothing has happened, so it adds little to any wait.
 // A PE with a core of its own has less reason to sleep.
-bool Waiter::poll_for_one_period(const std::function<bool()>& done,
-                                 Clock::time_point& quiet_since) const {
+bool Waiter::poll_for_one_period(const std::function<bool()>& done, Clock::time_point& quiet_since,
+                                 rma::Stream* stream) const {
     constexpr Clock::duration longest_nap = 4ms;
     unsigned empty_polls = 0;
     Clock::time_point now = Clock::now();
@@ -22,7 +22,8 @@ bool Waiter::poll_for_one_period(const std::function<bool()>& done,
         const Clock::duration waited = now - quiet_since;
         const bool attentive = waited < (crowded_ ? 1ms : 20ms);
         if (front_end_.lend_time != nullptr && waited > 100us) front_end_.lend_time();
-        if (network_ != nullptr && network_->engine().poll(attentive, now)) {
+        if (stream != nullptr ? stream->poll(attentive, now)
+                              : network_ != nullptr && network_->engine().poll(attentive, now)) {
             quiet_since = now;
         } else if (attentive) {
             // A poll is a pause already, and a yield would delay the next.
@@ -74,13 +75,16 @@ std::string Waiter::find_missing(const std::function<bool(int)>& needs) const {
 }
 
 void Waiter::wait_patiently(const std::function<bool()>& done,
-                            const std::function<bool(int)>& needs) {
+                            const std::function<bool(int)>& needs, rma::Stream* stream) {
     const Clock::time_point began = Clock::now();
     Clock::time_point quiet_since = began;
-    if (poll_for_one_period(done, quiet_since)) return;
+    if (poll_for_one_period(done, quiet_since, stream)) return;
 
     StallDetector::Waiting waiting(stalls_, front_end_.routine(), began);
     polling_with_ = nullptr;
+    using Purpose = StallDetector::Purpose;
+    Purpose purpose = checking_ && needs ? Purpose::deadlocks : Purpose::none;
+    if (purpose == Purpose::none && spans_hosts_) purpose = Purpose::leavers_elsewhere;
     for (bool site_due = checking_;;) {
         if (site_due && Clock::now() - began > 500ms) {
             waiting.rename(fmt::format("{} at {}", front_end_.routine(), front_end_.call_site()));
@@ -89,12 +93,12 @@ void Waiter::wait_patiently(const std::function<bool()>& done,
         // Look first and act a period later: a PE may do its part just before it leaves.
         const bool ending = roster_.board().verdict().has_value();
         const std::string missing = ending ? "" : find_missing(needs);
-        if (poll_for_one_period(done, quiet_since)) return;
+        if (poll_for_one_period(done, quiet_since, stream)) return;
 
         if (ending) throw Error("the job is ending");
         if (!missing.empty()) throw Error("waits for {}", missing);
         const bool sending = network_ != nullptr && network_->busy();
-        if (const std::optional<int> leaver = stalls_.inspect(sending, checking_ && needs)) {
+        if (const std::optional<int> leaver = stalls_.inspect(sending, purpose)) {
             throw Error("waits in vain: PE {} {}, and every PE that remains is waiting", *leaver,
                         roster_.how_it_left(*leaver));
         }

@@ -9,6 +9,10 @@
 #include "job/stall_detector.hpp"
 #include "os/processor.hpp"
 
+namespace farside::rma {
+class Stream;
+}
+
 namespace farside::job {
 
 class Network;
@@ -26,6 +30,7 @@ class Waiter {
 
     // From now on, waiting drives the network.
     void attach(Network& network) {
+        spans_hosts_ = roster_.board().leaders().size() > 1;
         network_ = &network;
         spins_ = 0;
     }
@@ -34,16 +39,17 @@ class Waiter {
     void start_checking() { checking_ = true; }
 
     // Returns once done() has. `needs(pe)` says that it never will without that PE. Throws if such
-    // a PE has left, if the job is stuck, or if the job is ending.
+    // a PE has left, if the job is stuck, or if the job is ending. A wait for one `stream` drives
+    // only that one's worker.
     template <typename Done, typename Needs>
-    void wait(Done done, Needs needs) {
-        if (!spin(done)) wait_patiently(std::ref(done), std::ref(needs));
+    void wait(Done done, Needs needs, rma::Stream* stream = nullptr) {
+        if (!spin(done)) wait_patiently(std::ref(done), std::ref(needs), stream);
     }
 
     // For a write that any PE or thread could make.
     template <typename Done>
     void wait(Done done) {
-        if (!spin(done)) wait_patiently(std::ref(done), nullptr);
+        if (!spin(done)) wait_patiently(std::ref(done), nullptr, nullptr);
     }
 
     // For a test that found nothing: its caller is likely to be polling. Throws if the job is
@@ -63,16 +69,18 @@ class Waiter {
         }
         return true;
     }
-    bool poll_for_one_period(const std::function<bool()>& done,
-                             Clock::time_point& quiet_since) const;
+    bool poll_for_one_period(const std::function<bool()>& done, Clock::time_point& quiet_since,
+                             rma::Stream* stream) const;
     std::string find_missing(const std::function<bool(int)>& needs) const;
-    void wait_patiently(const std::function<bool()>& done, const std::function<bool(int)>& needs);
+    void wait_patiently(const std::function<bool()>& done, const std::function<bool(int)>& needs,
+                        rma::Stream* stream);
 
     const Roster& roster_;
     FrontEnd front_end_;
     StallDetector stalls_;
     std::atomic<const char*> polling_with_ = nullptr;  // as the PE's Sign shows
     bool checking_ = false;
+    bool spans_hosts_ = false;
     bool crowded_;
     int spins_;
     Network* network_ = nullptr;

@@ -18,7 +18,7 @@ class DeviceRegions {
     void add(const LocalRegion& region);
     void remove(const LocalRegion& region);
 
-    // Needs no lock.
+    // Only this may run beside the others.
     bool any() const { return any_.load(); }
     // The region that holds the buffer, or null for host memory. Throws if it lies partly in one.
     const LocalRegion* find(os::Bytes buffer) const;

@@ -6,16 +6,16 @@
 namespace farside {
 namespace {
 
-bool is_nic(const std::unique_ptr<Rail>& rail) {
+bool is_nic(const std::unique_ptr<Domain>& rail) {
     return !rail->info().within_host && !rail->info().address.ip.is_loopback();
 }
 
 }  // namespace
 
-Distances::Distances(RailList rails) : rails_(rails) {
-    if (std::ranges::count_if(rails, is_nic) > 1) {
+Distances::Distances(RailList rails, bool locate) : rails_(rails) {
+    if (locate && std::ranges::count_if(rails, is_nic) > 1) {
         map_.emplace();
-        for (const std::unique_ptr<Rail>& rail : rails) {
+        for (const std::unique_ptr<Domain>& rail : rails) {
             nics_.push_back(map_->of_device(rail->info().pci_address, rail->info().address.name));
         }
     }

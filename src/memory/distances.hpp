@@ -13,7 +13,8 @@ namespace farside {
 // figures are for ranking rails, and are no measurement.
 class Distances {
   public:
-    explicit Distances(RailList rails);
+    // Unless it is to `locate` them in this machine, all rails are equally near.
+    explicit Distances(RailList rails, bool locate = true);
 
     // By rail.
     std::vector<Distance> from(os::Bytes range, const RegionOptions& options) const;

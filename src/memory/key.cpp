@@ -17,7 +17,7 @@ const Key::OnRail* Key::on(std::size_t rail) const {
 }
 
 void Key::refuse(std::size_t offset, std::size_t bytes, Rights needed) const {
-    if (!allows(rights, needed)) {
+    if (!farside::allows(rights, needed)) {
         throw Error(Fault::denied,
                     "this needs the rights `{}`, and the region's are `{}`; its owner must "
                     "register it with more",

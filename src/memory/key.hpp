@@ -63,17 +63,22 @@ struct Key {
     // Null if the region is not registered there.
     const OnRail* on(std::size_t rail) const;
 
-    // Throws unless holders of this key may do that.
+    // Whether holders of this key may do that.
+    bool allows(std::size_t offset, std::size_t bytes, Rights needed) const {
+        return farside::allows(rights, needed) && offset <= size && bytes <= size - offset;
+    }
+    bool allows(std::size_t offset, const Atomic& atomic) const {
+        return allows(offset, atomic.width, atomic.needs()) && atomic.op <= AtomicOp::bit_xor &&
+               backing != Backing::device && ((misalignment + offset) & (atomic.width - 1U)) == 0;
+    }
+    // These throw unless they may.
     void check(std::size_t offset, std::size_t bytes, Rights needed) const {
-        if (!allows(rights, needed) || offset > size || bytes > size - offset)
-            refuse(offset, bytes, needed);
+        if (!allows(offset, bytes, needed)) refuse(offset, bytes, needed);
     }
     void check(std::size_t offset, const Atomic& atomic) const {
+        if (allows(offset, atomic)) return;
         check(offset, atomic.width, atomic.needs());
-        if (atomic.op > AtomicOp::bit_xor || backing == Backing::device ||
-            ((misalignment + offset) & (atomic.width - 1U)) != 0) {
-            refuse(offset, atomic.op, atomic.width);
-        }
+        refuse(offset, atomic.op, atomic.width);
     }
     [[noreturn]] void refuse(std::size_t offset, AtomicOp op, std::size_t width) const;
     [[noreturn]] void refuse(std::size_t offset, std::size_t bytes, Rights needed) const;

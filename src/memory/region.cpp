@@ -7,7 +7,6 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
-#include "os/identity.hpp"
 #include "os/memory_file.hpp"
 
 namespace farside {
@@ -34,6 +33,18 @@ os::Fd reopen(int fd, bool writable) {
 }
 
 }  // namespace
+
+std::vector<Key::OnRail> LocalRegion::current_rails() const {
+    std::vector<Key::OnRail> rails;
+    for (std::size_t i = 0; registration && i < distances.size(); ++i) {
+        const std::shared_ptr<RailMemory> memory = registration->on(i);
+        if (!memory) continue;
+        const std::uint64_t lead = os::start_of(range) - os::start_of(registration->range());
+        rails.push_back(
+            {static_cast<std::uint8_t>(i), memory->key, memory->base + lead, distances[i]});
+    }
+    return rails;
+}
 
 std::unique_ptr<LocalRegion> Registrar::register_memory(os::Bytes range,
                                                         const RegionOptions& options) {
@@ -118,10 +129,10 @@ std::unique_ptr<LocalRegion> Registrar::leave_unregistered(os::Bytes range, Righ
 std::unique_ptr<LocalRegion> Registrar::finish(std::unique_ptr<LocalRegion> region, os::Bytes range,
                                                const RegionOptions& options) const {
     region->range = range;
-    const std::vector<Distance> distances = distances_.from(range, options);
+    region->distances = distances_.from(range, options);
     Key& key = region->key;
     key.engine = engine_;
-    key.region = os::random_number();
+    key.region = new_id_();
     key.size = range.size();
     key.type = options.type;
     key.rights = options.rights;
@@ -130,15 +141,7 @@ std::unique_ptr<LocalRegion> Registrar::finish(std::unique_ptr<LocalRegion> regi
     if (region->staging != nullptr) key.backing = Backing::staged;
     key.misalignment = os::start_of(range) % sizeof(std::uint64_t);
 
-    Registration* const registration = region->registration.get();
-    if (registration != nullptr && !key.in_host_memory()) registration->distances = distances;
-    for (std::size_t i = 0; registration != nullptr && i < registration->on_rails.size(); ++i) {
-        const RailMemory* const memory = registration->on_rails[i].get();
-        if (memory == nullptr) continue;
-        const std::uint64_t lead = os::start_of(range) - os::start_of(registration->range);
-        key.rails.push_back(
-            {static_cast<std::uint8_t>(i), memory->key, memory->base + lead, distances[i]});
-    }
+    key.rails = region->current_rails();
     region->packed_key = key.pack();
     return region;
 }

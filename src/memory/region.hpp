@@ -1,9 +1,9 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
-#include "memory/device_regions.hpp"
 #include "memory/distances.hpp"
 #include "memory/key.hpp"
 #include "memory/registration_cache.hpp"
@@ -22,7 +22,8 @@ struct LocalRegion {
     os::Mapping pages;  // if Farside allocated it
     os::Fd file;        // if peers may map it
     std::shared_ptr<Registration> registration;
-    Staging* staging = nullptr;  // if it is staged
+    std::vector<Distance> distances;  // by rail
+    Staging* staging = nullptr;       // if it is staged
     std::shared_ptr<void> window;
     bool keeps_pages = false;
     shm::ZoneLocks* zone_locks = nullptr;  // if it takes accumulates
@@ -33,13 +34,23 @@ struct LocalRegion {
     ~LocalRegion() {
         if (keeps_pages && registration) registration->vouched_for = false;
     }
+
+    // What its key would say now. The registration's keys may have changed since it was packed.
+    std::vector<Key::OnRail> current_rails() const;
 };
 
-// Makes one engine's regions. Each call throws, and leaves nothing registered, on failure.
+// Makes one engine's regions, on any thread. Each call throws, and leaves nothing registered, on
+// failure.
 class Registrar {
   public:
-    Registrar(std::uint64_t engine, RailList rails, std::mutex& engine_mutex)
-        : engine_(engine), rails_(rails), cache_(rails, engine_mutex), distances_(rails) {}
+    // `new_id` gives a number that nobody can guess.
+    Registrar(std::uint64_t engine, RailList rails, Distances distances,
+              std::function<std::uint64_t()> new_id)
+        : engine_(engine),
+          rails_(rails),
+          new_id_(std::move(new_id)),
+          cache_(rails),
+          distances_(std::move(distances)) {}
 
     std::unique_ptr<LocalRegion> register_memory(os::Bytes range, const RegionOptions& options);
     // The same, if a device's memory is never freed before its regions. Equal ones then share.
@@ -54,7 +65,6 @@ class Registrar {
     std::unique_ptr<LocalRegion> leave_unregistered(os::Bytes range, Rights rights);
 
     RegistrationCache& cache() { return cache_; }
-    DeviceRegions& devices() { return devices_; }
     const Distances& distances() const { return distances_; }
 
   private:
@@ -64,9 +74,9 @@ class Registrar {
 
     std::uint64_t engine_;
     RailList rails_;
+    std::function<std::uint64_t()> new_id_;
     RegistrationCache cache_;
     Distances distances_;
-    DeviceRegions devices_;
 };
 
 }  // namespace farside

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
+#include <bit>
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
-#include "os/page_map.hpp"
+#include "os/protection.hpp"
 #include "transport/operations.hpp"
 
 namespace farside {
@@ -16,24 +16,9 @@ namespace {
 constexpr std::size_t most_kept = 64;
 constexpr std::size_t most_kept_bytes = GiB;
 
-class Unlocked {
-  public:
-    explicit Unlocked(std::mutex& mutex) : mutex_(mutex) { mutex_.unlock(); }
-    Unlocked(const Unlocked&) = delete;
-    Unlocked& operator=(const Unlocked&) = delete;
-    ~Unlocked() { mutex_.lock(); }
-
-  private:
-    std::mutex& mutex_;
-};
-
-bool is_current(const Registration& registration) {
-    return registration.vouched_for || (registration.watch && registration.watch->intact());
-}
-
 // Rails that pin nothing would accept the range, and crash when a peer uses it.
 bool check_writable(os::Bytes range, Rights rights) {
-    const os::Protection protection = os::surroundings_of(range).least;
+    const os::Protection protection = os::protection_of(range);
     if (protection == os::Protection::inaccessible) {
         throw Error("{} bytes at {} are not all mapped; check the address, size and memory type",
                     range.size(), fmt::ptr(range.data()));
@@ -45,27 +30,25 @@ bool check_writable(os::Bytes range, Rights rights) {
     return protection == os::Protection::writable;
 }
 
-Registration describe(os::Bytes range, Rights rights, bool writable) {
-    return {range, rights, writable, false, nullptr, {}, {}};
-}
-
 }  // namespace
 
-RegistrationCache::RegistrationCache(RailList rails, std::mutex& engine_mutex)
-    : rails_(rails),
-      engine_mutex_(engine_mutex),
-      worth_sharing_(std::ranges::any_of(rails, [](const auto& rail) {
+RegistrationCache::RegistrationCache(RailList rails)
+    : rails_(rails), worth_sharing_(std::ranges::any_of(rails, [](const auto& rail) {
           return rail->info().pins || rail->info().needs_descriptors;
       })) {}
 
 template <typename Suits>
-std::shared_ptr<Registration> RegistrationCache::find(os::Bytes range, Suits suits) const {
+std::shared_ptr<Registration> RegistrationCache::find(os::Bytes range, Suits suits) {
     const std::uintptr_t start = os::start_of(range);
-    const auto first = by_start_.lower_bound(start - std::min(start, longest_));
-    for (auto entry = by_start_.upper_bound(start); entry != first;) {
-        std::shared_ptr<Registration> found = (--entry)->second.lock();
-        if (found && os::contains(found->range, range) && suits(*found) && is_current(*found)) {
-            return found;
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [bits, by_start] : shareable_) {
+        const auto first = by_start.lower_bound(start - std::min(start, std::size_t{1} << bits));
+        for (auto entry = by_start.upper_bound(start); entry != first;) {
+            std::shared_ptr<Registration> found = (--entry)->second.lock();
+            if (found && os::contains(found->range(), range) && suits(*found) &&
+                !found->has_retired_keys() && found->is_current()) {
+                return found;
+            }
         }
     }
     return nullptr;
@@ -74,16 +57,13 @@ std::shared_ptr<Registration> RegistrationCache::find(os::Bytes range, Suits sui
 std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
                                                             const RegionOptions& options) {
     // Nothing tells us when a device's memory is freed, so it is never shared.
-    if (options.type != MemoryType::host || options.dma_buf) {
-        return add(describe(range, options.rights, true), options, Locking::let_go);
-    }
-    const auto suits = [&](const Registration& found) { return found.rights == options.rights; };
+    if (options.type != MemoryType::host || options.dma_buf)
+        return add(range, options, true, Assurance::none);
+    const auto suits = [&](const Registration& found) { return found.rights() == options.rights; };
     if (auto found = find(range, suits)) return found;
     const bool writable = check_writable(range, options.rights);
-    Registration wanted = describe(range, options.rights, writable);
-    if (worth_sharing_) wanted.watch = os::UnmapWatch::start(os::pages_around(range));
     try {
-        return add(std::move(wanted), options, Locking::let_go);
+        return add(range, options, writable, worth_sharing_ ? Assurance::watched : Assurance::none);
     } catch (const Error& error) {
         // The verbs provider pins everything for writing, whatever it is asked for.
         if (writable || error.fault() != Fault::unsupported) throw;
@@ -95,82 +75,92 @@ std::shared_ptr<Registration> RegistrationCache::for_lasting_region(os::Bytes ra
                                                                     const RegionOptions& options) {
     if ((options.type == MemoryType::host && !options.dma_buf) || range.data() == nullptr)
         return for_region(range, options);
-    std::erase_if(on_devices_, [](const auto& entry) { return entry.second.expired(); });
     const std::tuple name(os::start_of(range), range.size(), options.rights,
                           options.dma_buf.has_value());
+    std::unique_lock lock(mutex_);
     std::shared_ptr<Registration> registration = on_devices_[name].lock();
-    if (!registration) registration = for_region(range, options);
+    lock.unlock();
+    if (registration && !registration->has_retired_keys()) return registration;
+    registration = for_region(range, options);
+    lock.lock();
     on_devices_[name] = registration;
     return registration;
 }
 
 std::shared_ptr<Registration> RegistrationCache::for_own_memory(os::Bytes range, Rights rights) {
-    Registration wanted = describe(range, rights, true);
-    wanted.vouched_for = worth_sharing_;
-    return add(std::move(wanted), {rights}, Locking::let_go);
+    return add(range, {rights}, true, worth_sharing_ ? Assurance::vouched_for : Assurance::none);
 }
 
 std::shared_ptr<Registration> RegistrationCache::for_buffer(os::Bytes range, bool writable) {
-    auto found = find(range, [&](const Registration& each) { return each.writable || !writable; });
-    if (!found) {
-        Registration wanted = describe(os::pages_around(range), Rights::none, writable);
-        wanted.watch = os::UnmapWatch::start(wanted.range);
-        found = add(std::move(wanted), {Rights::none}, Locking::keep);
-    }
+    auto found =
+        find(range, [&](const Registration& each) { return each.writable() || !writable; });
+    const bool is_new = !found;
+    if (is_new) found = add(os::pages_around(range), {Rights::none}, writable, Assurance::watched);
     // One that peers have a key to must end with its regions.
-    if (found->rights == Rights::none && found->watch) keep(found);
+    if (found->rights() == Rights::none && found->watch) keep(found, is_new);
     return found;
 }
 
-std::shared_ptr<Registration> RegistrationCache::add(Registration wanted,
-                                                     const RegionOptions& options,
-                                                     Locking locking) {
-    std::erase_if(kept_, [](const auto& kept) { return !is_current(*kept); });
-    std::erase_if(by_start_, [](const auto& entry) { return entry.second.expired(); });
+std::shared_ptr<Registration> RegistrationCache::add(os::Bytes range, const RegionOptions& options,
+                                                     bool writable, Assurance assurance) {
+    // First, so that no change goes unseen.
+    auto watch =
+        assurance == Assurance::watched ? os::UnmapWatch::start(os::pages_around(range)) : nullptr;
+    std::shared_ptr<Registration> registration;
     try {
-        register_on_rails(wanted, options, locking);
+        registration = std::make_shared<Registration>(rails_, range, options, writable);
     } catch (const Error&) {
-        if (kept_.empty()) throw;
-        kept_.clear();  // they count against the same limits
-        register_on_rails(wanted, options, locking);
+        if (!forget_buffers()) throw;  // they count against the same limits
+        registration = std::make_shared<Registration>(rails_, range, options, writable);
     }
-    auto registration = std::make_shared<Registration>(std::move(wanted));
-    if (registration->vouched_for || registration->watch) {
-        by_start_.emplace(os::start_of(registration->range), registration);
-        longest_ = std::max(longest_, registration->range.size());
-    }
+    registration->watch = std::move(watch);
+    registration->vouched_for = assurance == Assurance::vouched_for;
+    index(registration);
     return registration;
 }
 
-void RegistrationCache::register_on_rails(Registration& registration, const RegionOptions& options,
-                                          Locking locking) const {
-    std::vector<std::unique_ptr<RailMemory>> on_rails(rails_.size());
-    for (std::size_t i = 0; i < rails_.size(); ++i) {
-        if (!rails_[i]->info().takes(options)) continue;
-        std::optional<Unlocked> meanwhile;
-        if (locking == Locking::let_go && rails_[i]->info().pins) meanwhile.emplace(engine_mutex_);
-        on_rails[i] =
-            rails_[i]->register_memory(registration.range, options, registration.writable);
+// Entries that have expired are swept out rarely enough to cost each addition a constant time.
+void RegistrationCache::index(const std::shared_ptr<Registration>& registration) {
+    const std::scoped_lock lock(mutex_);
+    if (registration->vouched_for || registration->watch) {
+        const os::Bytes range = registration->range();
+        shareable_[std::bit_width(range.size())].emplace(os::start_of(range), registration);
     }
-    const bool cpu_reaches = options.type == MemoryType::host && !options.dma_buf;
-    if (!cpu_reaches && std::ranges::all_of(on_rails, std::logical_not())) {
-        throw Error(Fault::unsupported,
-                    "no rail takes {}; that needs RDMA, and a libfabric built with CUDA (1.20 or "
-                    "later for a dma-buf); see `farside info`",
-                    options.dma_buf ? "a dma-buf" : "CUDA memory");
+    if (additions_until_sweep_-- != 0) return;
+    const auto expired = [](const auto& entry) { return entry.second.expired(); };
+    std::erase_if(on_devices_, expired);
+    additions_until_sweep_ = on_devices_.size();
+    for (auto& [bits, by_start] : shareable_) {
+        std::erase_if(by_start, expired);
+        additions_until_sweep_ += by_start.size();
     }
-    registration.on_rails = std::move(on_rails);
 }
 
-void RegistrationCache::keep(std::shared_ptr<Registration> registration) {
+void RegistrationCache::keep(const std::shared_ptr<Registration>& registration, bool is_new) {
+    std::vector<std::shared_ptr<Registration>> evicted;  // they are unpinned outside the lock
+    const std::scoped_lock lock(mutex_);
     std::erase(kept_, registration);
-    kept_.push_back(std::move(registration));
+    kept_.push_back(registration);
+    if (!is_new) return;
     std::size_t bytes = 0;
-    for (const auto& kept : kept_) bytes += kept->range.size();
-    while (kept_.size() > most_kept || bytes > most_kept_bytes) {
-        bytes -= kept_.front()->range.size();
-        kept_.pop_front();
+    std::size_t count = 0;
+    for (auto kept = kept_.rbegin(); kept != kept_.rend(); ++kept) {
+        const std::size_t size = (*kept)->range().size();
+        if (count == most_kept || bytes + size > most_kept_bytes || !(*kept)->is_current()) {
+            evicted.push_back(std::move(*kept));
+        } else {
+            ++count;
+            bytes += size;
+        }
     }
+    std::erase(kept_, nullptr);
+}
+
+bool RegistrationCache::forget_buffers() {
+    std::unique_lock lock(mutex_);
+    const auto forgotten = std::exchange(kept_, {});
+    lock.unlock();
+    return !forgotten.empty();
 }
 
 }  // namespace farside

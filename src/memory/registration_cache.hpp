@@ -6,31 +6,17 @@
 #include <memory>
 #include <mutex>
 #include <tuple>
-#include <vector>
 
-#include "memory/key.hpp"
-#include "os/unmap_watch.hpp"
-#include "transport/rails.hpp"
+#include "memory/registration.hpp"
 
 namespace farside {
 
-// One range, on every rail that can take it.
-struct Registration {
-    os::Bytes range;
-    Rights rights = Rights::none;
-    bool writable = false;
-    bool vouched_for = false;  // its owner keeps the pages, so they need no watch
-    std::unique_ptr<os::UnmapWatch> watch;
-    std::vector<std::unique_ptr<RailMemory>> on_rails;  // null where a rail cannot take it
-    std::vector<Distance> distances;                    // by rail, if it is a device's
-};
-
-// Registers memory on all rails or on none, and shares a registration among the ranges inside it.
-// Pages that have been unmapped since are never shared, and nor are pages that cannot be watched.
+// Registers memory, and shares a registration among the ranges inside it. Pages that have been
+// unmapped since are never shared, and nor are pages that cannot be watched. Any thread may use it,
+// and none waits while another pins.
 class RegistrationCache {
   public:
-    // Callers hold `engine_mutex`. It is let go while a region is pinned, which can take minutes.
-    RegistrationCache(RailList rails, std::mutex& engine_mutex);
+    explicit RegistrationCache(RailList rails);
 
     // For the program's memory. Only regions with equal rights share. Null for read-only memory
     // that a rail refuses, which peers then read in software.
@@ -42,25 +28,29 @@ class RegistrationCache {
     // For the local side of a transfer. It stays for a while afterwards, since buffers are reused.
     std::shared_ptr<Registration> for_buffer(os::Bytes range, bool writable);
 
+    // Lets go of the buffers that it keeps. Returns whether there were any.
+    bool forget_buffers();
+
   private:
-    enum class Locking : bool { keep, let_go };
+    enum class Assurance : std::uint8_t { none, watched, vouched_for };
+    using ByStart = std::multimap<std::uintptr_t, std::weak_ptr<Registration>>;
 
     template <typename Suits>
-    std::shared_ptr<Registration> find(os::Bytes range, Suits suits) const;
-    std::shared_ptr<Registration> add(Registration wanted, const RegionOptions& options,
-                                      Locking locking);
-    void register_on_rails(Registration& registration, const RegionOptions& options,
-                           Locking locking) const;
-    void keep(std::shared_ptr<Registration> registration);
+    std::shared_ptr<Registration> find(os::Bytes range, Suits suits);
+    std::shared_ptr<Registration> add(os::Bytes range, const RegionOptions& options, bool writable,
+                                      Assurance assurance);
+    void index(const std::shared_ptr<Registration>& registration);
+    void keep(const std::shared_ptr<Registration>& registration, bool is_new);
 
     RailList rails_;
-    std::mutex& engine_mutex_;
-    bool worth_sharing_;
-    std::multimap<std::uintptr_t, std::weak_ptr<Registration>> by_start_;
+    const bool worth_sharing_;
+    std::mutex mutex_;
+    // By the bits in their sizes, so that one long range does not lengthen every search.
+    std::map<std::size_t, ByStart> shareable_;
+    std::size_t additions_until_sweep_ = 0;
     // By start, size, rights, and whether it is a dma-buf.
     std::map<std::tuple<std::uintptr_t, std::size_t, Rights, bool>, std::weak_ptr<Registration>>
         on_devices_;
-    std::size_t longest_ = 0;
     std::deque<std::shared_ptr<Registration>> kept_;  // most recently used last
 };
 

@@ -47,6 +47,9 @@ class Mapping {
     // Replaces the memory at `address` with this mapping's pages, and gives up owning them.
     bool move_onto(std::byte* address) noexcept;
 
+    // Gives up owning the range, which stays for as long as the process.
+    void leave_mapped() { range_ = {}; }
+
     Bytes range() const { return range_; }
     std::byte* data() const { return range_.data(); }
     explicit operator bool() const { return !range_.empty(); }

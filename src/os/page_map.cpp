@@ -3,11 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdint>
-#include <cstdlib>
-#include <fstream>
-#include <string>
 
 #include "os/fd.hpp"
 
@@ -41,27 +37,6 @@ std::vector<bool> touched_pages(Bytes pages) {
     if (truthful) touched = read_page_map(page_map.get(), pages.data(), count);
     touched.resize(count, true);
     return touched;
-}
-
-Surroundings surroundings_of(Bytes range) {
-    std::ifstream maps("/proc/self/maps");
-    if (!maps) return {range, Protection::writable};
-    Protection least = Protection::writable;
-    std::uintptr_t first = start_of(range);
-    std::uintptr_t checked = first;
-    for (std::string line; checked < end_of(range);) {
-        if (!std::getline(maps, line)) return {range, Protection::inaccessible};
-        // "START-END rwxp ..."
-        char* rest = nullptr;
-        const std::uintptr_t start = std::strtoul(line.c_str(), &rest, 16);
-        const std::uintptr_t end = std::strtoul(rest + 1, &rest, 16);
-        if (end <= checked) continue;
-        if (start > checked || rest[1] != 'r') return {range, Protection::inaccessible};
-        if (rest[2] != 'w') least = Protection::read_only;
-        first = std::min(first, start);
-        checked = end;
-    }
-    return {between(first, checked), least};
 }
 
 }  // namespace farside::os

@@ -11,11 +11,12 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <map>
 #include <mutex>
 #include <set>
 
 #include "os/fd.hpp"
-#include "os/page_map.hpp"
+#include "os/protection.hpp"
 #include "os/threads.hpp"
 
 namespace farside::os {
@@ -30,14 +31,11 @@ class UnmapWatch::Monitor {
         return monitor->events_ && monitor->owner_ == ::getpid() ? monitor : nullptr;
     }
 
-    // Whole mappings are registered, and for good: one that was split could not be grown by mremap.
     bool add(UnmapWatch& watch) {
-        const Bytes mappings = surroundings_of(watch.pages_).mappings;
+        const bool settled = has_read_all_events();
         const std::scoped_lock lock(watches_mutex_);
         apply_changes();
-        // No page is ever write-protected, so this mode brings the events and no faults.
-        uffdio_register request{{start_of(mappings), mappings.size()}, UFFDIO_REGISTER_MODE_WP, 0};
-        if (::ioctl(events_.get(), UFFDIO_REGISTER, &request) != 0) return false;
+        if (!(settled && is_registered(watch.pages_)) && !try_register(watch.pages_)) return false;
         watches_.emplace(start_of(watch.pages_), &watch);
         return true;
     }
@@ -48,11 +46,7 @@ class UnmapWatch::Monitor {
     }
 
     bool intact(const UnmapWatch& watch) {
-        // An address can be reused before its event is sent. Meanwhile this fails with EAGAIN, and
-        // not for its empty range. It also finds out if the program has closed our descriptor.
-        uffdio_writeprotect nothing{};
-        if (::ioctl(events_.get(), UFFDIO_WRITEPROTECT, &nothing) != 0 && errno != EINVAL)
-            return false;
+        if (!has_read_all_events()) return false;
         const std::scoped_lock lock(watches_mutex_);
         apply_changes();
         return !watch.spoiled_;
@@ -75,6 +69,38 @@ class UnmapWatch::Monitor {
         // Starting a thread allocates, so that must be over before anything is watched.
         start_service_thread([this] { listen(); }).detach();
         listening_.wait(false);
+    }
+
+    // An address can be reused before its event is sent. Meanwhile this fails with EAGAIN, and
+    // not for its empty range. It also finds out if the program has closed our descriptor.
+    bool has_read_all_events() const {
+        uffdio_writeprotect nothing{};
+        return ::ioctl(events_.get(), UFFDIO_WRITEPROTECT, &nothing) == 0 || errno == EINVAL;
+    }
+
+    bool is_registered(Bytes pages) const {
+        const auto found = registered_.lower_bound(end_of(pages));
+        return found != registered_.end() && found->second <= start_of(pages);
+    }
+
+    // Whole mappings are registered, and for good: one that was split could not be grown by mremap.
+    bool try_register(Bytes pages) {
+        const auto [mappings, least, shared] = surroundings_of(pages);
+        // No page is ever write-protected, so this mode brings the events and no faults.
+        uffdio_register request{{start_of(mappings), mappings.size()}, UFFDIO_REGISTER_MODE_WP, 0};
+        if (shared || least == Protection::inaccessible ||
+            ::ioctl(events_.get(), UFFDIO_REGISTER, &request) != 0) {
+            return false;
+        }
+        forget_registered(mappings);
+        registered_[end_of(mappings)] = start_of(mappings);
+        return true;
+    }
+
+    void forget_registered(Bytes range) {
+        auto each = registered_.upper_bound(start_of(range));
+        while (each != registered_.end() && each->second < end_of(range))
+            each = registered_.erase(each);
     }
 
     void listen() {
@@ -110,6 +136,7 @@ class UnmapWatch::Monitor {
         const Changes changes = std::exchange(changes_, {});
         lock.unlock();
         for (const Bytes range : std::span(changes.ranges).first(changes.count)) {
+            forget_registered(range);
             for (const auto& [start, watch] : watches_) {
                 if (start >= end_of(range)) break;
                 if (end_of(watch->pages_) > start_of(range)) watch->spoiled_ = true;
@@ -124,6 +151,7 @@ class UnmapWatch::Monitor {
     Changes changes_;
     std::mutex watches_mutex_;
     std::set<std::pair<std::uintptr_t, UnmapWatch*>> watches_;  // by start
+    std::map<std::uintptr_t, std::uintptr_t> registered_;  // starts by ends, which spares asking
 };
 
 std::unique_ptr<UnmapWatch> UnmapWatch::start(Bytes pages) {

@@ -10,7 +10,8 @@ namespace farside::os {
 // through userfaultfd, so no allocator is hooked.
 class UnmapWatch {
   public:
-    // Null if the kernel will not watch these pages.
+    // Null if the kernel will not watch these pages, or if they are shared: it would not report
+    // a hole that another process punches in them.
     static std::unique_ptr<UnmapWatch> start(Bytes pages);
     UnmapWatch(const UnmapWatch&) = delete;
     UnmapWatch& operator=(const UnmapWatch&) = delete;

@@ -1,203 +1,261 @@
-// An engine's life, and the handles that it gives out.
-
 #include "rma/engine.hpp"
 
 #include <unistd.h>
 
-#include <algorithm>
-
-#include "base/error.hpp"
-#include "os/identity.hpp"
-#include "rma/observed_rail.hpp"
+#include "memory/nic_groups.hpp"
 
 namespace farside::rma {
 namespace {
 
-Rails open_rails(const Settings& settings, const std::string& name) {
-    Rails rails = Rails::discover(settings);
-    if (!rails.failure.ok()) throw Error(rails.failure);
-    if (!settings.stats && !settings.log_packets) return rails;
-    const auto counters = std::make_shared<os::CpuCounters>();
-    for (std::unique_ptr<Rail>& rail : rails.open)
-        rail = std::make_unique<ObservedRail>(std::move(rail), name, settings, counters);
-    return rails;
-}
-
-Address address_of(RailList rails) {
-    Address address{os::random_number(), os::HostId::of_this_thread(), {}};
-    for (const std::unique_ptr<Rail>& rail : rails) address.rails.push_back(rail->info().address);
-    return address;
-}
-
-// A forked child has neither our thread nor the right to speak for its parent, so what it inherits
+// A forked child has neither our threads nor the right to speak for its parent, so what it inherits
 // is never destroyed.
-template <typename T>
-void abandon(std::shared_ptr<T>& object) {
-    static auto* const abandoned = new std::vector<std::shared_ptr<T>>;
+void abandon(std::shared_ptr<const void> object) {
+    static auto* const abandoned = new std::vector<std::shared_ptr<const void>>;
     abandoned->push_back(std::move(object));
+}
+
+std::vector<std::size_t> nearest_workers(std::span<const RailSet> workers, RailList rails,
+                                         std::span<const Distance> distances) {
+    std::vector<std::uint32_t> extra_ns(workers.size(), UINT32_MAX);
+    for (std::size_t worker = 0; worker < workers.size(); ++worker) {
+        for (std::size_t rail = 0; rail < rails.size(); ++rail) {
+            const RailInfo& info = rails[rail]->info();
+            if (!workers[worker][rail] || info.within_host || info.address.ip.is_loopback())
+                continue;
+            extra_ns[worker] =
+                std::min(extra_ns[worker], distances[rail].latency_ns - info.latency_ns);
+        }
+    }
+    std::vector<std::size_t> nearest;
+    for (std::size_t worker = 0; worker < workers.size(); ++worker) {
+        if (extra_ns[worker] == std::ranges::min(extra_ns)) nearest.push_back(worker);
+    }
+    return nearest;
 }
 
 }  // namespace
 
 std::shared_ptr<Engine> Engine::open(const Settings& settings, std::string name, Warn warn) {
-    std::shared_ptr<Engine> owner(new Engine(settings, std::move(name), std::move(warn)),
-                                  [](Engine* engine) {
-                                      if (engine->process_ == ::getpid()) delete engine;
-                                  });
-    owner->thread_.emplace(
-        [engine = owner.get()](ProgressThread& thread, std::vector<pollfd>& wakers) {
-            return engine->background_round(thread, wakers);
-        });
-    return owner;
+    Rails rails = Rails::discover(settings);
+    if (!rails.failure.ok()) throw Error(rails.failure);
+    std::vector<RailSet> workers = group_for_workers(rails.open);
+    return open(settings, std::move(name), std::move(warn),
+                {Runtime::of_process(), os::HostId::of_this_thread(), std::move(rails.open),
+                 std::move(workers)});
 }
 
-Engine::Engine(const Settings& settings, std::string name, Warn warn)
-    : process_(::getpid()),
-      name_(std::move(name)),
-      rails_(open_rails(settings, name_)),
-      address_(address_of(rails_.open)),
-      packed_addresses_{address_.pack()},
-      mail_(3 * settings.timeout),
-      registrar_(address_.engine, rails_.open, mutex_),
-      switchboard_{address_,
-                   rails_.open,
-                   mail_,
-                   settings.timeout,
-                   [this, tell = std::move(warn)](std::size_t rail, const std::string& warning) {
-                       if (!reported_lost_[rail]) tell(rail, warning);
-                       reported_lost_.set(rail);
-                   },
-                   {},
-                   {}},
-      target_(address_.engine, mail_, settings.timeout),
-      initiator_(switchboard_, registrar_),
-      batcher_(initiator_) {}
+std::shared_ptr<Engine> Engine::open(const Settings& settings, std::string name, Warn warn,
+                                     Surroundings surroundings) {
+    std::shared_ptr<Engine> engine(
+        new Engine(settings, std::move(name), std::move(warn), std::move(surroundings)),
+        [](Engine* ended) {
+            if (!ended->is_inherited()) delete ended;
+        });
+    for (const std::unique_ptr<Worker>& worker : engine->workers_) {
+        if (engine->runtime().has_threads()) worker->start_thread();
+    }
+    return engine;
+}
 
-Engine::~Engine() { close(true); }  // NOLINT(*-exception-escape): only if out of memory
+Engine::Engine(const Settings& settings, std::string name, Warn warn, Surroundings surroundings)
+    : process_(::getpid()),
+      rails_(std::move(surroundings.rails)),
+      context_(surroundings.runtime, settings, std::move(name), rails_, surroundings.host,
+               surroundings.workers.size(), std::move(warn)),
+      packed_address_(context_.address.pack()),
+      near_workers_(nearest_workers(surroundings.workers, rails_,
+                                    context_.registrar.distances().from_home())) {
+    for (const RailSet& rails : surroundings.workers)
+        workers_.push_back(std::make_unique<Worker>(context_, workers_.size(), rails));
+}
+
+// Registrations must go before the endpoints, to which some providers bind them.
+Engine::~Engine() {  // NOLINT(*-exception-escape): only if out of memory
+    close(true);
+    context_.leases.advance(runtime().now());
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        while (worker->run_copy()) {
+        }
+    }
+    context_.registrar.cache().forget_buffers();
+}
+
+bool Engine::is_inherited() const { return process_ != ::getpid(); }
 
 void Engine::close(bool tell_peers) {
-    if (thread_) thread_->stop();
-    const std::scoped_lock lock(mutex_);
-    if (std::exchange(closed_, true)) return;
-    batcher_.send_due(Clock::time_point::max(), true);
-    initiator_.close(tell_peers);
-    target_.close(tell_peers);
-    // Messages to peers that have gone already may never complete.
-    const Clock::time_point deadline = Clock::now() + 250ms;
-    while (
-        (mail_.busy() || initiator_.busy() || std::ranges::any_of(rails_.open, &Rail::sending)) &&
-        Clock::now() < deadline) {
-        if (!serve_rails()) std::this_thread::yield();
-    }
-    initiator_.abandon_transfers();
-    for (const std::unique_ptr<Rail>& rail : rails_.open) {
-        if (const auto* observed = dynamic_cast<ObservedRail*>(rail.get()))
-            observed->print_statistics();
-    }
+    std::call_once(closing_, [&] {
+        // Messages to peers that have gone already may never complete.
+        const auto let_messages_leave = [&](Clock::duration patience) {
+            wait([&] { return std::ranges::none_of(workers_, &Worker::is_sending); },
+                 runtime().now() + patience);
+        };
+        for (const auto& worker : workers_) worker->stop_thread();
+        let_messages_leave(150ms);
+        for (const auto& worker : workers_) worker->end_traffic(tell_peers);
+        let_messages_leave(100ms);
+        for (const auto& worker : workers_) worker->finish_closing();
+        context_.leases.stop_waiting();
+    });
 }
 
-const Blob& Engine::address() {
-    const std::scoped_lock lock(mutex_);
-    return packed_addresses_.back();
-}
-
-RailSet Engine::rails_called_on() {
-    const std::scoped_lock lock(mutex_);
+RailSet Engine::rails_called_on() const {
     RailSet called;
-    for (std::size_t i = 0; i < rails_.open.size(); ++i)
-        called[i] = target_.was_called_on(*rails_.open[i]);
+    for (std::size_t rail = 0; rail < rails_.size(); ++rail)
+        called[rail] = context_.called_on.at(rail);
     return called;
 }
 
-// The handle lets go of the object under the lock.
-template <typename T>
-std::shared_ptr<T> Engine::guard(std::shared_ptr<T> object) {
+// When the last copy of the result goes, release(object) is called.
+template <typename T, typename Release>
+std::shared_ptr<T> Engine::hand_out(std::shared_ptr<T> object, Release release) {
     T* const pointer = object.get();
-    return {pointer, [engine = shared_from_this(), held = std::move(object)](T* /*same*/) mutable {
-                if (engine->process_ != ::getpid()) return abandon(held);
-                if constexpr (std::same_as<T, const LocalRegion>) engine->revoke(*held);
-                const std::scoped_lock lock(engine->mutex_);
+    return {pointer,
+            [engine = shared_from_this(), held = std::move(object), release](T* same) mutable {
+                if (engine->is_inherited()) return abandon(std::move(held));
+                release(*same);
                 held.reset();
+                engine.reset();
             }};
 }
 
 std::shared_ptr<const LocalRegion> Engine::expose(
     const std::function<std::unique_ptr<LocalRegion>(Registrar&)>& make) {
-    std::unique_lock lock(mutex_);
-    std::shared_ptr<const LocalRegion> region = make(registrar_);
-    target_.expose(*region);
-    registrar_.devices().add(*region);
-    lock.unlock();
-    return guard(std::move(region));
+    const std::shared_ptr<const LocalRegion> region = make(context_.registrar);
+    {
+        const std::scoped_lock lock(regions_mutex_);
+        regions_[region.get()].region = region;
+    }
+    context_.leases.expose(*region);
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        const Worker::Turn turn(*worker);
+        turn.context().regions.add(region);
+        turn.context().devices.add(*region);
+    }
+    return hand_out(region, [this](const LocalRegion& unwanted) {
+        begin_revoke(unwanted);
+        wait([&] { return try_finish_revoke(unwanted); }, Clock::time_point::max());
+    });
 }
 
-void Engine::revoke(const LocalRegion& region) {
+void Engine::begin_revoke(const LocalRegion& region) {
     {
-        const std::scoped_lock lock(mutex_);
-        target_.withdraw(region);
+        const std::scoped_lock lock(regions_mutex_);
+        const auto found = regions_.find(&region);
+        if (found == regions_.end() || std::exchange(found->second.revoking, true)) return;
     }
-    const auto out_of_reach = [&] {
-        const std::scoped_lock lock(mutex_);
-        return !target_.still_lent(region);
-    };
-    wait(out_of_reach, Clock::time_point::max());
-    const std::scoped_lock lock(mutex_);
-    target_.forget(region);
-    registrar_.devices().remove(region);
+    context_.leases.begin_revoke(region, runtime().now());
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        const Worker::Turn turn(*worker);
+        turn.context().regions.remove(region.key.region);
+        turn.context().devices.remove(region);
+    }
+}
+
+bool Engine::try_finish_revoke(const LocalRegion& region) {
+    std::unique_lock lock(regions_mutex_);
+    const auto found = regions_.find(&region);
+    if (found == regions_.end()) return true;
+    // Beyond this list and the caller's handle, jobs and requests that use its memory hold it.
+    if (found->second.region.use_count() > 2) return false;
+    lock.unlock();
+    if (!context_.leases.try_finish_revoke(region, runtime().now())) return false;
+    lock.lock();
+    regions_.erase(&region);
+    return true;
 }
 
 std::shared_ptr<Peer> Engine::add_peer(ByteView address, std::string name,
                                        std::optional<Preference> preference) {
-    auto peer = std::make_shared<Peer>(switchboard_, Address::unpack(address), std::move(name));
-    if (preference) peer->preference = std::make_unique<Preference>(*preference);
-    return guard(std::move(peer));
+    std::size_t home = near_workers_[0];
+    for (std::size_t worker = workers_.size(); preference && worker-- != 0;) {
+        if ((workers_[worker]->rails() & preference->ours).any()) home = worker;
+    }
+    auto peer = std::make_shared<Peer>(context_.address, Address::unpack(address), std::move(name),
+                                       preference, workers_.size(), home);
+    ++peer->handles;
+    return hand_out(std::move(peer), [this](Peer& unwanted) { release(unwanted); });
+}
+
+void Engine::release(Peer& peer) {
+    if (--peer.handles != 0) return;
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        const Worker::Turn turn(*worker);
+        turn.initiator().release(peer);
+        turn.initiator().advance();
+    }
 }
 
 void Engine::drop(Peer& peer) {
-    const std::scoped_lock lock(mutex_);
-    initiator_.drop(peer);
+    peer.fail("was dropped; add it again");
+    for (const std::unique_ptr<Worker>& worker : workers_) {
+        const Worker::Turn turn(*worker);
+        Connection* const connection = peer.connections[turn.context().index];
+        if (connection == nullptr) continue;
+        turn.context().read_clock();
+        turn.initiator().activate(*connection);
+        turn.initiator().advance();
+    }
 }
 
 Status Engine::watch(Peer& peer) {
-    const std::scoped_lock lock(mutex_);
-    if (!peer.watched) initiator_.watch(peer);
+    Worker::Turn(*workers_[peer.home()]).initiator().connection_to(peer).watch();
     return peer.status();
 }
 
 std::shared_ptr<RemoteRegion> Engine::unpack(Peer& peer, ByteView key) {
-    std::unique_lock lock(mutex_);
-    if (!peer.status().ok()) throw Error(peer.status());
+    if (peer.has_failed()) throw Error(peer.status());
     auto unpacked = std::make_shared<RemoteRegion>(peer.shared_from_this(), key);
-    const bool map = unpacked->worth_mapping();
-    lock.unlock();
-    std::shared_ptr<RemoteRegion> region = guard(std::move(unpacked));
-    if (map) borrow(*region);
+    ++peer.handles;
+    std::shared_ptr<RemoteRegion> region =
+        hand_out(std::move(unpacked), [this](RemoteRegion& unwanted) {
+            for (const std::unique_ptr<Worker>& worker : workers_)
+                Worker::Turn(*worker).initiator().release(unwanted);
+            release(unwanted.peer());
+        });
+    if (region->worth_mapping()) lease(*region);
     return region;
 }
 
-void Engine::borrow(RemoteRegion& region) {
-    const auto operation = std::make_shared<Operation>();
-    operation->work.region = &region;
-    operation->only_borrows = true;
-    enqueue(*std::make_shared<Stream>(), operation);
+void Engine::lease(RemoteRegion& region) {
+    const std::shared_ptr<Stream> stream = new_stream_to(region.peer());
     // Connecting has a deadline of its own, with a better message.
-    if (!wait([&] { return operation->done.load(); }, Clock::now() + (2 * switchboard_.timeout))) {
+    if (!stream->wait(stream->lease(region).id(), runtime().now() + (2 * context_.timeout)))
         throw Error(Fault::timed_out, "{} does not answer; is it stopped?", region.peer().name());
-    }
-    if (!operation->status.ok()) throw Error(operation->status);
+    if (stream->has_failed()) throw Error(stream->failure());
 }
 
 Path Engine::explain(RemoteRegion& region, std::size_t bytes) {
-    borrow(region);
-    const std::scoped_lock lock(mutex_);
-    if (!region.status().ok()) throw Error(region.status());
-    if (!region.peer().status().ok()) throw Error(region.peer().status());
-    return initiator_.explain(region, bytes);
+    lease(region);
+    const Worker::Turn turn(*workers_[region.peer().home()]);
+    Binding& binding = *region.bindings[turn.context().index];
+    if (!binding.status.ok()) throw Error(binding.status);
+    if (region.peer().has_failed()) throw Error(region.peer().status());
+    return binding.connection.explain(binding, bytes);
 }
 
-void Engine::take_letters(Addressee& addressee) {
-    const std::scoped_lock lock(mutex_);
-    target_.take_letters(addressee);
+std::shared_ptr<Stream> Engine::new_stream(Fencing fencing) {
+    return new_stream_on(near_workers_[streams_made_++ % near_workers_.size()], fencing);
+}
+
+std::shared_ptr<Stream> Engine::new_stream_to(const Peer& peer) {
+    return new_stream_on(peer.home());
+}
+
+std::shared_ptr<Stream> Engine::new_stream_on(std::size_t worker, Fencing fencing) {
+    return std::make_shared<Stream>(shared_from_this(), *workers_.at(worker), fencing);
+}
+
+bool Engine::wait(const std::function<bool()>& done, Clock::time_point deadline) {
+    const auto poll_all = [&](bool attentive, Clock::time_point now) {
+        return poll(attentive, now, CopyWorker::Length::brief);
+    };
+    return wait_until(runtime(), poll_all, done, deadline);
+}
+
+bool Engine::busy() {
+    return std::ranges::any_of(workers_, [](const std::unique_ptr<Worker>& worker) {
+        return Worker::Turn(*worker).initiator().busy();
+    });
 }
 
 }  // namespace farside::rma

@@ -1,45 +1,53 @@
 #pragma once
 
-#include <array>
-#include <atomic>
-#include <deque>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 
-#include "base/error.hpp"
-#include "base/settings.hpp"
-#include "rma/batcher.hpp"
-#include "rma/initiator.hpp"
-#include "rma/progress_thread.hpp"
-#include "rma/target.hpp"
+#include "rma/stream.hpp"
+#include "rma/worker.hpp"
 
 namespace farside::rma {
 
-// A process's rails, regions and peers, behind one lock. Any thread may call it. What it hands out
-// keeps it alive, and may be destroyed in any order. Its parts are in engine.cpp, submission.cpp
-// and progress.cpp.
-class Engine final : public std::enable_shared_from_this<Engine>, private RailEvents {
+// A process's rails, regions and peers, and the workers that serve them. It is on no transfer's
+// path. Any thread may call it. What it hands out keeps it alive, and may be destroyed in any
+// order.
+class Engine final : public std::enable_shared_from_this<Engine> {
   public:
-    // Gets one warning for each rail that is lost, under the engine's lock.
-    using Warn = std::function<void(std::size_t rail, const std::string& warning)>;
+    // All that an engine takes from the world.
+    struct Surroundings {
+        Runtime& runtime;
+        os::HostId host;
+        std::vector<std::unique_ptr<Domain>> rails;
+        std::vector<RailSet> workers;  // the rails of each
+    };
+
     // `name` is this process's, for logs.
     static std::shared_ptr<Engine> open(const Settings& settings, std::string name, Warn warn);
+    static std::shared_ptr<Engine> open(const Settings& settings, std::string name, Warn warn,
+                                        Surroundings surroundings);
     Engine(const Engine&) = delete;
     Engine& operator=(const Engine&) = delete;
     ~Engine();
 
-    const Blob& address();
-    RailList rails() const { return rails_.open; }
-
+    const Blob& address() const { return packed_address_; }
+    const Address& own_address() const { return context_.address; }
+    RailList rails() const { return rails_; }
     // Those through which peers may have written.
-    RailSet rails_called_on();
+    RailSet rails_called_on() const;
+    Runtime& runtime() const { return context_.runtime; }
+    std::span<const std::unique_ptr<Worker>> workers() const { return workers_; }
+    // Whether this process is a forked child of its owner.
+    bool is_inherited() const;
 
-    // Exposes the region that `make` returns. Destroying it waits until no peer can reach it.
+    // Exposes the region that `make` returns. Destroying it waits until nothing can reach it.
     std::shared_ptr<const LocalRegion> expose(
         const std::function<std::unique_ptr<LocalRegion>(Registrar&)>& make);
+    // That wait, in steps. The second returns true once, and the region may then be destroyed at
+    // once.
+    void begin_revoke(const LocalRegion& region);
+    bool try_finish_revoke(const LocalRegion& region);
 
     // Nothing is sent until the first operation. `name` is for errors.
     std::shared_ptr<Peer> add_peer(ByteView address, std::string name,
@@ -53,42 +61,22 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     // Opens the region's lanes first.
     Path explain(RemoteRegion& region, std::size_t bytes);
 
-    // From now on, peers that may write to any region may send letters. It outlasts close().
-    void take_letters(Addressee& addressee);
+    // The workers that are nearest to host memory take turns.
+    std::shared_ptr<Stream> new_stream(Fencing fencing = Fencing::strict);
+    // On the worker of that peer's preferred rails.
+    std::shared_ptr<Stream> new_stream_to(const Peer& peer);
+    std::shared_ptr<Stream> new_stream_on(std::size_t worker, Fencing fencing = Fencing::strict);
 
-    // Returns null if the work is done already. A failure goes to the operation and the stream.
-    std::shared_ptr<Operation> submit(Stream& stream, Work work);
-    // The short way for a small operation that the key allows, and that suits a batch. Its data is
-    // copied. If there is no open batch with room, try_batch() returns false for start_batch().
-    [[gnu::always_inline]] static bool try_batch(Stream& stream, const RemoteRegion& region,
-                                                 const Record& record, void* result,
-                                                 std::shared_ptr<Operation>* joined = nullptr) {
-        const auto add = [&](Batch& batch) __attribute__((always_inline)) {
-            return batch.try_add(region.key().region, record, result);
-        };
-        return stream.batches().try_fill(stream.destination_of(region), add, joined);
+    // From now on, peers that may write to any region may send active messages. It outlasts
+    // close().
+    void set_am_handler(AmHandler& handler) { context_.am_handler = &handler; }
+
+    // Has every worker make progress, and returns whether anything happened. Their threads stand
+    // aside for callers that are `attentive`, and so will call again at once. It may wait for a
+    // GPU.
+    bool poll(bool attentive = true, Clock::time_point now = unknown_time) {
+        return poll(attentive, now, CopyWorker::Length::unbounded);
     }
-    // One that is `urgent` leaves at once, after the stream's others.
-    std::shared_ptr<Operation> start_batch(Stream& stream, RemoteRegion& region,
-                                           const Record& record, void* result, bool urgent);
-    // For a box of the door's owner, in as many pages as it needs. Returns the last batch that it
-    // has started, if any.
-    std::shared_ptr<Operation> post_letter(Stream& stream, RemoteRegion& door, std::uint64_t box,
-                                           ByteView text, bool urgent);
-
-    void fence(Stream& stream);
-    // Sends what waits in batches.
-    void push(Stream& stream);
-    // Comes before a wait for all its operations. Returns a mark for Stream::has_finished.
-    std::uint64_t hurry(Stream& stream);
-    // The same for one of them.
-    void hurry(const Operation& operation);
-    Status failure_of(const Stream& stream);
-    Status take_failure(Stream& stream);
-
-    // Makes progress, and returns whether anything happened. The progress thread stands aside for
-    // callers that are `attentive`, and so will call again at once.
-    bool poll(bool attentive = true, Clock::time_point now = Clock::now());
     // Polls until done() or the deadline, and returns done().
     bool wait(const std::function<bool()>& done, Clock::time_point deadline);
     // Whether operations of ours are under way.
@@ -98,54 +86,34 @@ class Engine final : public std::enable_shared_from_this<Engine>, private RailEv
     void close(bool tell_peers);
 
   private:
-    Engine(const Settings& settings, std::string name, Warn warn);
+    Engine(const Settings& settings, std::string name, Warn warn, Surroundings surroundings);
 
-    template <typename T>
-    std::shared_ptr<T> guard(std::shared_ptr<T> object);
-    void revoke(const LocalRegion& region);
-    void borrow(RemoteRegion& region);
-    void enqueue(Stream& stream, const std::shared_ptr<Operation>& operation);
-    bool do_directly(const Stream& stream, Work& work);
-    std::shared_ptr<Operation> try_to_batch(Stream& stream, const Work& work);
-    std::shared_ptr<Operation> open_batch(Stream& stream, RemoteRegion& region,
-                                          std::unique_ptr<Batch> batch, bool urgent);
-    bool progress(Clock::time_point now, bool waiting);
-    bool serve_rails();
-    void tick(Clock::time_point now);
-    void restart(std::size_t rail);
-    void warn_of(const Rail& rail, const Error& error);
-    Clock::duration background_round(ProgressThread& thread, std::vector<pollfd>& wakers);
-    // When the thread should take over, if the caller never comes back.
-    Clock::time_point handover(Clock::time_point now) const;
-    // For a caller that may leave work behind.
-    void keep_thread_close();
-    // For one that has made progress, and will again soon.
-    void hold_thread_off(Clock::time_point now);
-
-    void on_message(Rail& rail, ByteView bytes, os::Fd file) override;
-    void on_transfer(std::uint64_t serial, std::string_view error) override;
-    void on_lost(Rail& rail, Destination destination, std::string_view why) override;
+    bool poll(bool attentive, Clock::time_point now, CopyWorker::Length longest) {
+        bool moved = false;
+        for (const std::unique_ptr<Worker>& worker : workers_)
+            moved = worker->poll(attentive, now, longest) || moved;
+        return moved;
+    }
+    template <typename T, typename Release>
+    std::shared_ptr<T> hand_out(std::shared_ptr<T> object, Release release);
+    void release(Peer& peer);
+    void lease(RemoteRegion& region);
 
     const pid_t process_;
-    const std::string name_;
-    Rails rails_;
-    const Address address_;
-    std::deque<Blob> packed_addresses_;  // the last is current, and callers may refer to others
-    RailSet reported_lost_;
-    std::mutex mutex_;
-    Mailroom mail_;
-    Registrar registrar_;
-    Switchboard switchboard_;
-    Target target_;
-    Initiator initiator_;
-    Batcher batcher_;
-    std::atomic<Clock::time_point> attended_at_ = Clock::time_point();
-    Clock::time_point last_event_;
-    Clock::time_point next_tick_;
-    std::array<unsigned, most_rails> ticks_clogged_{};
-    std::string last_warning_;
-    bool closed_ = false;
-    std::optional<ProgressThread> thread_;
+    const std::vector<std::unique_ptr<Domain>> rails_;
+    EngineContext context_;
+    const Blob packed_address_;
+    std::vector<std::unique_ptr<Worker>> workers_;
+    std::vector<std::size_t> near_workers_;
+    std::atomic<std::size_t> streams_made_ = 0;
+
+    struct Exposed {
+        std::shared_ptr<const LocalRegion> region;
+        bool revoking = false;
+    };
+    std::mutex regions_mutex_;
+    std::unordered_map<const LocalRegion*, Exposed> regions_;
+    std::once_flag closing_;
 };
 
 }  // namespace farside::rma

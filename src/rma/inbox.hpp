@@ -6,19 +6,19 @@
 #include <optional>
 #include <unordered_map>
 
-#include "rma/addressee.hpp"
+#include "rma/am_handler.hpp"
 
 namespace farside::rma {
 
-// Letters that peers have sent, until they are read. A box is a queue, which needs no setting up.
-// Any thread may use it.
-class Inbox final : public Addressee {
+// Active messages that peers have sent, until they are read. A box is a queue, which needs no
+// setting up. Any thread may use it.
+class Inbox final : public AmHandler {
   public:
     // Replaces `out` with what to send, in any number of parts.
-    static void seal(ByteView letter, Blob& out) {
+    static void seal(ByteView message, Blob& out) {
         out.clear();
-        Encoder{out}(letter.size());
-        out.insert(out.end(), letter.begin(), letter.end());
+        Encoder{out}(message.size());
+        out.insert(out.end(), message.begin(), message.end());
     }
 
     void deliver(std::uint64_t box, ByteView part) override {
@@ -30,7 +30,7 @@ class Inbox final : public Addressee {
     // While this stays the same, so does the answer of a try_take() that found nothing.
     std::uint64_t deliveries() const { return deliveries_.load(); }
 
-    // The first letter, if all of it has come.
+    // The first message, if all of it has come.
     std::optional<Blob> try_take(std::uint64_t box) {
         const std::scoped_lock lock(mutex_);
         const auto found = boxes_.find(box);
@@ -43,7 +43,7 @@ class Inbox final : public Addressee {
         rest = rest.subspan(sizeof bytes);
         if (rest.size() < bytes) return std::nullopt;
 
-        Blob letter(rest.data(), rest.data() + bytes);
+        Blob message(rest.data(), rest.data() + bytes);
         taken += sizeof bytes + bytes;
         if (taken == held.size()) {
             boxes_.erase(found);
@@ -51,7 +51,7 @@ class Inbox final : public Addressee {
             held.erase(held.begin(),
                        held.begin() + static_cast<std::ptrdiff_t>(std::exchange(taken, 0)));
         }
-        return letter;
+        return message;
     }
 
   private:

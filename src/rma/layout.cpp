@@ -28,10 +28,10 @@ Layout::Layout(Piece first, std::size_t blocks, std::ptrdiff_t local_stride,
       pieces_(first.bytes == 0 ? 0 : blocks) {
     if (pieces_ == 0) first_.bytes = 0;
     const auto block = static_cast<std::ptrdiff_t>(first.bytes);
-    std::size_t total = 0;
-    if (pieces_ > 1 && local_stride == block && remote_stride == block &&
-        !__builtin_mul_overflow(first.bytes, blocks, &total)) {
-        first_.bytes = total;
+    if (__builtin_mul_overflow(first.bytes, pieces_, &bytes_)) {
+        bytes_ = SIZE_MAX;
+    } else if (pieces_ > 1 && local_stride == block && remote_stride == block) {
+        first_.bytes = bytes_;
         pieces_ = 1;
     }
 }
@@ -39,6 +39,7 @@ Layout::Layout(Piece first, std::size_t blocks, std::ptrdiff_t local_stride,
 Layout::Layout(std::span<const Piece> list) {
     std::ranges::copy_if(list, std::back_inserter(list_), &Piece::bytes);
     pieces_ = list_.size();
+    for (const Piece& piece : list_) bytes_ += std::min(piece.bytes, SIZE_MAX - bytes_);
 }
 
 void Layout::check(const Key& key, Rights needed) const {
@@ -55,12 +56,6 @@ void Layout::check(const Key& key, Rights needed) const {
     key.check(first_.offset - reach.below, reach.bytes, needed);
 }
 
-std::size_t Layout::bytes() const {
-    std::size_t total = first_.bytes * pieces_;
-    for (const Piece& piece : list_) total += piece.bytes;
-    return total;
-}
-
 Piece Layout::at(std::size_t index) const {
     if (!list_.empty()) return list_[index];
     const auto steps = static_cast<std::ptrdiff_t>(index);
@@ -69,6 +64,13 @@ Piece Layout::at(std::size_t index) const {
 }
 
 Piece Layout::rest() const { return again_.empty() ? beyond(at(index_), done_) : again_.back(); }
+
+std::optional<Piece> Layout::upcoming(std::size_t ahead) const {
+    if (ahead < again_.size()) return again_[again_.size() - 1 - ahead];
+    ahead -= again_.size();
+    if (ahead >= pieces_ - index_) return std::nullopt;
+    return beyond(at(index_ + ahead), ahead == 0 ? done_ : 0);
+}
 
 void Layout::advance(std::size_t bytes) {
     if (!again_.empty()) {
@@ -83,8 +85,9 @@ void Layout::advance(std::size_t bytes) {
 }
 
 void Layout::copy_through(std::byte* mapped, bool write) {
-    for (; index_ != pieces_; ++index_, done_ = 0) {
+    while (!finished()) {
         const Piece piece = rest();
+        advance(piece.bytes);
         auto* const local = static_cast<std::byte*>(piece.local);
         std::byte* const remote = mapped + piece.offset;
         shm::copy(write ? remote : local, write ? local : remote, piece.bytes);

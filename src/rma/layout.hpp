@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <farside/types.hpp>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -25,14 +26,22 @@ class Layout {
 
     std::size_t pieces() const { return pieces_; }
     Piece at(std::size_t index) const;
-    std::size_t bytes() const;
-    std::size_t mean_piece_bytes() const {
-        return list_.empty() ? first_.bytes : bytes() / pieces_;
-    }
+    // SIZE_MAX if that overflows.
+    std::size_t bytes() const { return bytes_; }
+    // What its copy of a list takes.
+    std::size_t list_bytes() const { return list_.size() * sizeof(Piece); }
+    // Whether all that is left is pieces of one size.
+    bool is_uniform() const { return list_.empty() && again_.empty(); }
 
     bool finished() const { return index_ == pieces_ && again_.empty(); }
     // What is left of the current piece.
     Piece rest() const;
+    // The size of that whole piece.
+    std::size_t whole_bytes() const {
+        return again_.empty() ? at(index_).bytes : again_.back().bytes;
+    }
+    // The piece that comes so many after rest(), if there is one.
+    std::optional<Piece> upcoming(std::size_t ahead) const;
     void advance(std::size_t bytes);
     // For a part whose transfer has failed. It comes next.
     void put_back(const Piece& part) { again_.push_back(part); }
@@ -47,6 +56,7 @@ class Layout {
     std::vector<Piece> list_;  // without its empty pieces
     std::vector<Piece> again_;
     std::size_t pieces_ = 0;
+    std::size_t bytes_ = 0;
     std::size_t index_ = 0;
     std::size_t done_ = 0;  // of the current piece
 };

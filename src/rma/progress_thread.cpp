@@ -28,8 +28,10 @@ timespec as_timespec(Clock::duration time) { return {time / 1s, (time % 1s) / 1n
 ProgressThread::ProgressThread(Round round)
     : round_(std::move(round)),
       timer_(os::Fd::adopt(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-                           "create a timer")),
-      thread_(os::start_service_thread([this] { run(); })) {
+                           "create a timer")) {}
+
+void ProgressThread::start() {
+    thread_ = os::start_service_thread([this] { run(); });
     process_with_threads = ::getpid();
 }
 
@@ -38,8 +40,7 @@ void ProgressThread::set_alarm(Clock::time_point time) {
     arm(time);
 }
 
-void ProgressThread::set_alarm_no_later_than(Clock::time_point time) {
-    if (time >= alarm()) return;
+void ProgressThread::bring_alarm_forward(Clock::time_point time) {
     const std::scoped_lock lock(alarm_mutex_);
     if (time < alarm()) arm(time);
 }
@@ -53,7 +54,7 @@ void ProgressThread::arm(Clock::time_point time) {
 void ProgressThread::stop() {
     if (stopping_.exchange(true)) return;
     set_alarm(Clock::now());
-    thread_.join();
+    if (thread_.joinable()) thread_.join();
 }
 
 void ProgressThread::run() {
@@ -62,7 +63,7 @@ void ProgressThread::run() {
     while (!stopping_) {
         wakers.assign(1, {timer_.get(), POLLIN, 0});
         ++in_a_round;
-        const Clock::duration rest = process_is_ending ? 1s : round_(*this, wakers);
+        const Clock::duration rest = process_is_ending ? 1s : round_(wakers);
         --in_a_round;
         if (rest == Clock::duration::zero()) continue;
         const timespec timeout = as_timespec(rest);

@@ -17,21 +17,27 @@ namespace farside::rma {
 class ProgressThread {
   public:
     // A round returns how long to sleep at most, and adds the descriptors that should end that.
-    using Round = std::function<Clock::duration(ProgressThread& self, std::vector<pollfd>& wakers)>;
+    using Round = std::function<Clock::duration(std::vector<pollfd>& wakers)>;
 
     explicit ProgressThread(Round round);
     ProgressThread(const ProgressThread&) = delete;
     ProgressThread& operator=(const ProgressThread&) = delete;
     ~ProgressThread() { stop(); }
 
+    // Apart from construction, since a round may use this object.
+    void start();
+
     // Its alarm also ends its sleep. Moving that costs much less than being woken does.
     void set_alarm(Clock::time_point time);
-    void set_alarm_no_later_than(Clock::time_point time);
+    void set_alarm_no_later_than(Clock::time_point time) {
+        if (time < alarm()) bring_alarm_forward(time);
+    }
     // max() once it has rung.
     Clock::time_point alarm() const { return alarm_.load(); }
     void stop();
 
   private:
+    void bring_alarm_forward(Clock::time_point time);
     void arm(Clock::time_point time);
     void run();
 

@@ -1,92 +1,119 @@
 #pragma once
 
-#include <atomic>
-#include <cstdint>
+#include <functional>
 #include <memory>
 
-#include "base/clock.hpp"
-#include "rma/open_batches.hpp"
+#include "rma/initiator/stream_state.hpp"
 #include "rma/remote_region.hpp"
 
 namespace farside::rma {
 
-// A sequence of operations with its own fence and flush. It relies on no order from the rails.
-class Stream : public std::enable_shared_from_this<Stream> {
+class Engine;
+class Worker;
+
+// A sequence of operations with its own fence and flush, on one worker. Any thread may use it. Its
+// operations go on when it is destroyed. A failure goes to the stream.
+class Stream {
   public:
-    enum class Fencing : std::uint8_t {
-        // What follows a fence is held here until all before it is done, and cancelled if any
-        // failed. A batch is for one region, so that a revoked one fails no other's operations.
-        strict,
-        // For callers to whom any failure is the end. A fence orders only what goes to the same
-        // peer, which applies batches in order, so those need not wait for each other.
-        each_peer,
-    };
-    explicit Stream(Fencing fencing = Fencing::strict) : fencing_(fencing) {}
+    // A call that would exceed this waits until half of it has ended. Each operation or batch
+    // counts as one, and one more for each 4 KiB that is copied.
+    static constexpr std::size_t most_weight = 16'384;
 
-    // These need no lock.
+    // See Engine::new_stream.
+    Stream(std::shared_ptr<Engine> engine, Worker& worker, Fencing fencing);
+    Stream(const Stream&) = delete;
+    Stream& operator=(const Stream&) = delete;
+    ~Stream();
 
-    Fencing fencing() const { return fencing_; }
-    // What shares this may share a batch.
-    const void* destination_of(const RemoteRegion& region) const {
-        return fencing_ == Fencing::strict ? static_cast<const void*>(&region) : &region.peer();
+    Ticket submit(Work&& work);
+    // The same for one operation. What it fetches goes to `result`.
+    Ticket put(RemoteRegion& region, std::size_t offset, const void* from, std::size_t bytes);
+    Ticket get(RemoteRegion& region, std::size_t offset, void* result, std::size_t bytes);
+    Ticket update(RemoteRegion& region, std::size_t offset, const Atomic& atomic, void* result);
+
+    // The short way for a small operation that the key allows, and that suits a batch. Its data is
+    // copied. If there is no open batch with room, try_batch() returns false for start_batch().
+    [[gnu::always_inline]] bool try_batch(const RemoteRegion& region, const Record& record,
+                                          void* result, Ticket* joined = nullptr) {
+        const auto add = [&](Batch& batch) __attribute__((always_inline)) {
+            return batch.try_add(region.key().region, record, result);
+        };
+        return state_.batches.try_fill(destination_of(region), add, joined);
     }
-    OpenBatches& batches() { return batches_; }
+    // One that is `urgent` leaves at once, after the stream's others.
+    Ticket start_batch(RemoteRegion& region, const Record& record, void* result, bool urgent);
+    // Does one or the other.
+    Ticket batch(RemoteRegion& region, const Record& record, void* result, bool urgent);
+    // An active message for a box of the door's owner, in as many pieces as it needs. Returns the
+    // ticket of the last.
+    Ticket post_message(RemoteRegion& door, std::uint64_t box, ByteView text, bool urgent);
+    // Connects, and has the region's owner vouch for the key.
+    Ticket lease(RemoteRegion& region);
 
-    // If it is strict, its batches must have been closed.
-    void fence() { fence_due_.store(true, std::memory_order_release); }
-    bool just_fenced() const { return fence_due_.load(std::memory_order_relaxed); }
-    // A mark for has_finished(), once its batches have been closed.
-    std::uint64_t submitted() const { return submitted_.load(); }
-    bool has_finished(std::uint64_t mark) const { return finished_.load() >= mark; }
-    std::uint64_t backlog() const {
-        const std::uint64_t finished = finished_.load();
-        return submitted() - finished;
+    void fence();
+    // Sends what waits in batches.
+    void push();
+    // Comes before a wait for all its operations. Returns a mark for has_finished().
+    std::uint64_t begin_flush();
+    // The same for one of them.
+    void begin_flush(Ticket ticket) {
+        if (!ticket.is_flushing()) begin_flush();
     }
-    bool idle() const { return !batches_.any() && backlog() == 0; }
-    bool has_failed() const { return failed_.load(); }
-    // Its owner has waited for it, and so is likely to again soon.
-    void note_flush() { added_since_flush_.store(0, std::memory_order_relaxed); }
+    // A session prefers full batches to prompt ones. Returns whether one was open.
+    bool set_session(bool open) { return state_.in_session.exchange(open); }
 
-    // The program prefers full batches to prompt ones.
-    std::atomic<bool> in_session = false;
-    // Its operations are short, and go before other streams' that have yet to be sent.
-    bool overtakes = false;
-
-    // The rest need the engine's lock.
-
-    // One that was refused is added as done, so that its failure counts in its turn.
-    void add(const std::shared_ptr<Operation>& operation);
-    // The next operation that may start, or null. It may have been cancelled.
-    std::shared_ptr<Operation> next_ready();
-    // Whether a fence holds some operation back.
-    bool held() const { return started_ != unfinished_.size(); }
-    // The next unfinished operation that this has not returned before, or null.
-    Operation* next_to_hurry();
-    void on_done(const Operation& operation);
+    // A mark, if nothing waits in batches.
+    std::uint64_t submitted() const { return state_.sequence.submitted(); }
+    bool has_finished(std::uint64_t mark) const { return state_.sequence.has_finished(mark); }
+    std::uint64_t backlog() const { return state_.sequence.backlog(); }
+    bool idle() const { return state_.idle(); }
+    bool has_failed() const { return state_.sequence.has_failed(); }
     // The first since it was last taken. Once it is, operations behind a fence run again.
-    const Status& failure() const { return failure_; }
+    Status failure() const;
     Status take_failure();
 
-    // The batcher's records.
-    Clock::time_point batches_closed_at;
-    bool last_was_lone = false;
+    // From now on outcome_of() answers, until forget_outcomes_if() finds under the lock that nobody
+    // can ask any more.
+    void keep_outcomes();
+    bool has_outcomes() const { return state_.sequence.has_outcomes(); }
+    void forget_outcomes_if(const std::function<bool()>& unwanted);
+    // For an operation that is done.
+    Status outcome_of(std::uint64_t ticket) const {
+        return has_outcomes() ? look_up_outcome(ticket) : Status();
+    }
+
+    // As an Engine's, but they leave other workers alone.
+    bool poll(bool attentive, Clock::time_point now);
+    bool wait(const std::function<bool()>& done, Clock::time_point deadline);
+    // For the ticket with that id, which is not 0.
+    bool wait(std::uint64_t ticket, Clock::time_point deadline);
 
   private:
-    void note_failure(const Status& status);
+    // What shares this may share a batch.
+    const void* destination_of(const RemoteRegion& region) const {
+        return by_region_ ? static_cast<const void*>(&region) : &region.peer();
+    }
+    Status look_up_outcome(std::uint64_t ticket) const;
+    inline Ticket submit_one(RemoteRegion& region, const Record& record, void* result);
+    Ticket submit_as_work(RemoteRegion& region, const Record& record, void* result);
+    void check(const Work& work) const;
+    bool do_directly(Work& work) const;
+    Ticket try_to_batch(const Work& work);
+    template <typename Fill>
+    inline Ticket open_batch(RemoteRegion& region, bool urgent, Fill fill);
+    Ticket enqueue(Work&& work, const Status& refusal, bool only_leases);
+    void wait_for_room();
+    void make_room() {
+        if (state_.sequence.weight() >= most_weight) wait_for_room();
+    }
+    template <typename Done>
+    bool wait_for(Done done, Clock::time_point deadline);
 
-    OpenBatches batches_;
-    const Fencing fencing_;
-    recycled::Deque<std::shared_ptr<Operation>> unfinished_;  // from the oldest that is not done
-    std::size_t started_ = 0;                                 // of those
-    std::size_t unordered_ = 0;                               // started, not done, and not batches
-    std::uint64_t hurried_ = 0;
-    std::atomic<std::uint64_t> submitted_ = 0;
-    std::atomic<std::uint64_t> finished_ = 0;
-    std::atomic<std::uint64_t> added_since_flush_ = 0;
-    std::atomic<bool> fence_due_ = false;
-    std::atomic<bool> failed_ = false;
-    bool cancelling_ = false;
-    Status failure_;
+    const std::shared_ptr<Engine> engine_;
+    Worker& worker_;
+    StreamState& state_;
+    const Address& own_address_;
+    const bool by_region_;
 };
 
 }  // namespace farside::rma

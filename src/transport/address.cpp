@@ -12,9 +12,23 @@ bool is_printable(const std::string& text) {
 
 }  // namespace
 
-Blob Address::pack() const { return envelope.pack(*this); }
+Blob Address::pack() const {
+    Blob body;
+    Encoder{body}(*this);
+    if (format_version() != 1) Encoder{body}(protocol);
+    return Envelope{envelope.letters, format_version(), envelope.what}.seal(body);
+}
 
-Address Address::unpack(ByteView bytes) { return envelope.unpack<Address>(bytes); }
+Address Address::unpack(ByteView bytes) {
+    Address address;
+    Decoder decode(envelope.open(bytes), envelope.what);
+    decode(address);
+    address.protocol = 1;
+    if (Envelope::version_of(bytes) != 1) decode(address.protocol);
+    decode.finish();
+    decode.require(address.valid() && address.format_version() == Envelope::version_of(bytes));
+    return address;
+}
 
 bool Address::valid() const {
     return rails.size() <= most_rails && std::ranges::all_of(rails, [](const RailAddress& rail) {

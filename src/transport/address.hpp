@@ -23,6 +23,9 @@ inline constexpr std::size_t smallest_message_limit = 512;
 inline constexpr std::size_t most_rails = 255;
 using RailSet = std::bitset<most_rails>;
 
+// Engines understand each other only if this is the same.
+inline constexpr std::uint8_t protocol_version = 2;
+
 // What a peer needs to know about one rail.
 struct RailAddress {
     std::string family;  // only rails of one family can reach each other
@@ -39,11 +42,13 @@ struct RailAddress {
 
 // How to reach an engine. docs/keys.md gives the format.
 struct Address {
-    static constexpr Envelope envelope{"FSA", 1, "address"};
+    static constexpr Envelope envelope{"FSA", 2, "address", 1};
 
     std::uint64_t engine = 0;  // a secret: it answers only those who know this
     os::HostId host;
     std::vector<RailAddress> rails;
+    // The version of the engine's messages. An address of version 1 does not say, and means 1.
+    std::uint8_t protocol = protocol_version;
 
     Blob pack() const;
     static Address unpack(ByteView bytes);
@@ -51,6 +56,7 @@ struct Address {
     bool valid() const;
     bool operator==(const Address&) const = default;
     static void fields(auto& self, auto& codec) { codec(self.engine, self.host, self.rails); }
+    std::uint8_t format_version() const { return protocol == 1 ? 1 : envelope.version; }
 };
 
 }  // namespace farside

@@ -1,19 +1,21 @@
+// A rail is one way out of this process: a Domain, and the Endpoints that workers open on it.
 #pragma once
 
-#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
-#include "base/codec.hpp"
 #include "os/fd.hpp"
 #include "os/mapping.hpp"
 #include "transport/address.hpp"
+#include "transport/operations.hpp"
+#include "transport/shm/access.hpp"
 
 namespace farside {
 
 struct RailInfo {
-    RailAddress address;
+    RailAddress address;      // that of the domain's first endpoint
     std::string pci_address;  // empty if unknown
     std::uint32_t latency_ns = 0;
     std::uint32_t megabytes_per_second = 0;
@@ -25,6 +27,7 @@ struct RailInfo {
     // they suit only a peer that has no other lane, and whose loss is the end of everything.
     bool lingers = false;
     bool needs_descriptors = false;
+    bool takes_immediates = false;
     bool takes_cuda = false;
     bool takes_dma_buf = false;
 
@@ -46,88 +49,158 @@ struct RailMemory {
     std::uint64_t base = 0;  // what peers call its first byte
 };
 
-// One rail's name for a peer's endpoint.
+// One endpoint's name for a peer's.
 using Destination = std::uint64_t;
 
-// The bytes of one message.
-using Parts = std::span<const ByteView>;
+// A message to send: its head, and then its payload.
+struct Outgoing {
+    ByteView head;
+    ByteView payload;
+    // If this is set, the rail may gather from the payload, until it reports this to on_done().
+    void* context = nullptr;
+    int file = -1;      // only within a host
+    bool more = false;  // another post to this endpoint follows at once
+    bool bulk = false;  // it should queue behind the messages that are gathered
 
-inline Blob joined(Parts parts) {
-    Blob whole;
-    for (const ByteView part : parts) whole.insert(whole.end(), part.begin(), part.end());
-    return whole;
-}
+    std::size_t size() const { return head.size() + payload.size(); }
+    void copy_to(std::byte* out) const {
+        std::memcpy(out, head.data(), head.size());
+        if (!payload.empty()) shm::copy(out + head.size(), payload.data(), payload.size());
+    }
+    Blob joined() const {
+        Blob whole(size());
+        copy_to(whole.data());
+        return whole;
+    }
+};
 
+// A read or a write of a peer's registered memory.
 struct Transfer {
     bool write = false;
     os::Bytes local;
     void* descriptor = nullptr;
     std::uint64_t address = 0;
     std::uint64_t key = 0;
-    std::uint64_t serial = 0;  // for its event
+    void* context = nullptr;                                // for on_done()
+    std::optional<std::uint32_t> immediate = std::nullopt;  // for the target, after a write's data
+    bool more = false;
 };
 
 enum class Post : std::uint8_t {
-    done,
-    posted,     // an event will follow
-    retry,      // poll, and try again
-    forbidden,  // this peer takes only messages
+    done,    // the rail has no more use for the caller's memory
+    posted,  // on_done() will follow
+    retry,   // poll, and try again
 };
 
-class Rail;
-
-// What a poll finds. The handlers may use the rail.
-class RailEvents {
+// What a poll finds. The handlers may post to the endpoint, and do not throw.
+class EndpointEvents {
   public:
-    virtual void on_message(Rail& rail, ByteView message, os::Fd file) = 0;
-    // The data has arrived, unless there is an `error`.
-    virtual void on_transfer(std::uint64_t serial, std::string_view error) = 0;
-    virtual void on_lost(Rail& rail, Destination destination, std::string_view why) = 0;
+    // A message that is longer than this may be received in place.
+    static constexpr std::size_t head_bytes = 64;
+
+    // Where the payload after that head belongs: nothing if the message is wanted whole, and an
+    // empty range if it is to be dropped. The answer holds only until the next event, or the end of
+    // the poll. So a rail that gets a payload bit by bit asks again for each.
+    virtual std::optional<os::Bytes> place(ByteView head, std::size_t payload_bytes) = 0;
+    // All of the payload is in its place.
+    virtual void on_placed(ByteView head) = 0;
+    // `file` is -1, or a descriptor that stays open during the call.
+    virtual void on_message(ByteView message, int file) = 0;
+    virtual void on_immediate(std::uint32_t data) = 0;
+    // The rail has let go of the caller's memory. Without an `error`, a transfer has arrived.
+    virtual void on_done(void* context, std::string_view error) = 0;
+    virtual void on_lost(Destination destination, std::string_view why) = 0;
+
+    // For a rail that has all of a message in a buffer of its own.
+    void deliver(ByteView message, int file = -1) {
+        if (message.size() <= head_bytes || !try_place(message)) on_message(message, file);
+    }
 
   protected:
-    RailEvents() = default;
-    RailEvents(const RailEvents&) = default;
-    RailEvents& operator=(const RailEvents&) = default;
-    ~RailEvents() = default;
+    EndpointEvents() = default;
+    EndpointEvents(const EndpointEvents&) = default;
+    EndpointEvents& operator=(const EndpointEvents&) = default;
+    ~EndpointEvents() = default;
+
+  private:
+    [[gnu::noinline]] bool try_place(ByteView message) {
+        const ByteView head = message.first(head_bytes);
+        const ByteView payload = message.subspan(head_bytes);
+        const std::optional<os::Bytes> home = place(head, payload.size());
+        if (!home || home->empty()) return home.has_value();
+        shm::copy(home->data(), payload.data(), payload.size());
+        on_placed(head);
+        return true;
+    }
 };
 
-// One way out of this process. It keeps no order, and when a link fails it may lose or delay
-// anything without a word. Nothing here blocks, and only one thread may use it at a time. Failures
-// are thrown, unless they come as events.
-class Rail {
+namespace shm {
+class CrossMemory;
+}
+
+// It keeps no order, and when a link fails it may lose or delay anything without a word. Nothing
+// here blocks, and only one thread may use it at a time. Failures are thrown, unless they come as
+// events.
+class Endpoint {
   public:
-    Rail() = default;
-    Rail(const Rail&) = delete;
-    Rail& operator=(const Rail&) = delete;
-    virtual ~Rail() = default;
+    // Where transfers come from, if a target must resolve that first.
+    struct Origin {
+        Blob name;
+        std::uint32_t serial = 0;  // rises when the name changes
+    };
+
+    Endpoint() = default;
+    Endpoint(const Endpoint&) = delete;
+    Endpoint& operator=(const Endpoint&) = delete;
+    virtual ~Endpoint() = default;
+
+    // It never changes.
+    virtual const Blob& name() const { return name_; }
+    virtual const Origin& origin() const { return origin_; }
+
+    // The same name gives the same destination, until release() gives back all that it holds.
+    virtual Destination resolve(ByteView name) = 0;
+    virtual void release(Destination destination) = 0;
+
+    virtual Post send(Destination destination, const Outgoing& message) = 0;
+    // Not within a host, where cross_memory() serves instead.
+    virtual Post transfer(Destination destination, const Transfer& transfer) = 0;
+    // Null if the kernel cannot copy between us and that process.
+    virtual std::shared_ptr<shm::CrossMemory> cross_memory(Destination /*to*/) { return nullptr; }
+    // Has on_done() come for that post, even if its peer never answers. Other posts go on.
+    virtual void take_back(void* /*context*/) {}
+
+    // Returns whether anything happened.
+    virtual bool poll(EndpointEvents& events) = 0;
+    // Comes a few times a second.
+    virtual void tick() {}
+    // Whether closing now could lose a message.
+    virtual bool sending() const = 0;
+    // A descriptor that becomes readable when a poll is due. It is -1 if one is due already, or if
+    // nothing would tell.
+    virtual int prepare_to_wait() = 0;
+
+  protected:
+    Blob name_;
+    Origin origin_;
+};
+
+// Any thread may use it.
+class Domain {
+  public:
+    Domain() = default;
+    Domain(const Domain&) = delete;
+    Domain& operator=(const Domain&) = delete;
+    virtual ~Domain() = default;
 
     const RailInfo& info() const { return info_; }
 
-    // `writable` says that transfers may store there. If the rail pins, this may block, and may run
-    // beside its other calls.
+    // `writable` says that transfers may store there. This may block.
     virtual std::unique_ptr<RailMemory> register_memory(os::Bytes range,
                                                         const RegionOptions& options,
                                                         bool writable) = 0;
-
-    // The same endpoint gives the same destination.
-    virtual Destination resolve(ByteView endpoint) = 0;
-    // Copies the message, or returns false to be retried. `file` is -1 unless within a host.
-    virtual bool send(Destination destination, Parts message, int file) = 0;
-    virtual Post transfer(Destination destination, const Transfer& transfer) = 0;
-    // Whether its queue is full, and nothing has left it since the last call.
-    virtual bool is_clogged() { return false; }
-    // Takes back every buffer, by failing all that is under way. Its endpoint then has another
-    // address. Returns false if it cannot.
-    virtual bool restart(RailEvents& /*events*/) { return false; }
-
-    // Returns whether anything happened.
-    virtual bool poll(RailEvents& events) = 0;
-    // Whether closing now could lose a message.
-    virtual bool sending() const = 0;
-    // A descriptor that becomes readable when a poll is due, or -1 if there is none.
-    virtual int wait_fd() const = 0;
-    // False if a poll is due already.
-    virtual bool ready_to_wait() = 0;
+    // The first has the address in info(), and must outlast all registrations.
+    virtual std::unique_ptr<Endpoint> open_endpoint() = 0;
 
   protected:
     RailInfo info_;

@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "transport/ofi/discovery.hpp"
-#include "transport/shm/local_rail.hpp"
+#include "transport/shm/local_endpoint.hpp"
 
 namespace farside {
 
@@ -12,7 +12,7 @@ Rails Rails::discover(const Settings& settings) {
     if (settings.transport == Transport::ofi) {
         rails.candidates.back().objection = "FARSIDE_TRANSPORT is ofi";
     } else {
-        rails.open.push_back(std::make_unique<shm::LocalRail>());
+        rails.open.push_back(std::make_unique<shm::LocalDomain>());
     }
     if (settings.transport == Transport::shm) {
         rails.libfabric = "not loaded, because FARSIDE_TRANSPORT is shm";

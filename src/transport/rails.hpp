@@ -10,7 +10,7 @@
 
 namespace farside {
 
-using RailList = std::span<const std::unique_ptr<Rail>>;
+using RailList = std::span<const std::unique_ptr<Domain>>;
 
 // A rail that discovery considered, for `farside info`.
 struct Candidate {
@@ -22,7 +22,7 @@ struct Candidate {
 
 // The rails that a process uses, and how they were chosen.
 struct Rails {
-    std::vector<std::unique_ptr<Rail>> open;
+    std::vector<std::unique_ptr<Domain>> open;
     std::vector<Candidate> candidates;
     std::vector<std::string> providers;  // all that libfabric has
     std::string libfabric;               // its version, or why it is not used

@@ -36,6 +36,36 @@ class OnGpu {
 
 using GpuRegions = Pair;
 
+TEST_F(GpuRegions, ACopyThatWaitsForAKernelMakesNobodyLookLost) {
+    if (std::getenv("DOUBLE_WITH_GDRCOPY") != nullptr)
+        GTEST_SKIP() << "then short copies do not wait";
+    const Engine caller = impatient_engine();
+    const Peer owner = need(caller.add_peer(target.address()));
+    const Blob data = noise(large);
+    const OnGpu far(target, 1, Blob(large));
+    const OnGpu near(caller, 0, data);
+    Blob memory(large);
+    const Region on_host = need(target.register_memory(memory.data(), large));
+    const RemoteRegion gpu = need(owner.unpack(far.region.key()));
+    const RemoteRegion host = need(owner.unpack(on_host.key()));
+    const RemoteRegion again = need(need(caller.add_peer(target.address())).unpack(on_host.key()));
+    const Stream blocked = caller.new_stream();
+
+    gpu_double::block_copies(true);
+    std::uint64_t old = 1;
+    blocked.atomic64(gpu, 0, AtomicOp::add, 1, &old);
+    blocked.put(host, 0, near.data(), large);
+    const Deadline end = std::chrono::steady_clock::now() + (impatience() * 3 / 2);
+    Blob back(large);
+    EXPECT_TRUE(is(blocked.flush(end), Fault::timed_out));
+    EXPECT_TRUE(ends(caller.new_stream().get(again, 0, back.data(), large)))
+        << "both engines go on";
+    gpu_double::block_copies(false);
+    EXPECT_TRUE(flushes(blocked));
+    EXPECT_EQ(old, 0);
+    EXPECT_TRUE(same(memory, data));
+}
+
 TEST_F(GpuRegions, DataMovesToFromAndBetweenGpus) {
     for (const std::size_t bytes : {small, 5 * large}) {
         const Blob data = noise(bytes);

@@ -1,5 +1,8 @@
 // RDMA rails that fail in the middle of traffic, on the strict provider.
 
+#include <csignal>
+
+#include "other_process.hpp"
 #include "pair.hpp"
 #include "strict/control.hpp"
 
@@ -42,8 +45,6 @@ class LostRail : public testing::Test {
 class EachCut : public LostRail, public testing::WithParamInterface<strict::Cut> {};
 
 TEST_P(EachCut, TrafficMovesWithOneWarningAndComesBack) {
-    if (GetParam() != strict::Cut::errors && !endpoints_can_be_replaced())
-        GTEST_SKIP() << why_not_replaced;
     ASSERT_EQ(need(remote.explain(bytes)).lanes.size(), 2);
     testing::internal::CaptureStderr();
     round([] { strict::cut(0, GetParam()); });
@@ -69,7 +70,6 @@ TEST_P(EachCut, TrafficMovesWithOneWarningAndComesBack) {
 }
 
 TEST_F(LostRail, OneLostTransferIsFoundAmongOthersThatArrive) {
-    if (!endpoints_can_be_replaced()) GTEST_SKIP() << why_not_replaced;
     const Region other = need(owner.allocate(large));
     const RemoteRegion far = need(need(caller.add_peer(owner.address())).unpack(other.key()));
     const Blob data = noise(large);
@@ -86,24 +86,40 @@ TEST_F(LostRail, OneLostTransferIsFoundAmongOthersThatArrive) {
     EXPECT_TRUE(same(contents(other), data));
 }
 
-TEST_F(LostRail, AQueueThatLostPeersHaveFilledIsCleared) {
-    if (!endpoints_can_be_replaced()) GTEST_SKIP() << why_not_replaced;
+TEST_F(LostRail, AStuckPeerCostsTheOthersNothing) {
     const Blob first_address = caller.address();
-    std::vector<Region> regions;
-    std::vector<RemoteRegion> doomed;
-    for (int i = 0; i < 5; ++i) {
-        const Engine engine = need(Engine::open());
-        regions.push_back(need(engine.allocate(8)));
-        doomed.push_back(
-            need(need(caller.add_peer(engine.address())).unpack(regions.back().key())));
-        ASSERT_TRUE(doomed.back().explain(8).ok());
+    const Blob data = noise(OtherProcess::region_bytes);
+    const std::array<OtherProcess, 3> stuck;
+    const Stream doomed = caller.new_stream();
+    for (const OtherProcess& other : stuck) {
+        const RemoteRegion far = need(need(caller.add_peer(other.address)).unpack(other.key));
+        ASSERT_TRUE(ends(doomed.put(far, 0, data.data(), data.size())));
+        other.signal(SIGSTOP);
+        doomed.put(far, 0, data.data(), data.size());
     }
-    strict::cut(0, strict::Cut::delay);
-    for (std::size_t i = 0; i < 50; ++i) caller.new_stream().put(doomed[i % 5], 0, "x", 1);
-    for (const Deadline end = soon();
-         caller.address() == first_address && std::chrono::steady_clock::now() < end;)
+    round();
+    const strict::Counts before = strict::counts();
+    testing::internal::CaptureStderr();
+    Status status;
+    while (!HasFailure() && (status = doomed.flush({})).fault == Fault::timed_out) round();
+    round();
+    EXPECT_TRUE(is(status, Fault::unreachable, "may yet take effect"));
+    EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+    EXPECT_EQ(caller.address(), first_address);
+    EXPECT_EQ(strict::counts().refused, before.refused) << "no other transfer has failed";
+}
+
+// The packets of a write that has failed land later, unless their key has gone.
+TEST_F(LostRail, AFailedWriteCannotLandOnNewerData) {
+    round();
+    const std::size_t before = strict::counts().refused;
+    for (const Deadline end = soon(); strict::counts().refused == before &&
+                                      std::chrono::steady_clock::now() < end && !HasFailure();) {
+        round([] { strict::cut(0, strict::Cut::errors); });
+        strict::cut(0, strict::Cut::none);
         round();
-    EXPECT_NE(caller.address(), first_address);
+    }
+    EXPECT_GT(strict::counts().refused, before);
 }
 
 INSTANTIATE_TEST_SUITE_P(, EachCut,

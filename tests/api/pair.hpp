@@ -61,18 +61,19 @@ inline bool on_network() {
     return transport != nullptr && transport == std::string_view("ofi");
 }
 
-inline bool endpoints_can_be_replaced() {
-    const char* const rules = std::getenv("STRICT_RULES");
-    return rules == nullptr || rules != std::string_view("cxi");
-}
-inline constexpr const char* why_not_replaced =
-    "registrations are bound to the endpoint, so only the provider can end an operation";
-
 // An emulator sets a long timeout, and needs more than the usual short one too.
-inline Engine impatient_engine() {
+inline std::string usual_timeout() {
     const char* const given = std::getenv("FARSIDE_TIMEOUT");
-    const std::string usual = given == nullptr ? "10" : given;
-    setenv("FARSIDE_TIMEOUT", std::to_string(std::stod(usual) * 0.15).c_str(), 1);
+    return given == nullptr ? "10" : given;
+}
+inline std::chrono::milliseconds impatience() {
+    return std::chrono::milliseconds(static_cast<long>(std::stod(usual_timeout()) * 150));
+}
+
+inline Engine impatient_engine() {
+    const std::string usual = usual_timeout();
+    setenv("FARSIDE_TIMEOUT",
+           std::to_string(std::chrono::duration<double>(impatience()).count()).c_str(), 1);
     const Result<Engine> engine = Engine::open();
     setenv("FARSIDE_TIMEOUT", usual.c_str(), 1);
     return need(engine);

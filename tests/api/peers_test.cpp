@@ -93,7 +93,6 @@ TEST_F(Pair, DroppingADeadPeerEndsItsRequests) {
 
 // It has begun to serve them, and wakes up after their owner has moved on.
 TEST_F(Pair, ASilentPeersOperationsEndAndLeaveTheirBuffersAlone) {
-    if (!endpoints_can_be_replaced()) GTEST_SKIP() << why_not_replaced;
     const OtherProcess other;
     const Engine caller = impatient_engine();
     const Stream doomed = caller.new_stream();
@@ -141,13 +140,8 @@ TEST_F(Pair, APeerThatWasKilledIsAddedAgainWithNewKeys) {
     const Peer restarted = need(caller.add_peer(second.address));
     EXPECT_TRUE(is(restarted.unpack(first.key).status(), Fault::invalid_argument, "is not from"));
     std::uint64_t found = 1;
-    Status status{Fault::unreachable, ""};
-    // On a crowded machine, a first contact through ofi_rxm has outlasted this short timeout.
-    for (int tries = 0; tries < 3 && !status.ok(); ++tries) {
-        const RemoteRegion fresh = need(need(caller.add_peer(second.address)).unpack(second.key));
-        status = calls.atomic64(fresh, 0, AtomicOp::load, 0, &found).wait(soon());
-    }
-    EXPECT_TRUE(is(status, Fault::none));
+    const RemoteRegion fresh = need(restarted.unpack(second.key));
+    EXPECT_TRUE(ends(calls.atomic64(fresh, 0, AtomicOp::load, 0, &found)));
     EXPECT_EQ(found, 0);
 }
 

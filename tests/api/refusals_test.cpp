@@ -7,6 +7,7 @@
 
 #include "memory/key.hpp"
 #include "pair.hpp"
+#include "transport/address.hpp"
 
 namespace farside {
 namespace {
@@ -166,6 +167,16 @@ TEST_P(Contract, AnEmptyRegionHasAValidKey) {
     EXPECT_TRUE(ends(stream.put(remote, 0, "x", 1), Fault::out_of_range));
 }
 
+TEST_F(Pair, APeerOfAnotherReleaseIsRefusedWithBothVersions) {
+    Address address = Address::unpack(target.address());
+    address.protocol = 1;
+    EXPECT_TRUE(is(initiator.add_peer(address.pack()).status(), Fault::unsupported,
+                   "have version 1, and ours have version 2"));
+    address.protocol = 3;
+    EXPECT_TRUE(is(initiator.add_peer(address.pack()).status(), Fault::newer_version,
+                   "have version 3, and ours have version 2"));
+}
+
 TEST_F(Pair, BadKeysAndAddressesAreErrorValues) {
     const Region region = need(target.allocate(8));
     const auto expect_refusals = [](const Blob& good, auto use) {
@@ -174,8 +185,8 @@ TEST_F(Pair, BadKeysAndAddressesAreErrorValues) {
         Blob bad = good;
         bad[good.size() / 2] ^= std::byte{1};
         EXPECT_TRUE(is(use(bad), Fault::malformed, "corrupt"));
-        bad[3] = std::byte{2};
-        EXPECT_TRUE(is(use(bad), Fault::newer_version, "version 2"));
+        bad[3] = std::byte{9};
+        EXPECT_TRUE(is(use(bad), Fault::newer_version, "version 9"));
     };
     expect_refusals(region.key(), [&](const Blob& key) { return peer.unpack(key).status(); });
     expect_refusals(target.address(),

@@ -6,16 +6,18 @@
 #include <thread>
 
 #include "base/clock.hpp"
+#include "os/message_socket.hpp"
 #include "pair.hpp"
-#include "rma/batch.hpp"
-#include "rma/messages.hpp"
-#include "transport/ofi/endpoint.hpp"
+#include "rma/wire/batch.hpp"
+#include "rma/wire/message.hpp"
+#include "transport/ofi/address_vector.hpp"
+#include "transport/ofi/port.hpp"
 #include "transport/rails.hpp"
 
 namespace farside {
 namespace {
 
-class Strangers : public testing::Test, protected RailEvents {
+class Strangers : public testing::Test, protected EndpointEvents {
   protected:
     void TearDown() override {
         EXPECT_TRUE(same(contents(region), Blob(large)));
@@ -27,25 +29,41 @@ class Strangers : public testing::Test, protected RailEvents {
         EXPECT_TRUE(same(contents(region), data));
     }
 
-    void on_message(Rail& /*rail*/, ByteView message, os::Fd /*file*/) override {
+    std::optional<os::Bytes> place(ByteView /*head*/, std::size_t /*payload_bytes*/) override {
+        return std::nullopt;
+    }
+    void on_placed(ByteView /*head*/) override {}
+    void on_message(ByteView message, int /*file*/) override {
         answers.emplace_back(message.begin(), message.end());
     }
-    void on_transfer(std::uint64_t /*serial*/, std::string_view /*error*/) override {}
-    void on_lost(Rail& /*rail*/, Destination /*to*/, std::string_view /*why*/) override {}
+    void on_immediate(std::uint32_t /*data*/) override {}
+    void on_done(void* /*context*/, std::string_view /*error*/) override {}
+    void on_lost(Destination /*to*/, std::string_view /*why*/) override {}
 
-    void send(Rail& rail, const Blob& message) {
-        const Destination to = rail.resolve(door.endpoint);
+    void send(const Blob& message) {
+        const Destination to = endpoint->resolve(door.endpoint);
         const Deadline deadline = soon();
-        while (!rail.send(to, std::array{ByteView(message)}, -1) && Clock::now() < deadline)
-            rail.poll(*this);
-        while (rail.sending() && Clock::now() < deadline) rail.poll(*this);
+        while (endpoint->send(to, {message, {}}) == Post::retry && Clock::now() < deadline)
+            endpoint->poll(*this);
+        while (endpoint->sending() && Clock::now() < deadline) endpoint->poll(*this);
     }
-    void await_answers(Rail& rail, std::size_t count) {
+    void await_answers(std::size_t count) {
         for (const Deadline deadline = soon(); answers.size() < count && Clock::now() < deadline;)
-            rail.poll(*this);
+            endpoint->poll(*this);
         ASSERT_EQ(answers.size(), count);
     }
+    static Blob message(rma::Head head, ByteView payload) {
+        head.payload_bytes = static_cast<std::uint32_t>(payload.size());
+        return Outgoing{head.bytes(), payload}.joined();
+    }
+    static Blob hello(std::uint64_t engine, std::uint64_t id, ByteView name) {
+        Blob payload;
+        return message(rma::Head::of(rma::Kind::hello, engine),
+                       rma::encode(rma::Hello{id, id, UINT32_MAX, {}, name, {}, {}}, payload));
+    }
 
+    Rails rails = Rails::discover(Settings::read(environ));
+    std::unique_ptr<Endpoint> endpoint = rails.open.at(0)->open_endpoint();
     Engine victim = need(Engine::open());
     Region region = need(victim.allocate(large));
     Address address = Address::unpack(victim.address());
@@ -56,80 +74,69 @@ class Strangers : public testing::Test, protected RailEvents {
 
 TEST_F(Strangers, NoiseAndRequestsWithoutItsSecretsAreDropped) {
     using namespace rma;
-    const Rails rails = Rails::discover(Settings::read(environ));
-    Rail& rail = *rails.open[0];
     const Blob data = noise(100);
     const auto put = [&](std::uint64_t token, std::uint64_t id, std::size_t offset) {
-        Batch batch(400);
+        Batch batch;
+        batch.reset(400, recycled::Pool::common());
         batch.try_add(id, Record::put(offset, data.data(), data.size()), nullptr);
-        return Message{token, Records{{answers.size() - 1, 0}, true}, batch.records()}.encode();
+        return message(Head::of(Kind::batch, token, answers.size() - 1), batch.records());
     };
     const std::uint64_t id = Key::unpack(region.key()).region;
-    for (std::size_t seed = 0; seed < 200; ++seed) send(rail, noise(1 + (seed * 2), seed));
-    send(rail, Message{address.engine + 1, Hello{1, 1, 0, rail.info().address.endpoint}}.encode());
-    send(rail, Message{address.engine, Hello{2, 2, 0, data}}.encode());
-    send(rail, put(address.engine, id, 0));
+    for (std::size_t seed = 0; seed < 200; ++seed) send(noise(1 + (seed * 2), seed));
+    send(hello(address.engine + 1, 1, endpoint->name()));
+    send(hello(address.engine, 2, data));
+    send(put(address.engine, id, 0));
 
     // Knowing the address gets an answer, and no more.
-    send(rail, Message{address.engine, Hello{3, 3, 0, rail.info().address.endpoint}}.encode());
-    ASSERT_NO_FATAL_FAILURE(await_answers(rail, 1));
-    const std::uint64_t token = std::get<Welcome>(Message::decode(answers[0]).body).token;
+    send(hello(address.engine, 3, endpoint->name()));
+    ASSERT_NO_FATAL_FAILURE(await_answers(1));
+    const std::uint64_t token =
+        decode<Welcome>(ByteView(answers[0]).subspan(Head::usual_size)).token;
     Blob cut_short = put(token, id, 0);
     cut_short.pop_back();
-    send(rail, cut_short);
+    send(cut_short);
     for (const auto& [guess, offset] : {std::pair{id + 1, 0UL}, {id, large - 1}}) {
         const std::size_t earlier = answers.size();
-        send(rail, put(token, guess, offset));
-        ASSERT_NO_FATAL_FAILURE(await_answers(rail, earlier + 1));
-        EXPECT_NE(std::get<Reply>(Message::decode(answers.back()).body).fault, Fault::none);
+        send(put(token, guess, offset));
+        ASSERT_NO_FATAL_FAILURE(await_answers(earlier + 1));
+        EXPECT_EQ(Head::read(answers.back(), answers.back().size()).value_or(Head()).kind,
+                  Kind::refusal);
     }
 }
 
 TEST_F(Strangers, ARailClosesWithAnswersUnread) {
-    using namespace rma;
-    const Rails rails = Rails::discover(Settings::read(environ));
-    Rail& rail = *rails.open[0];
-    const Blob hello =
-        Message{address.engine, Hello{3, 3, 0, rail.info().address.endpoint}}.encode();
-    send(rail, hello);
-    ASSERT_NO_FATAL_FAILURE(await_answers(rail, 1));
+    const Blob greeting = hello(address.engine, 3, endpoint->name());
+    send(greeting);
+    ASSERT_NO_FATAL_FAILURE(await_answers(1));
     for (int left = 4; left > 0; --left)
-        EXPECT_TRUE(rail.send(rail.resolve(door.endpoint), std::array{ByteView(hello)}, -1));
+        endpoint->send(endpoint->resolve(door.endpoint), {greeting, {}});
     std::this_thread::sleep_for(200ms);
 }
 
 TEST_F(Strangers, AnOversizedMessageIsDropped) {
     Blob huge = noise(door.max_message + 30'000);
     if (!on_network()) {
-        send(*Rails::discover(Settings::read(environ)).open[0], huge);
+        EXPECT_TRUE(os::send_message(left_open.emplace_back(os::connect_to(door.endpoint)).get(),
+                                     huge, {}));
         return;
     }
     if (door.ip.empty()) GTEST_SKIP() << "the strict provider aborts on one";
     if (door.family.starts_with("verbs")) GTEST_SKIP() << "one crashes libfabric 1.17's ofi_rxm";
     // Our own rails would not send it.
-    const ofi::Libfabric library(Settings::read(environ).libfabric);
-    const ofi::Info hints = library.own(library.dupinfo(nullptr));
-    hints->caps = FI_MSG;
-    hints->ep_attr->type = FI_EP_RDM;
-    hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
-    const std::string ip = door.ip.text().substr(0, door.ip.text().find('/'));
-    hints->fabric_attr->prov_name = strdup(door.family.c_str());
-    fi_info* list = nullptr;
-    ASSERT_EQ(library.getinfo(library.api, ip.c_str(), nullptr, FI_SOURCE, hints.get(), &list), 0);
-    ofi::Endpoint endpoint(library, *library.own(list));
-    const auto memory = endpoint.register_memory(huge, {}, FI_SEND);
-    fi_addr_t to = 0;
-    ASSERT_EQ(fi_av_insert(endpoint.av(), door.endpoint.data(), 1, &to, 0, nullptr), 1);
+    auto& domain = dynamic_cast<ofi::FabricDomain&>(*rails.open[0]);
+    ofi::AddressVector addresses(domain);
+    const ofi::Port port(domain, addresses.get(), false);
+    const Destination to = addresses.resolve(door.endpoint, door.endpoint);
     fi_context2 context{};
-    fi_cq_msg_entry entry{};
+    fi_cq_data_entry entry{};
     ssize_t result = -FI_EAGAIN;
     for (const Deadline end = soon(); result == -FI_EAGAIN && Clock::now() < end;) {
-        fi_cq_read(endpoint.cq(), &entry, 1);
-        result = fi_send(endpoint.ep(), huge.data(), huge.size(), memory->descriptor, to, &context);
+        fi_cq_read(port.cq(), &entry, 1);
+        result = fi_send(port.ep(), huge.data(), huge.size(), nullptr, to, &context);
     }
     ASSERT_EQ(result, 0);
     for (const Deadline end = Clock::now() + 300ms; Clock::now() < end;)
-        fi_cq_read(endpoint.cq(), &entry, 1);
+        fi_cq_read(port.cq(), &entry, 1);
 }
 
 TEST_F(Strangers, ConnectionsThatSpeakAnotherProtocolAreDropped) {

@@ -1,6 +1,9 @@
 // What only the strict provider can show: registrations, their failures, and device memory.
 
+#include <fcntl.h>
 #include <sys/mman.h>
+
+#include <thread>
 
 #include "cuda/double/driver.hpp"
 #include "memory/key.hpp"
@@ -79,6 +82,52 @@ TEST_F(Strict, ALocalBufferIsRegisteredAtMostOnce) {
     EXPECT_EQ(strict::counts().ever_registered, before);
 }
 
+// As a neighbour's heap is, when that frees a large block. No event tells this process.
+TEST_F(Strict, SharedPagesThatWerePunchedOutAreRegisteredAnew) {
+    const std::size_t bytes = 80 * os::page_size();
+    const os::MemoryFile file("neighbour", bytes);
+    const os::Mapping view = os::Mapping::of_file(file.fd(), 0, bytes);
+    const Region region = need(target.allocate(bytes));
+    const RemoteRegion remote = reach(region);
+    for (std::size_t round = 0; round < 2; ++round) {
+        ASSERT_TRUE(ends(stream.get(remote, 0, view.data(), bytes)));
+        ASSERT_EQ(fallocate(file.fd(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
+                            static_cast<off_t>(bytes)),
+                  0);
+    }
+}
+
+TEST_F(Strict, AnOrderlyRevocationRefusesNoTransfer) {
+    const Blob data = noise(8 * large);
+    const std::size_t before = strict::counts().refused;
+    for (int round = 0; round < 5; ++round) {
+        std::optional<Region> region = need(target.allocate(data.size()));
+        const RemoteRegion remote = reach(*region);
+        ASSERT_TRUE(ends(stream.put(remote, 0, data.data(), large)));
+        for (int i = 0; i < 20; ++i) stream.put(remote, 0, data.data(), data.size());
+        region.reset();
+        EXPECT_THAT(stream.flush(soon()).fault, testing::AnyOf(Fault::none, Fault::revoked));
+    }
+    EXPECT_EQ(strict::counts().refused, before);
+}
+
+TEST(Addresses, ADroppedPeerGivesThemBack) {
+    const Engine caller = impatient_engine();
+    const Engine owner = impatient_engine();
+    const Region region = need(owner.allocate(large));
+    const Blob data = noise(large);
+    const Peer peer = need(caller.add_peer(owner.address()));
+    ASSERT_EQ(strict::counts().addresses, 0);
+    ASSERT_TRUE(
+        ends(caller.new_stream().put(need(peer.unpack(region.key())), 0, data.data(), large)));
+    EXPECT_GT(strict::counts().addresses, 0);
+    peer.drop();
+    for (const Deadline end = soon();
+         strict::counts().addresses != 0 && std::chrono::steady_clock::now() < end;)
+        std::this_thread::sleep_for(10ms);
+    EXPECT_EQ(strict::counts().addresses, 0);
+}
+
 TEST_F(Strict, ABufferThatCannotBePinnedStillArrives) {
     const Region region = need(target.allocate(large));
     const RemoteRegion remote = reach(region);
@@ -116,6 +165,23 @@ TEST_F(Strict, SmallOperationsShareMessages) {
     EXPECT_LT(strict::counts().messages - before, count) << "each alone would take two";
 }
 
+TEST_F(Strict, EachPieceOfAListTakesItsOwnProtocol) {
+    const Region region = need(target.allocate(large));
+    const RemoteRegion remote = reach(region);
+    Blob data = noise(large);
+    constexpr std::size_t long_piece = 20'000;
+    std::vector<Piece> list{{data.data(), 0, long_piece}};
+    for (std::size_t at = long_piece; at < 2 * long_piece; at += 100)
+        list.push_back({&data[at], at, 100});
+    const auto transfers = [] {
+        return strict::counts().transfers[0] + strict::counts().transfers[1];
+    };
+    const std::size_t before = transfers();
+    ASSERT_TRUE(ends(stream.put(remote, list)));
+    EXPECT_EQ(transfers() - before, 1);
+    EXPECT_TRUE(same({region.data(), 2 * long_piece}, std::span(data).first(2 * long_piece)));
+}
+
 TEST_F(Strict, LargeTransfersUseBothNicsOutOfOrder) {
     const Region region = need(target.allocate(8 * large));
     const RemoteRegion remote = reach(region);
@@ -128,6 +194,7 @@ TEST_F(Strict, LargeTransfersUseBothNicsOutOfOrder) {
     EXPECT_GT(after.transfers[0], before.transfers[0]);
     EXPECT_GT(after.transfers[1], before.transfers[1]);
     EXPECT_GT(after.overtaken, before.overtaken);
+    EXPECT_GT(after.deferred, before.deferred) << "stripes are posted together";
 }
 
 // The CPU can touch the double's.
@@ -189,8 +256,8 @@ TEST_F(Strict, AListMayMixHostMemoryAndSeveralGpuRegions) {
     EXPECT_TRUE(same(contents(region), local));
     const strict::Counts after = strict::counts();
     EXPECT_EQ(after.transfers[0] + after.transfers[1] - before.transfers[0] - before.transfers[1],
-              4)
-        << "the CPU must not touch them";
+              2)
+        << "the CPU must not touch those two, and packs the others";
 }
 
 TEST_F(Strict, AnEngineServesPeersWhileItPins) {

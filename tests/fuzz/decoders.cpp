@@ -6,10 +6,10 @@
 #include "base/error.hpp"
 #include "memory/key.hpp"
 #include "nccl/letters.hpp"
-#include "rma/applier.hpp"
 #include "rma/inbox.hpp"
-#include "rma/messages.hpp"
-#include "rma/packet_text.hpp"
+#include "rma/target/applier.hpp"
+#include "rma/wire/message.hpp"
+#include "rma/wire/packet_text.hpp"
 #include "transport/address.hpp"
 
 namespace farside {
@@ -39,33 +39,48 @@ void fuzz_sealed(ByteView bytes) {
 [[maybe_unused]] void address(ByteView bytes) { fuzz_sealed<Address>(bytes); }
 
 // Whatever they say, they must stay within the region, as the sanitizers check.
-void apply_as_records(ByteView bytes, bool stripe) {
-    rma::Applier applier;
+void apply_as_records(ByteView bytes, bool patiently) {
     Blob memory(300);
-    LocalRegion region;
-    region.range = memory;
-    region.key.size = memory.size();
-    region.key.rights = Rights::read_write;
+    const auto region = std::make_shared<LocalRegion>();
+    region->range = memory;
+    region->key.size = memory.size();
+    region->key.rights = Rights::read_write;
     static shm::ZoneLocks locks;
-    region.zone_locks = &locks;
+    region->zone_locks = &locks;
     rma::Inbox inbox;
-    applier.take_letters(inbox);
-    const auto find = [&](std::uint64_t /*id*/) -> const LocalRegion& { return region; };
+    rma::RegionTable regions;
+    regions.add(region);
+    rma::Applier applier(regions, &inbox);
     try {
-        const ByteView fetched = stripe ? applier.apply_stripe(bytes, find, largest_message)
-                                        : applier.apply(bytes, find, largest_message);
-        if (Blob(fetched.begin(), fetched.end()).size() > largest_message) std::abort();
+        Blob fetched(applier.check(bytes, largest_batch).fetched);
+        if (patiently) {
+            applier.finish(bytes, fetched.data(), 0);
+        } else if (applier.try_apply(bytes, fetched.data())) {
+            std::abort();
+        }
     } catch (const Error&) {
         if (memory != Blob(memory.size())) std::abort();
     }
 }
 
+template <typename... Bodies>
+void fuzz_bodies(ByteView bytes) {
+    (expect_refused_or_exact(bytes,
+                             [](ByteView payload) {
+                                 Blob again;
+                                 rma::encode(rma::decode<Bodies>(payload), again);
+                                 return again;
+                             }),
+     ...);
+}
+
 [[maybe_unused]] void message(ByteView bytes) {
+    using namespace rma;
     apply_as_records(bytes, false);
     apply_as_records(bytes, true);
-    if (rma::describe_packet(bytes).empty()) std::abort();
-    expect_refused_or_exact(
-        bytes, [](ByteView encoded) { return rma::Message::decode(encoded).encode(); });
+    if (describe_packet(bytes, bytes.size()).empty()) std::abort();
+    fuzz_bodies<Hello, Welcome, Goodbye, LeaseRequest, Grant, Recall, GiveBack, Withdraw, Refusal>(
+        bytes);
 }
 
 [[maybe_unused]] void letter(ByteView bytes) {

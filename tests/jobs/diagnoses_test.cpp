@@ -143,7 +143,7 @@ TEST(Traffic, ATraceNeverReplacesAnotherFile) {
 TEST(Traffic, TheLogDecodesPackets) {
     const Outcome outcome =
         shell("FARSIDE_LOG=packets " + over_tcp + "oshrun -n 2 network-scenarios busy_target");
-    for (const char* line : {"PE 0: lo sends [0-9]+ bytes for #....: hello from caller",
+    for (const char* line : {"PE 0: lo sends [0-9]+ bytes for #....: hello from session",
                              "PE 1: lo gets +atomic add, fetching, on 8 bytes",
                              "PE 0: lo gets [0-9]+ bytes for #....: reply 0: done"}) {
         EXPECT_THAT(outcome.err, ContainsRegex(line));

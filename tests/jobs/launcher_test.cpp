@@ -152,7 +152,8 @@ TEST(Processes, TransfersAboveFourGibibytes) {
 }
 
 TEST(Processes, NeedNoDevShm) {
-    if (shell("unshare -rm mount -t tmpfs none /dev/shm").status != 0)
+    if (std::getenv("TESTS_NEED_NAMESPACES") == nullptr &&
+        shell("unshare -rm mount -t tmpfs none /dev/shm").status != 0)
         GTEST_SKIP() << "cannot make a mount namespace";
     EXPECT_EQ(shell("unshare -rm sh -c 'mount -t tmpfs -o ro,size=4k none /dev/shm && oshrun -n 2 "
                     "scenarios hello'"),

@@ -212,6 +212,37 @@ static int stopped_target(void) {
     return 0;
 }
 
+static long awaited;
+
+/* All but PE 0 wait for a value that it never writes. */
+static int forsaken(void) {
+    if (shmem_my_pe() != 0) shmem_long_wait_until(&awaited, SHMEM_CMP_EQ, 1);
+    return 0;
+}
+
+/* PE 0 has long finalized when PE 2 writes what PE 1 waits for. */
+static int slow_writer(void) {
+    if (shmem_my_pe() == 1) shmem_long_wait_until(&awaited, SHMEM_CMP_EQ, 1);
+    if (shmem_my_pe() != 2) return 0;
+    sleep(3);
+    shmem_long_p(&awaited, 1, 1);
+    return 0;
+}
+
+static int all_to_all(void) {
+    const size_t each = 2 << 20;
+    const size_t pes = (size_t)shmem_n_pes();
+    char* const from = shmem_malloc(each * pes);
+    char* const to = shmem_calloc(pes, each);
+    memset(from, 1 + shmem_my_pe(), each * pes);
+    shmem_barrier_all();
+    shmem_alltoallmem(SHMEM_TEAM_WORLD, to, from, each);
+    for (size_t at = 0; at < each * pes; at++) {
+        if ((size_t)to[at] != 1 + (at / each)) return 1;
+    }
+    return 0;
+}
+
 static int child(void) { return system("scenarios hello") != 0; }
 
 static int again(void) {
@@ -231,7 +262,8 @@ int main(int argc, char** argv) {
         SCENARIO(again),       SCENARIO(reuse),           SCENARIO(child),
         SCENARIO(latecomer),   SCENARIO(unflushed_files), SCENARIO(unflushed_batches),
         SCENARIO(flood),       SCENARIO(connections),     SCENARIO(sums_at_exit),
-        SCENARIO(many_calls),  SCENARIO(slow_exit),       SCENARIO(stopped_target)};
+        SCENARIO(many_calls),  SCENARIO(slow_exit),       SCENARIO(stopped_target),
+        SCENARIO(forsaken),    SCENARIO(slow_writer),     SCENARIO(all_to_all)};
     for (size_t i = 0; argc == 2 && i < sizeof scenarios / sizeof *scenarios; i++) {
         if (strcmp(argv[1], scenarios[i].name) != 0) continue;
         shmem_init();

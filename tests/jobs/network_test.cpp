@@ -139,6 +139,30 @@ TEST(Hosts, APeThatLeavesIsMissedFromAnotherHost) {
                           "PE 0: shmem_set_lock: waits for PE 1, which has already finalized");
 }
 
+TEST(Hosts, AValueThatNobodyOnAnyHostCanWriteIsNotWaitedFor) {
+    for (const char* placement : {"ab", "abb", "baa"}) {
+        expect_failure_saying(
+            with_two_hosts(fmt::format("DEPARTURE=finalize across {} bash -c 'FARSIDE_PE=$PMI_RANK "
+                                       "exec scenarios desertion value'",
+                                       placement)),
+            "waits in vain: PE 1 has already finalized, and every PE that remains is waiting");
+    }
+    expect_failure_saying(with_two_hosts("across ab network-scenarios forsaken"),
+                          "PE 0 has already finalized, and every PE that remains is waiting");
+}
+
+TEST(Hosts, AValueThatSomeoneMayStillWriteIsWaitedFor) {
+    EXPECT_EQ(with_two_hosts("across aba network-scenarios slow_writer"), quiet_success);
+}
+
+// The links are far too slow for all the data to cross within a timeout.
+TEST(Hosts, AnAllToAllOverSlowLinksIsNoFailure) {
+    EXPECT_EQ(with_two_hosts(R"(
+        for host in a b; do tc -n $host qdisc add dev rail0 root tbf rate 16mbit burst 64k latency 100ms; done
+        FARSIDE_RAILS=rail0 FARSIDE_TIMEOUT=2 across abab network-scenarios all_to_all)"),
+              quiet_success);
+}
+
 // Hydra would kill them without a warning.
 TEST(Hosts, AGlobalExitFlushesTheFilesOfAll) {
     EXPECT_EQ(with_two_hosts("across abb network-scenarios unflushed_files >&2; cat 0 1 2").out,
@@ -279,7 +303,7 @@ TEST(Commands, KeyPrintsKeysAndAddresses) {
     expect_one_message(outcome, 1, "the key has 30 bytes and should have");
     EXPECT_THAT(outcome.out,
                 AllOf(HasSubstr("size        4 MiB"), HasSubstr("rights      write"),
-                      HasSubstr("address, version 1"), HasSubstr("rail 0      shm (shm)")));
+                      HasSubstr("address, version 2"), HasSubstr("rail 0      shm (shm)")));
     expect_one_message(shell("farside key missing"), 1, "cannot read \"missing\"");
 }
 

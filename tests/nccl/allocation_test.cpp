@@ -13,6 +13,7 @@ namespace {
 
 std::atomic<bool> counting = false;
 std::atomic<std::size_t> allocations = 0;
+thread_local std::size_t most_granted = SIZE_MAX;
 
 bool is_strict_provider(const void* code) {
     Dl_info place{};
@@ -24,6 +25,7 @@ bool is_strict_provider(const void* code) {
 // NOLINTBEGIN(*-no-malloc, *-inconsistent-declaration-parameter-name)
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
     if (counting && !is_strict_provider(__builtin_return_address(0))) ++allocations;
+    if (bytes > most_granted) throw std::bad_alloc();
     return std::malloc(bytes);
 }
 [[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
@@ -52,6 +54,24 @@ TEST(Traffic, AllocatesNothing) {
     }
     counting = false;
     EXPECT_EQ(allocations, 0);
+}
+
+TEST(Failures, ACallerThatCannotBeAcceptedIsTold) {
+    const Net near(shared_plugins()[0], 12);
+    const Net far(shared_plugins()[1], 12);
+    Handle handle{};
+    void* const listener = far.listen(handle);
+    const auto accept = [&] {
+        near.connect(handle);
+        most_granted = 16'384;  // a receiver is larger
+        const std::unique_ptr<std::size_t, void (*)(std::size_t*)> restore(
+            &most_granted, [](std::size_t* most) { *most = SIZE_MAX; });
+        return far.accept(listener);
+    };
+    EXPECT_TRUE(fails([&] { retry(accept); }, system_error, "accept"));
+    EXPECT_TRUE(fails([&] { retry([&] { return near.connect(handle); }); }, remote_error,
+                      "could not accept us"));
+    far.close_listener(listener);
 }
 
 }  // namespace harness

@@ -15,6 +15,10 @@ struct Counts {
     std::size_t pinned_bytes = 0;
     std::size_t transfers[2] = {};  // NOLINT(*-c-arrays): by NIC
     std::size_t messages = 0;
+    std::size_t injected = 0;   // of those
+    std::size_t deferred = 0;   // posts that said that more would follow
+    std::size_t refused = 0;    // transfers that came with a key or from an address that had gone
+    std::size_t addresses = 0;  // in all address vectors
     std::size_t overtaken = 0;  // operations that left after a later one
 };
 

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <optional>
 #include <random>
 #include <vector>
 
@@ -28,6 +29,9 @@ struct Header {
     Name from;
     std::uint64_t serial;
     fi_rma_iov remote;
+    std::uint64_t immediate;
+    bool has_immediate;
+    bool refused;  // of an answer
 };
 
 struct Packet {
@@ -44,7 +48,10 @@ struct Posted {
     void* context = nullptr;
     bool awaits_answer = false;
     std::uint64_t serial = 0;
-    std::vector<std::byte> answer;  // what an answer carries
+    std::vector<std::byte> answer;  // what an answer, or an injected send, carries
+    bool injected = false;
+    bool refused = false;
+    std::optional<std::uint64_t> immediate;
 };
 
 using Time = std::chrono::steady_clock;
@@ -56,6 +63,9 @@ struct Straggler {
 
 struct AddressVector : fid_av {
     std::vector<Name> names;
+    std::set<std::size_t> removed;
+
+    std::size_t size() const { return names.size() - removed.size(); }
 };
 
 struct Endpoint;
@@ -71,6 +81,7 @@ struct Endpoint : fid_ep {
     AddressVector* av = nullptr;
     Queue* queue = nullptr;
     bool has_event_queue = false;
+    bool owes_post = false;  // it has said that more follow
     Name name{};
     std::mt19937 random{1};
     std::uint64_t serials = 0;
@@ -98,26 +109,28 @@ std::span<unsigned char> providers_part(void* context) {
     return {static_cast<unsigned char*>(context), bytes};
 }
 
-void complete(Endpoint& self, const Posted& posted, std::size_t bytes, int error = 0) {
+void complete(Endpoint& self, const Posted& posted, std::size_t bytes, std::uint64_t flags,
+              int error = 0) {
     require(std::ranges::all_of(providers_part(posted.context),
                                 [](auto byte) { return byte == scribble; }),
             "a context is the provider's until its completion");
     require(self.queue->entries.size() < self.queue->size, "the completion queue does not overrun");
     fi_cq_err_entry& entry = self.queue->entries.emplace_back();
     entry.op_context = posted.context;
+    entry.flags = flags;
     entry.len = bytes;
     entry.err = error;
-}
-
-void finish(Endpoint& self, const Posted& posted, int error = 0) {
-    if (posted.kind == Kind::answer) return;
-    --self.in_send_queue;
-    complete(self, posted, 0, error);
 }
 
 std::uint64_t local_access(Kind kind) {
     if (kind == Kind::send) return FI_SEND;
     return kind == Kind::write ? FI_WRITE : FI_READ;
+}
+
+void finish(Endpoint& self, const Posted& posted, int error = 0) {
+    if (posted.kind == Kind::answer) return;
+    --self.in_send_queue;
+    complete(self, posted, 0, local_access(posted.kind), error);
 }
 
 std::array<Cut, 2> cuts{};
@@ -137,9 +150,15 @@ bool transmit(Endpoint& self, Posted& posted) {
             finish(self, posted, cut == Cut::errors ? FI_EIO : 0);
         return true;
     }
-    Header header{posted.kind, self.name, posted.serial, posted.remote};
+    Header header{posted.kind,
+                  self.name,
+                  posted.serial,
+                  posted.remote,
+                  posted.immediate.value_or(0),
+                  posted.immediate.has_value(),
+                  posted.refused};
     Bytes data = posted.answer;
-    if (posted.kind == Kind::send || posted.kind == Kind::write) {
+    if (!posted.injected && (posted.kind == Kind::send || posted.kind == Kind::write)) {
         data = find_local(*self.domain, posted.descriptor, posted.local, local_access(posted.kind))
                    .subspan(posted.kind == Kind::send ? rules().prefix : 0);
     }
@@ -180,8 +199,32 @@ bool receive(Endpoint& self, const Packet& packet) {
             "a message fits its buffer");
     std::ranges::fill(posted.local.first(rules().prefix), std::byte{scribble});
     std::ranges::copy(packet.data, &posted.local[rules().prefix]);
-    complete(self, posted, rules().prefix + packet.data.size());
+    complete(self, posted, rules().prefix + packet.data.size(), FI_RECV);
     return true;
+}
+
+// Under some rules it takes up a receive.
+void report_immediate(Endpoint& self, std::uint64_t data) {
+    constexpr std::uint64_t flags = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+    if ((rules().mode & FI_RX_CQ_DATA) != 0) {
+        complete(self, self.receives.front(), 0, flags);
+        self.receives.pop_front();
+    } else {
+        self.queue->entries.emplace_back().flags = flags;
+    }
+    self.queue->entries.back().data = data;
+}
+
+// Empty if the NIC refuses.
+Bytes admit(const Endpoint& self, const Header& header) {
+    const std::vector<Name>& names = self.av->names;
+    bool is_known = !rules().target_must_know_initiator;
+    require(is_known || std::ranges::count(names, header.from) != 0,
+            "a target has the initiator in its address vector");
+    for (std::size_t i = 0; i < names.size() && !is_known; ++i)
+        is_known = names[i] == header.from && !self.av->removed.contains(i);
+    const std::uint64_t access = header.kind == Kind::write ? FI_REMOTE_WRITE : FI_REMOTE_READ;
+    return is_known ? find_remote(*self.domain, header.remote, access) : Bytes();
 }
 
 bool apply(Endpoint& self, const Packet& packet) {
@@ -194,22 +237,23 @@ bool apply(Endpoint& self, const Packet& packet) {
         const Bytes buffer =
             find_local(*self.domain, posted.descriptor, posted.local, local_access(posted.kind));
         std::ranges::copy(packet.data, buffer.begin());
-        finish(self, posted);
+        finish(self, posted, header.refused ? FI_EACCES : 0);
         return true;
     }
-    require(
-        !rules().target_must_know_initiator || std::ranges::count(self.av->names, header.from) != 0,
-        "a target has the initiator in its address vector");
+    if (header.has_immediate && self.receives.empty()) return false;
     Posted answer;
     answer.kind = Kind::answer;
     answer.to = header.from;
     answer.serial = header.serial;
-    if (header.kind == Kind::write) {
-        std::ranges::copy(packet.data,
-                          find_remote(*self.domain, header.remote, FI_REMOTE_WRITE).begin());
+    const Bytes memory = admit(self, header);
+    if (memory.empty()) {
+        answer.refused = true;
+        ++totals.refused;
+    } else if (header.kind == Kind::write) {
+        std::ranges::copy(packet.data, memory.begin());
+        if (header.has_immediate) report_immediate(self, header.immediate);
     } else {
-        const Bytes from = find_remote(*self.domain, header.remote, FI_REMOTE_READ);
-        answer.answer.assign(from.begin(), from.end());
+        answer.answer.assign(memory.begin(), memory.end());
     }
     self.leaving.push_back(std::move(answer));
     return true;
@@ -240,8 +284,7 @@ void progress(Endpoint& self) {
 template <typename Request>
 Posted describe(const Request& request, std::uint64_t flags) {
     require(request.iov_count == 1, "an operation has one buffer");
-    require((flags & (FI_INJECT | FI_FENCE | FI_REMOTE_CQ_DATA)) == 0,
-            "only plain operations are used");
+    require((flags & FI_FENCE) == 0, "no operation is fenced");
     Posted posted;
     posted.local = {static_cast<std::byte*>(request.msg_iov->iov_base), request.msg_iov->iov_len};
     posted.descriptor = request.desc == nullptr ? nullptr : request.desc[0];
@@ -258,6 +301,7 @@ ssize_t post(fid_ep* ep, const Request* request, std::uint64_t flags) {
                 (kind == Kind::send ? rules().prefix + rules().max_send : rules().max_rma),
             "an operation keeps to its size limit");
     find_local(*self.domain, posted.descriptor, posted.local, local_access(kind));
+    self.owes_post = false;
     if (self.in_send_queue == send_queue || self.random() % 8 == 0) return -FI_EAGAIN;
     if constexpr (kind != Kind::send) {
         require(request->rma_iov_count == 1, "a transfer has one remote range");
@@ -266,6 +310,16 @@ ssize_t post(fid_ep* ep, const Request* request, std::uint64_t flags) {
         ++totals.transfers[self.domain->nic];
     }
     if (kind == Kind::send) ++totals.messages;
+    if ((flags & FI_INJECT) != 0) {
+        require(posted.local.size() <= inject_size, "what is injected is short");
+        posted.answer.assign(posted.local.begin(), posted.local.end());
+        posted.injected = true;
+        ++totals.injected;
+    }
+    if ((flags & FI_REMOTE_CQ_DATA) != 0) posted.immediate = request->data;
+    self.owes_post = (flags & FI_MORE) != 0;
+    totals.deferred += self.owes_post ? 1 : 0;
+    require(!self.av->removed.contains(request->addr), "an operation's address is in the vector");
     posted.kind = kind;
     posted.to = self.av->names.at(request->addr);
     posted.serial = ++self.serials;
@@ -287,11 +341,13 @@ ssize_t post_receive(fid_ep* ep, const fi_msg* request, std::uint64_t flags) {
 ssize_t read_queue(fid_cq* cq, void* out, std::size_t most) {
     const std::scoped_lock lock(big_lock);
     auto& queue = as<Queue>(cq);
+    require(!queue.endpoint->owes_post, "a post follows one that said so");
     progress(*queue.endpoint);
     std::size_t count = 0;
     for (; count < most && !queue.entries.empty() && queue.entries[0].err == 0; ++count) {
-        static_cast<fi_cq_msg_entry*>(out)[count] = {queue.entries[0].op_context, 0,
-                                                     queue.entries[0].len};
+        const fi_cq_err_entry& entry = queue.entries[0];
+        static_cast<fi_cq_data_entry*>(out)[count] = {entry.op_context, entry.flags, entry.len,
+                                                      nullptr, entry.data};
         queue.entries.pop_front();
     }
     if (count != 0) return static_cast<ssize_t>(count);
@@ -338,7 +394,11 @@ void cut(std::size_t nic, Cut how) {
 
 int open_av(fid_domain* /*domain*/, fi_av_attr* /*attributes*/, fid_av** av, void* /*context*/) {
     static auto basics = table<fi_ops>([](fi_ops& ops) {
-        ops.close = [](fid* closed) { return delete &as<AddressVector>(closed), 0; };
+        ops.close = [](fid* closed) {
+            const std::scoped_lock lock(big_lock);
+            totals.addresses -= as<AddressVector>(closed).size();
+            return delete &as<AddressVector>(closed), 0;
+        };
     });
     static auto operations = table<fi_ops_av>([](fi_ops_av& ops) {
         ops.insert = [](fid_av* into, const void* name, std::size_t, fi_addr_t* index,
@@ -346,10 +406,17 @@ int open_av(fid_domain* /*domain*/, fi_av_attr* /*attributes*/, fid_av** av, voi
             const std::scoped_lock lock(big_lock);
             *index = as<AddressVector>(into).names.size();
             as<AddressVector>(into).names.push_back(as<const Name>(name));
+            ++totals.addresses;
             return 1;
         };
+        ops.remove = [](fid_av* from, fi_addr_t* index, std::size_t, std::uint64_t) {
+            const std::scoped_lock lock(big_lock);
+            require(as<AddressVector>(from).removed.insert(*index).second, "an address goes once");
+            --totals.addresses;
+            return 0;
+        };
     });
-    *av = new AddressVector{{{FI_CLASS_AV, nullptr, &basics}, &operations}, {}};
+    *av = new AddressVector{{{FI_CLASS_AV, nullptr, &basics}, &operations}, {}, {}};
     return 0;
 }
 
@@ -367,6 +434,7 @@ int open_cq(fid_domain* /*domain*/, fi_cq_attr* attributes, fid_cq** cq, void* /
         ops.read = read_queue;
         ops.readerr = read_error;
     });
+    require(attributes->format == FI_CQ_FORMAT_DATA, "completions have room for immediate data");
     if (attributes->wait_obj != FI_WAIT_NONE && !rules().has_wait_fd) return -FI_ENOSYS;
     const int socket = ::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     *cq = new Queue{

@@ -58,6 +58,9 @@ fi_info* describe(int nic, std::uint64_t capabilities, std::uint32_t api) {
     info->mode = rules().mode;
     info->addr_format = FI_ADDR_EFA;
     info->transmit.size = send_queue;
+    info->transmit.inject_size = inject_size;
+    info->transmit.iov_limit = 1;
+    info->domain.cq_data_size = 4;
     info->receive.size = receive_queue;
     info->endpoint.type = FI_EP_RDM;
     info->endpoint.max_msg_size = std::max(rules().max_send, rules().max_rma);

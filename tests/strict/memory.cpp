@@ -55,6 +55,7 @@ fi_ops memory_basics = table<fi_ops>([](fi_ops& ops) {
         {
             const std::scoped_lock lock(big_lock);
             memory->domain->memories.erase(memory.get());
+            memory->domain->withdrawn_keys.insert(memory->key);
             all_memories().erase(memory.get());
             --totals.registrations;
             totals.pinned_bytes -= whole_pages(memory->range).size();
@@ -158,7 +159,11 @@ std::span<std::byte> find_local(const Domain& domain, const void* descriptor,
 std::span<std::byte> find_remote(const Domain& domain, const fi_rma_iov& remote,
                                  std::uint64_t access) {
     const auto found = std::ranges::find(domain.memories, remote.key, &Memory::key);
-    require(found != domain.memories.end(), "a transfer has a live key");
+    if (found == domain.memories.end()) {
+        require(domain.withdrawn_keys.contains(remote.key),
+                "a transfer has a key that was given out");
+        return {};
+    }
     const std::span range((*found)->range.data() + (remote.addr - (*found)->base), remote.len);
     check_use(**found, range, access);
     return range;

@@ -31,6 +31,7 @@ const Rules& rules();
 
 inline constexpr std::size_t send_queue = 24;
 inline constexpr std::size_t receive_queue = 12;
+inline constexpr std::size_t inject_size = 64;
 
 // Aborts unless the rule holds.
 void require(bool holds, const char* rule);
@@ -44,6 +45,7 @@ struct Domain : fid_domain {
     std::size_t nic = 0;
     bool takes_device_memory = false;
     std::set<Memory*> memories;
+    std::set<std::uint64_t> withdrawn_keys;
 };
 
 struct Memory : fid_mr {
@@ -63,6 +65,7 @@ extern fi_ops_mr memory_operations;
 // the NIC touches, which for a dma-buf is at another address.
 std::span<std::byte> find_local(const Domain& domain, const void* descriptor,
                                 std::span<std::byte> range, std::uint64_t access);
+// Empty if the key has been withdrawn.
 std::span<std::byte> find_remote(const Domain& domain, const fi_rma_iov& remote,
                                  std::uint64_t access);
 

@@ -4,8 +4,8 @@
 
 #include "base/error.hpp"
 #include "memory/key.hpp"
-#include "rma/messages.hpp"
-#include "rma/record_reader.hpp"
+#include "rma/wire/message.hpp"
+#include "rma/wire/record_reader.hpp"
 #include "transport/address.hpp"
 
 namespace farside {
@@ -55,30 +55,6 @@ Address any_address() {
     return address;
 }
 
-Blob any_message() {
-    using namespace rma;
-    const Blob data = any_bytes(below(50));
-    const Request request{any<std::uint64_t>(), any<std::uint8_t>()};
-    const std::vector<decltype(Message::body)> bodies{
-        Hello{1, 2, 3, data},
-        Goodbye{},
-        Records{request, below(2) == 0, below(2) == 0},
-        Borrow{request, 2, 3, data},
-        GiveBack{4, 5},
-        Welcome{6, 7, {{1, data}}},
-        Reply{7, Fault::denied, 8},
-        Recall{9},
-        Closing{},
-        Blank{}};
-    return Message{any<std::uint64_t>(),
-                   bodies.at(below(bodies.size())),
-                   data,
-                   ByteView(data).first(below(data.size() + 1)),
-                   static_cast<std::uint8_t>(1 + below(32)),
-                   {any<std::uint64_t>(), any<std::uint64_t>(), any<std::uint32_t>()}}
-        .encode();
-}
-
 template <typename Decode>
 bool refuses(Decode decode, ByteView bytes) {
     try {
@@ -104,20 +80,30 @@ TEST(Codec, KeysAndAddressesComeBackWholeOrNotAtAll) {
     EXPECT_TRUE(rc::check([] { expect_exact_and_fragile(any_address()); }));
 }
 
-TEST(Codec, MessagesComeBackWholeOrNotAtAll) {
+TEST(Codec, AHeadIsReadOnlyWithAllOfItsMessage) {
+    using rma::Head;
     EXPECT_TRUE(rc::check([] {
-        Blob bytes = any_message();
-        RC_ASSERT(std::ranges::equal(rma::Message::decode(bytes).encode(), bytes));
-        RC_ASSERT(refuses(rma::Message::decode, ByteView(bytes).first(below(bytes.size()))));
+        const auto kind =
+            static_cast<rma::Kind>(below(static_cast<std::size_t>(rma::Kind::closed) + 1));
+        Head head = Head::of(kind, any<std::uint64_t>(), any<std::uint64_t>());
+        head.window = static_cast<std::uint8_t>(1 + below(rma::widest_window));
+        head.offset = head.is_stripe() ? any<std::uint64_t>() : 0;
+        const Blob payload = any_bytes(below(50));
+        head.payload_bytes = static_cast<std::uint32_t>(payload.size());
+        head.lead = any<std::uint8_t>();
+        head.follows = any<std::uint8_t>();
+        head.epoch = any<std::uint16_t>();
+        head.acked = any<std::uint32_t>();
+        head.ack_first = any<std::uint64_t>();
+        Blob bytes = Outgoing{head.bytes(), payload}.joined();
+        head.write_to(bytes.data());
+        RC_ASSERT(
+            std::ranges::equal(Head::read(bytes, bytes.size()).value().bytes(), head.bytes()));
+        const ByteView cut_short = ByteView(bytes).first(below(bytes.size()));
+        RC_ASSERT(!Head::read(cut_short, cut_short.size()));
         bytes.emplace_back();
-        RC_ASSERT(refuses(rma::Message::decode, bytes));
+        RC_ASSERT(!Head::read(bytes, bytes.size()));
     }));
-}
-
-TEST(Codec, RequestsAndRepliesKeepToTheirOverhead) {
-    using namespace rma;
-    EXPECT_LE((Message{0, Records{}}.encode().size()), Message::overhead);
-    EXPECT_LE((Message{0, Reply{}}.encode().size()), Message::overhead);
 }
 
 TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
@@ -126,8 +112,9 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
         const Blob data = any_bytes(20);
         const std::array<Factor, 2> factors{
             {{Factor::Type::real, {std::byte{7}}}, {Factor::Type::complex_double, {std::byte{9}}}}};
-        const std::size_t room = 100 + below(900);
-        rma::Batch batch(room);
+        const std::size_t room = 300 + below(900);
+        rma::Batch batch;
+        batch.reset(room, recycled::Pool::common());
         std::vector<Record> added;
         std::size_t fetched = 0;
         for (std::uint64_t last_region = 0;;) {
@@ -140,7 +127,8 @@ TEST(Codec, BatchesGiveBackTheirRecordsAndKeepToTheirRoom) {
             const std::array choices{
                 Record::accumulate(offset, data.data(), factor.element_bytes(), factor),
                 Record::put(offset, data.data(), below(20)), Record::get(offset, below(20)),
-                Record::update(offset, atomic, below(2) == 0), Record::letter(offset, data)};
+                Record::update(offset, atomic, below(2) == 0),
+                Record::active_message(offset, data)};
             const Record record = choices.at(below(choices.size()));
             const std::uint64_t region = below(2) << 40;
             if (!batch.try_add(region, record, nullptr)) break;
@@ -186,11 +174,10 @@ TEST(Codec, ASoundChecksumDoesNotExcuseNonsense) {
     EXPECT_TRUE(refuses(Address::unpack,
                         Address{1, {}, {{"tcp", "eth0", Blob(4), {Blob(4), 33}, 512}}}.pack()));
 
-    for (const int window : {0, rma::Request::widest_window + 1}) {
-        Blob bytes;
-        bytes = rma::Message{1, rma::Blank{}, {}, {}, static_cast<std::uint8_t>(window)}.encode();
-        EXPECT_TRUE(refuses(rma::Message::decode, bytes));
-    }
+    for (const rma::Head head :
+         {rma::Head{.window = 0}, rma::Head{.window = rma::widest_window + 1},
+          rma::Head{.version = 1}})
+        EXPECT_FALSE(rma::Head::read(head.bytes(), head.size()));
 }
 
 // Written out from docs/keys.md, with zlib's checksum. These bytes must open in every later
@@ -208,10 +195,27 @@ TEST(Codec, VersionOneNeverChanges) {
                        "010001cdab0000000000000070000000000000d0070000d43000005ad9e884"),
               key.pack());
     const os::IpAddress ip{from_hex("0a000001").value_or(Blob()), 24};
-    const Address address{1, {2, 3}, {{"tcp", "eth0", Blob(2, std::byte{9}), ip, 8192}}};
-    EXPECT_EQ(from_hex("465341014000000001000000000000000200000000000000030000000000000001000300"
-                       "7463700400657468300200090904000a0000011800200000e0c75fdc"),
-              address.pack());
+    const Address address{1, {2, 3}, {{"tcp", "eth0", Blob(2, std::byte{9}), ip, 8192}}, 1};
+    const Blob packed =
+        from_hex(
+            "465341014000000001000000000000000200000000000000030000000000000001000300"
+            "7463700400657468300200090904000a0000011800200000e0c75fdc")
+            .value_or(Blob());
+    EXPECT_EQ(packed, address.pack());
+    EXPECT_EQ(Address::unpack(packed), address);
+    EXPECT_EQ(Key::unpack(key.pack()), key);
+}
+
+TEST(Codec, AnAddressOfVersionTwoNeverChanges) {
+    const os::IpAddress ip{from_hex("0a000001").value_or(Blob()), 24};
+    const Address address{1, {2, 3}, {{"tcp", "eth0", Blob(2, std::byte{9}), ip, 8192}}, 2};
+    const Blob packed =
+        from_hex(
+            "465341024100000001000000000000000200000000000000030000000000000001000300"
+            "7463700400657468300200090904000a000001180020000002cff1395b")
+            .value_or(Blob());
+    EXPECT_EQ(packed, address.pack());
+    EXPECT_EQ(Address::unpack(packed), address);
 }
 
 }  // namespace

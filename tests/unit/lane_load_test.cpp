@@ -1,4 +1,4 @@
-#include "rma/lane_load.hpp"
+#include "rma/routing/lane_load.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@ namespace {
 
 // On a clock of its own.
 LaneLoad measured_at(std::size_t bytes_per_millisecond) {
-    LaneLoad load;
+    LaneLoad load(16 * MiB);
     Clock::time_point now;
     for (int i = 0; i < 20; ++i, now += 1s) {
         load.on_start(bytes_per_millisecond, now);
@@ -38,17 +38,31 @@ TEST(LaneLoad, AnUnusedLaneIsMeasuredAgain) {
     EXPECT_FALSE(load.measured());
 }
 
+// In bytes.
+std::size_t room_of(LaneLoad load, bool shared) {
+    std::size_t bytes = 0;
+    for (; load.has_room(shared); bytes += load.stripe(shared))
+        load.on_start(load.stripe(shared), {});
+    return bytes;
+}
+
 TEST(LaneLoad, StripesAndQueuesGrowWithSpeed) {
-    const auto stripes_taken = [](LaneLoad load, bool shared) {
-        std::size_t count = 0;
-        for (; load.has_room(shared); ++count) load.on_start(load.stripe(), {});
-        return count;
-    };
-    EXPECT_EQ(measured_at(1000).stripe(), LaneLoad::smallest_stripe);
-    EXPECT_EQ(measured_at(50 * MiB).stripe(), LaneLoad::largest_stripe);
-    EXPECT_EQ(stripes_taken(measured_at(1000), true), 3);
-    EXPECT_EQ(stripes_taken(measured_at(1000), false), LaneLoad::most_transfers);
-    EXPECT_EQ(stripes_taken(measured_at(50 * MiB), true), LaneLoad::most_transfers);
+    EXPECT_EQ(measured_at(100).stripe(false), LaneLoad::smallest_stripe);
+    EXPECT_EQ(measured_at(10'000).stripe(true), LaneLoad::usual_stripe);
+    EXPECT_EQ(measured_at(50 * MiB).stripe(true), LaneLoad::largest_stripe);
+    EXPECT_EQ(room_of(measured_at(100), false), 3 * LaneLoad::smallest_stripe);
+    EXPECT_EQ(room_of(measured_at(10'000), true), 3 * LaneLoad::usual_stripe);
+    EXPECT_EQ(room_of(measured_at(50 * MiB), true),
+              LaneLoad::most_stripes * LaneLoad::largest_stripe);
+}
+
+// A shaper lets a first burst through at once.
+TEST(LaneLoad, OneQuickStripeDoesNotFillALane) {
+    LaneLoad load;
+    EXPECT_EQ(room_of(load, false), 64 * KiB);
+    load.on_start(64 * KiB, {});
+    load.on_end(64 * KiB, Clock::time_point() + 1us);
+    EXPECT_EQ(room_of(load, false), 128 * KiB);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "job/activity.hpp"
 #include "os/cpu_counters.hpp"
 #include "os/mapping.hpp"
-#include "rma/buffer.hpp"
+#include "rma/wire/buffer.hpp"
 #include "transport/address.hpp"
 
 namespace farside {

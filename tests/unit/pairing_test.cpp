@@ -1,4 +1,4 @@
-#include "rma/pairing.hpp"
+#include "rma/routing/pairing.hpp"
 
 #include <arpa/inet.h>
 #include <gmock/gmock.h>

@@ -68,13 +68,15 @@ TEST_F(Watching, MissesNothingInAFloodOfEvents) {
     for (const auto& watch : watches) EXPECT_FALSE(watch->intact());
 }
 
-TEST_F(Watching, NoticesAHoleThatWePunch) {
-    const MemoryFile file("watched", page_size());
-    const Mapping view = Mapping::of_file(file.fd(), 0, page_size());
-    const auto watch = UnmapWatch::start(view.range());
-    if (!watch) GTEST_SKIP() << "this kernel does not watch shared memory";
-    file.discard(view.range(), 0);
-    EXPECT_FALSE(watch->intact());
+// Whoever else has the file could punch a hole in it, and no event would tell.
+TEST_F(Watching, RefusesSharedMemory) {
+    const MemoryFile file("watched", 2 * page_size());
+    const Mapping view = Mapping::of_file(file.fd(), 0, 2 * page_size());
+    EXPECT_EQ(UnmapWatch::start(view.range()), nullptr);
+
+    ASSERT_NE(UnmapWatch::start(pages(4, 2)), nullptr);
+    map_file_onto(pages(4, 2), file.fd(), 0);
+    EXPECT_EQ(UnmapWatch::start(pages(4, 2)), nullptr) << "where private memory was";
 }
 
 }  // namespace

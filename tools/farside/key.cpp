@@ -48,7 +48,7 @@ void print(const Key& key) {
 
 void print(const Address& address) {
     fmt::print("address, version {}\nengine      {:016x}\nhost        {:016x}, network {}\n",
-               Address::envelope.version, address.engine, address.host.machine,
+               address.format_version(), address.engine, address.host.machine,
                address.host.network);
     for (std::size_t i = 0; i < address.rails.size(); ++i) {
         const RailAddress& rail = address.rails[i];

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <set>
 
-#include "transport/ofi/fabric_rail.hpp"
+#include "transport/ofi/domain.hpp"
 
 namespace farside::ofi {
 namespace {
@@ -18,7 +18,7 @@ Info ask(const Libfabric& library, const fi_info* hints, std::uint64_t flags) {
     return library.own(list);
 }
 
-// We ask for little, and accept every mode whose rules FabricRail keeps.
+// We ask for little, and accept every mode whose rules FabricEndpoint keeps.
 Info ask_for_endpoints(const Libfabric& library, std::uint64_t more_capabilities) {
     const Info hints = library.own(library.dupinfo(nullptr));
     if (!hints) throw std::bad_alloc();
@@ -122,7 +122,7 @@ void open_best(const Libfabric& library, const Settings& settings, std::vector<O
             objection = "there are too many rails";
         } else {
             try {
-                rails.open.push_back(std::make_unique<FabricRail>(
+                rails.open.push_back(std::make_unique<FabricDomain>(
                     library, with_device_memory(offer, able), settings));
                 names.insert(offer.candidate.name);
                 if (first == nullptr) first = &offer;

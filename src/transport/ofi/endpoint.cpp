@@ -1,252 +1,366 @@
 #include "transport/ofi/endpoint.hpp"
 
-#include <sys/uio.h>
+#include <rdma/fi_rma.h>
 
 #include "base/bytes.hpp"
-#include "os/limits.hpp"
+#include "base/poison.hpp"
 
 namespace farside::ofi {
+namespace {
 
-class Endpoint::Memory final : public RailMemory {
-  public:
-    Memory(Endpoint& owner, std::size_t bytes)
-        : owner_(owner), bytes_(bytes), chooses_key_(!owner.has_mr_mode(FI_MR_PROV_KEY)) {
-        const std::scoped_lock lock(owner.records_mutex_);
-        if (chooses_key_) key = owner.keys_.take();
-        ++owner.registrations_;
-        owner.registered_bytes_ += bytes;
+constexpr std::size_t buffers_per_slab = 16;
+constexpr std::size_t inject_limit = 256;
+// Below this, a copy costs less than the outlet's connection does.
+constexpr std::size_t shortest_gather = 64 * KiB;
+constexpr std::size_t most_to_one_peer = 36;
+constexpr std::size_t receives_reposted_at_once = 4;
+constexpr unsigned polls_after_a_post = 4;
+// The engine sends a lost message again, so those keep a retired outlet open only this long.
+constexpr unsigned ticks_for_last_messages = 3;
+// Beyond these, one is retired only to take an operation back.
+constexpr std::size_t most_outlets = 8;
+
+}  // namespace
+
+FabricEndpoint::FabricEndpoint(FabricDomain& domain)
+    : domain_(domain),
+      is_rdma_(domain.has_mr_mode(FI_MR_ALLOCATED)),
+      prefix_((domain.offer().mode & FI_MSG_PREFIX) != 0 ? domain.offer().ep_attr->msg_prefix_size
+                                                         : 0),
+      most_posted_(Port::most_posted(domain.offer())),
+      longest_inject_(prefix_ != 0 ? 0
+                                   : std::min(domain.offer().tx_attr->inject_size, inject_limit)),
+      longest_bare_inject_(is_rdma_ ? 0 : longest_inject_),
+      addresses_(domain),
+      home_(domain, addresses_.get(), true),
+      max_message_(std::min(home().size_limit(later::opt_max_msg_size),
+                            is_rdma_ ? usual_message : largest_message)) {
+    if (max_message_ < smallest_message_limit)
+        throw Error(Fault::unsupported, "its messages hold only {} bytes", max_message_);
+    name_ = home().name();
+    if (is_rdma_) outlet();
+
+    const std::size_t receives = std::min(Port::most_receives(domain.offer()),
+                                          std::max<std::size_t>(MiB / max_message_, 16));
+    add_buffers(receives + buffers_per_slab);
+    while (slots_.size() < receives) {
+        Slot& slot = slots_.emplace_back();
+        slot.buffer = free_buffers_.back();
+        free_buffers_.pop_back();
+        slot.local[0] = {slot.buffer.start, prefix_ + max_message_};
+        slot.receive = {slot.local.data(), &slot.buffer.descriptor, 1, FI_ADDR_UNSPEC, &slot, 0};
+        unposted_.push_back(&slot);
     }
-    Memory(const Memory&) = delete;
-    Memory& operator=(const Memory&) = delete;
-    ~Memory() override {
-        region_.reset();
-        const std::scoped_lock lock(owner_.records_mutex_);
-        if (chooses_key_) owner_.keys_.give_back(key);
-        --owner_.registrations_;
-        owner_.registered_bytes_ -= bytes_;
-    }
-
-    // Returns libfabric's error, or 0.
-    int attach(fi_mr_attr& attributes, std::uint64_t flags) {
-        attributes.requested_key = key;
-        fid_mr* region = nullptr;
-        int error = fi_mr_regattr(owner_.domain_.get(), &attributes, flags, &region);
-        if (error != 0) return error;
-        region_.reset(region);
-        if (owner_.has_mr_mode(FI_MR_ENDPOINT)) {
-            error = fi_mr_bind(region, &owner_.ep()->fid, 0);
-            if (error == 0) error = fi_mr_enable(region);
-        }
-        descriptor = fi_mr_desc(region);
-        if (!chooses_key_) key = fi_mr_key(region);
-        return error;
-    }
-
-  private:
-    Endpoint& owner_;
-    std::size_t bytes_;
-    bool chooses_key_;
-    Owned<fid_mr> region_;
-};
-
-Endpoint::Endpoint(const Libfabric& library, const fi_info& offer)
-    : library_(library),
-      info_(library.own(library.dupinfo(&offer))),
-      keys_(offer.domain_attr->mr_key_size) {
-    check(info_ ? 0 : -FI_ENOMEM, "copy its description");
-    // Only writes need delivery completion, and they ask for it.
-    info_->tx_attr->op_flags = 0;
-    // Only pinning runs beside other calls.
-    if (!has_mr_mode(FI_MR_ALLOCATED)) info_->domain_attr->threading = FI_THREAD_DOMAIN;
-
-    fid_fabric* fabric = nullptr;
-    check(library_.fabric(info_->fabric_attr, &fabric, nullptr), "open its fabric");
-    fabric_.reset(fabric);
-    fid_domain* domain = nullptr;
-    check(fi_domain(fabric, info_.get(), &domain, nullptr), "open its domain");
-    domain_.reset(domain);
-
-    fi_av_attr table{};
-    table.type = FI_AV_TABLE;
-    fid_av* av = nullptr;
-    check(fi_av_open(domain, &table, &av, nullptr), "open an address vector");
-    av_.reset(av);
-    port_ = open_port();
+    post_receives();
 }
 
-Endpoint::Port Endpoint::open_port() const {
-    Port port;
-    open_completion_queue(port);
-    fid_ep* ep = nullptr;
-    check(fi_endpoint(domain_.get(), info_.get(), &ep, nullptr), "open an endpoint");
-    port.ep.reset(ep);
-    check(fi_ep_bind(ep, &av_->fid, 0), "bind the address vector");
-    check(fi_ep_bind(ep, &port.cq->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
-    bind_event_queue(port);
-    port.takes_cuda = (info_->caps & FI_HMEM) != 0 && try_forbid_cuda_calls(port);
-    check(fi_enable(ep), "enable the endpoint");
-    return port;
-}
-
-// A provider's cudaMemcpy could wait for a kernel that is waiting for the network. It refuses if
-// its NIC cannot reach a GPU by itself, or if there is no GPU.
-bool Endpoint::try_forbid_cuda_calls(const Port& port) const {
-    if (library_.version < FI_VERSION(1, 18)) return true;
-    const bool permitted = false;
-    const int error = fi_setopt(&port.ep->fid, FI_OPT_ENDPOINT, later::opt_cuda_api_permitted,
-                                &permitted, sizeof permitted);
-    return error != -FI_EOPNOTSUPP && error != -FI_EINVAL;
-}
-
-// Closing ofi_rxm over verbs frees each connection, and then posts to it the buffer of every
-// message that was still unread. A read that finds nothing may have made progress on some.
-void Endpoint::discard_completions() const {
-    if (info_->ep_attr->protocol != FI_PROTO_RXM || !has_mr_mode(FI_MR_ALLOCATED)) return;
-    for (int reads = 0, empty = 0; reads < 65'536 && empty < 256; ++reads) {
-        later::Padded<fi_cq_err_entry> entry{};
-        const ssize_t count = fi_cq_read(cq(), &entry, 1);
-        if (count == -FI_EAVAIL) fi_cq_readerr(cq(), &entry, 0);
-        empty = count == -FI_EAGAIN ? empty + 1 : 0;
+// Memory that is bound to a port must be closed first. Other memory must outlast the receives.
+FabricEndpoint::~FabricEndpoint() {
+    outlets_.clear();
+    if (domain_.has_mr_mode(FI_MR_ENDPOINT)) {
+        for (Slab& slab : slabs_) slab.memory.reset();
     }
 }
 
-void Endpoint::close() {
-    discard_completions();
-    port_.ep.reset();
+FabricEndpoint::Queue& FabricEndpoint::outlet() {
+    if (!outlets_.empty() && !outlets_.back().retired_at) return outlets_.back();
+    Queue& opened = outlets_.emplace_back(domain_, addresses_.get(), false);
+    if (is_rdma_) origin_ = {opened.port.name(), origin_.serial + 1};
+    return opened;
 }
 
-bool Endpoint::try_replace() {
-    if (has_mr_mode(FI_MR_ENDPOINT)) return false;
-    Port fresh = open_port();
-    discard_completions();
-    std::swap(port_, fresh);  // a destructor closes the old ones in the right order
+Post FabricEndpoint::send(Destination destination, const Outgoing& message) {
+    if (message.head.size() > longest_bare_inject_ || !message.payload.empty() || message.bulk)
+        return send_in_parts(destination, message);
+    return inject(destination, message.head);
+}
+
+[[gnu::always_inline]] inline Post FabricEndpoint::inject(Destination destination,
+                                                          ByteView message) {
+    polls_due_ = polls_after_a_post;
+    const ssize_t result = fi_inject(home().ep(), message.data(), message.size(), destination);
+    return result == 0 ? Post::done : retry_after(result, "send");
+}
+
+// A socket answers on the connection that it was called on, so its messages leave by the home port.
+// All peers share an RDMA port's queue, which a stuck one could fill for good. There even a message
+// that is injected has a completion, so that we know how full the queue is.
+[[gnu::noinline]] Post FabricEndpoint::send_in_parts(Destination destination,
+                                                     const Outgoing& message) {
+    if (message.size() <= longest_bare_inject_ && !message.bulk) {
+        std::array<std::byte, inject_limit> whole;  // NOLINT(*-member-init)
+        message.copy_to(whole.data());
+        return inject(destination, {whole.data(), message.size()});
+    }
+    const bool is_short = message.size() <= longest_inject_;
+    const bool gathers = message.context != nullptr && message.payload.size() >= shortest_gather &&
+                         prefix_ == 0 && !domain_.info().needs_descriptors &&
+                         domain_.offer().tx_attr->iov_limit > 1;
+    Queue& queue =
+        is_rdma_ || gathers || message.bulk || home_.posted == most_posted_ ? outlet() : home_;
+    Slot* const slot = next_slot(queue, destination);
+    if (slot == nullptr || !have_buffer()) return Post::retry;
+    slot->use = Slot::Use::send;
+    slot->context = gathers ? message.context : nullptr;
+    slot->buffer = free_buffers_.back();
+    const Outgoing copied{message.head, gathers ? ByteView() : message.payload};
+    copied.copy_to(slot->buffer.start + prefix_);
+    slot->local = {{{slot->buffer.start, prefix_ + copied.size()},
+                    {const_cast<std::byte*>(message.payload.data()), message.payload.size()}}};
+    slot->descriptors = {slot->buffer.descriptor, nullptr};
+
+    const fi_msg request{
+        slot->local.data(), slot->descriptors.data(), gathers ? 2U : 1U, destination, slot, 0};
+    const std::uint64_t flags = FI_COMPLETION | (is_short ? FI_INJECT : 0) |
+                                (message.more && may_defer(queue, destination) ? FI_MORE : 0);
+    if (!accepted(*slot, queue, fi_sendmsg(queue.port.ep(), &request, flags), "send"))
+        return Post::retry;
+    free_buffers_.pop_back();
+    ++sends_;
+    return gathers ? Post::posted : Post::done;
+}
+
+Post FabricEndpoint::transfer(Destination destination, const Transfer& transfer) {
+    const std::uint32_t introduced = origin_.serial;
+    Queue& queue = outlet();
+    Slot* const slot = next_slot(queue, destination);
+    if (slot == nullptr || origin_.serial != introduced) return Post::retry;
+    slot->use = Slot::Use::transfer;
+    slot->context = transfer.context;
+    slot->local[0] = {transfer.local.data(), transfer.local.size()};
+    slot->descriptors[0] = transfer.descriptor;
+    slot->remote = {transfer.address, transfer.local.size(), transfer.key};
+
+    const fi_msg_rma request{slot->local.data(),
+                             slot->descriptors.data(),
+                             1,
+                             destination,
+                             &slot->remote,
+                             1,
+                             slot,
+                             transfer.immediate.value_or(0)};
+    const std::uint64_t flags = FI_COMPLETION | (transfer.immediate ? FI_REMOTE_CQ_DATA : 0) |
+                                (transfer.more && may_defer(queue, destination) ? FI_MORE : 0);
+    const ssize_t result =
+        transfer.write ? fi_writemsg(queue.port.ep(), &request, flags | FI_DELIVERY_COMPLETE)
+                       : fi_readmsg(queue.port.ep(), &request, flags);
+    return accepted(*slot, queue, result, transfer.write ? "write" : "read") ? Post::posted
+                                                                             : Post::retry;
+}
+
+// It stays free until an operation is accepted. Null if there is no room. No peer gets more of the
+// queue than is left for the others.
+FabricEndpoint::Slot* FabricEndpoint::next_slot(const Queue& queue, Destination destination) {
+    if (addresses_.posted_to(destination) >=
+        std::min(most_to_one_peer, most_posted_ - queue.posted))
+        return nullptr;
+    if (free_slots_.empty()) free_slots_.push_back(&slots_.emplace_back());
+    free_slots_.back()->destination = destination;
+    return free_slots_.back();
+}
+
+// Whether the next post to that peer is sure to reach the provider, and this port.
+bool FabricEndpoint::may_defer(const Queue& queue, Destination destination) const {
+    return is_rdma_ && free_buffers_.size() > 1 &&
+           addresses_.posted_to(destination) + 1 <
+               std::min(most_to_one_peer, most_posted_ - queue.posted - 1);
+}
+
+bool FabricEndpoint::accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt) {
+    queue.polls_due = polls_after_a_post;
+    if (result != 0 && retry_after(result, attempt) == Post::retry) return false;
+    free_slots_.pop_back();
+    slot.queue = &queue;
+    slot.unwanted = false;
+    slot.posted_at = ticks_;
+    ++queue.posted;
+    addresses_.on_posted(slot.destination);
     return true;
 }
 
-// Before 1.19, fi_trywait on plain TCP leaves the descriptor readable for ever. Only a wait
-// set can clear it.
-void Endpoint::open_wait_set(Port& port) const {
-    if (info_->ep_attr->protocol != FI_PROTO_XNET || library_.version >= FI_VERSION(1, 19)) return;
-    fi_wait_attr attributes{FI_WAIT_FD, 0};
-    fid_wait* set = nullptr;
-    check(fi_wait_open(fabric_.get(), &attributes, &set), "open a wait set");
-    port.wait_set.reset(set);
+// For a post that has failed. Throws unless it is only to be tried again.
+[[gnu::noinline]] Post FabricEndpoint::retry_after(ssize_t result, const char* attempt) const {
+    if (result == -FI_EAGAIN) return Post::retry;
+    throw Error(Fault::unreachable, "cannot {} on rail {}: {}", attempt,
+                domain_.info().address.name, domain_.library().describe(result));
 }
 
-void Endpoint::open_completion_queue(Port& port) const {
-    fi_cq_attr attributes{};
-    attributes.size = most_posted() + receives();
-    attributes.format = FI_CQ_FORMAT_MSG;
-    open_wait_set(port);
-    attributes.wait_obj = port.wait_set ? FI_WAIT_SET : FI_WAIT_FD;
-    attributes.wait_set = port.wait_set.get();
-    fid_cq* cq = nullptr;
-    if (fi_cq_open(domain_.get(), &attributes, &cq, nullptr) != 0) {
-        attributes.wait_obj = FI_WAIT_NONE;
-        attributes.wait_set = nullptr;
-        check(fi_cq_open(domain_.get(), &attributes, &cq, nullptr), "open a completion queue");
-    } else if (fi_control(&cq->fid, FI_GETWAIT, &port.wait_fd) != 0) {
-        port.wait_fd = -1;
+void FabricEndpoint::take_back(void* context) {
+    for (Slot& slot : slots_) {
+        if (slot.queue != nullptr && slot.context == context) give_up(slot);
     }
-    port.cq.reset(cq);
 }
 
-// Without one, EFA aborts the process on an error that belongs to no operation of ours, as when a
-// peer dies in the middle of its write. Providers that have no use for one may refuse it.
-void Endpoint::bind_event_queue(Port& port) const {
-    fi_eq_attr attributes{};
-    fid_eq* eq = nullptr;
-    if (fi_eq_open(fabric_.get(), &attributes, &eq, nullptr) != 0) return;
-    port.eq.reset(eq);
-    if (fi_ep_bind(port.ep.get(), &eq->fid, 0) != 0) port.eq.reset();
+void FabricEndpoint::release(Destination destination) {
+    for (Slot& slot : slots_) {
+        if (slot.queue != nullptr && slot.queue != &home_ && slot.destination == destination)
+            give_up(slot);
+    }
+    addresses_.release(destination);
 }
 
-void Endpoint::check_event_queue() const {
-    std::uint32_t event = 0;
-    later::Padded<fi_eq_err_entry> entry{};
-    if (!port_.eq || fi_eq_read(port_.eq.get(), &event, &entry, sizeof entry, 0) != -FI_EAVAIL)
+void FabricEndpoint::give_up(Slot& slot) {
+    slot.unwanted = true;
+    slot.queue->retired_at = slot.queue->retired_at.value_or(ticks_);
+}
+
+void FabricEndpoint::tick() {
+    ++ticks_;
+    if (outlets_.empty()) return;
+    Queue& last = outlets_.back();
+    last.polls_due = 1;  // for the provider's own business
+    const auto stuck = std::ranges::count_if(slots_, [&](const Slot& slot) {
+        return slot.queue == &last && ticks_ - slot.posted_at > 1;
+    });
+    if (std::cmp_greater(stuck, most_posted_ / 4) && outlets_.size() < most_outlets)
+        last.retired_at = last.retired_at.value_or(ticks_);
+}
+
+bool FabricEndpoint::poll(EndpointEvents& events) {
+    const bool received = read_completions(home_, events);
+    // Whoever waited for a message gets on with it first.
+    if (received && unposted_.size() < receives_reposted_at_once && outlets_.empty()) return true;
+    return do_chores(received, events);
+}
+
+[[gnu::noinline]] bool FabricEndpoint::do_chores(bool received, EndpointEvents& events) {
+    if (!received || unposted_.size() >= receives_reposted_at_once) post_receives();
+    const bool sent = !outlets_.empty() && serve_outlets(events);
+    if (received) return true;
+    if (polls_due_ != 0) --polls_due_;
+    if (++empty_polls_ % 256 == 0) {
+        home().check_event_queue();
+        for (const Queue& queue : outlets_) queue.port.check_event_queue();
+    }
+    return sent;
+}
+
+bool FabricEndpoint::serve_outlets(EndpointEvents& events) {
+    bool moved = false;
+    for (auto queue = outlets_.begin(); queue != outlets_.end();) {
+        if (queue->posted != 0 || queue->polls_due != 0) {
+            queue->polls_due -= std::min(queue->polls_due, 1U);
+            moved = read_completions(*queue, events) || moved;
+        }
+        if (!can_close(*queue)) {
+            ++queue;
+            continue;
+        }
+        std::vector<Slot*> held;
+        for (Slot& slot : slots_) {
+            if (slot.queue != &*queue) continue;
+            slot.queue = nullptr;
+            held.push_back(&slot);
+        }
+        queue = outlets_.erase(queue);
+        for (Slot* slot : held)
+            complete(*slot, slot->context != nullptr ? "taken back" : "", events);
+        moved = true;
+    }
+    return moved;
+}
+
+bool FabricEndpoint::can_close(const Queue& queue) const {
+    if (!queue.retired_at) return false;
+    const bool patient = ticks_ - *queue.retired_at < ticks_for_last_messages;
+    return std::ranges::none_of(slots_, [&](const Slot& slot) {
+        return slot.queue == &queue && !slot.unwanted && (patient || slot.context != nullptr);
+    });
+}
+
+[[gnu::always_inline]] inline bool FabricEndpoint::read_completions(Queue& queue,
+                                                                    EndpointEvents& events) {
+    std::array<fi_cq_data_entry, 32> entries;  // NOLINT(*-member-init): the provider fills them
+    const ssize_t count = fi_cq_read(queue.port.cq(), entries.data(), entries.size());
+    if (count <= 0) return count == -FI_EAVAIL && read_failure(queue, events);
+    for (const fi_cq_data_entry& entry :
+         std::span(entries.data(), static_cast<std::size_t>(count))) {
+        auto* const slot = static_cast<Slot*>(entry.op_context);
+        if ((entry.flags & (FI_RECV | FI_REMOTE_WRITE)) != FI_RECV) {
+            on_other_completion(entry, events);
+            continue;
+        }
+        unposted_.push_back(slot);
+        if (entry.len - prefix_ - 1 >= max_message_) continue;
+        events.deliver({slot->buffer.start + prefix_, entry.len - prefix_});
+        poison({slot->buffer.start, entry.len});
+    }
+    return true;
+}
+
+[[gnu::noinline]] void FabricEndpoint::on_other_completion(const fi_cq_data_entry& entry,
+                                                           EndpointEvents& events) {
+    auto* const slot = static_cast<Slot*>(entry.op_context);
+    if ((entry.flags & FI_REMOTE_WRITE) == 0) {
+        if (slot != nullptr) complete(*slot, {}, events);
         return;
-    if (fi_eq_readerr(port_.eq.get(), &entry, 0) > 0) {
-        throw Error(Fault::unreachable, "a peer's operation failed: {}",
-                    library_.describe(entry.err));
+    }
+    if (slot != nullptr && (domain_.offer().mode & FI_RX_CQ_DATA) != 0) unposted_.push_back(slot);
+    events.on_immediate(static_cast<std::uint32_t>(entry.data));
+}
+
+[[gnu::noinline]] bool FabricEndpoint::read_failure(Queue& queue, EndpointEvents& events) {
+    later::Padded<fi_cq_err_entry> failure{};
+    if (fi_cq_readerr(queue.port.cq(), &failure, 0) != 1) return false;
+    auto* const slot = static_cast<Slot*>(failure.op_context);
+    if (slot != nullptr && slot->use == Slot::Use::receive) {
+        unposted_.push_back(slot);
+    } else if (slot != nullptr) {
+        complete(*slot, domain_.library().describe(failure.err), events);
+    }
+    return true;
+}
+
+void FabricEndpoint::complete(Slot& slot, std::string_view error, EndpointEvents& events) {
+    if (slot.queue != nullptr) --std::exchange(slot.queue, nullptr)->posted;
+    addresses_.on_completed(slot.destination);
+    free_slots_.push_back(&slot);
+    if (slot.use == Slot::Use::send) {
+        --sends_;
+        poison({slot.buffer.start, slot.local[0].iov_len});
+        free_buffers_.push_back(slot.buffer);
+    }
+    if (slot.context != nullptr) {
+        events.on_done(slot.context, error);
+    } else if (!error.empty() && !slot.unwanted) {
+        events.on_lost(slot.destination, error);
     }
 }
 
-bool Endpoint::ready_to_wait() const {
-    if (port_.wait_set) return fi_wait(port_.wait_set.get(), 0) != 0;
-    fid* queue = &port_.cq->fid;
-    return port_.wait_fd < 0 || fi_trywait(fabric_.get(), &queue, 1) != -FI_EAGAIN;
+int FabricEndpoint::prepare_to_wait() {
+    const bool busy = std::ranges::any_of(outlets_, [](const Queue& queue) {
+        return queue.posted != 0 || queue.retired_at.has_value();
+    });
+    return busy || !unposted_.empty() ? -1 : home().prepare_to_wait();
 }
 
-std::size_t Endpoint::size_limit(int option) const {
-    std::size_t limit = 0;
-    std::size_t size = sizeof limit;
-    const bool answered = library_.version >= FI_VERSION(1, 22) &&
-                          fi_getopt(&port_.ep->fid, FI_OPT_ENDPOINT, option, &limit, &size) == 0;
-    return answered ? limit : info_->ep_attr->max_msg_size;
-}
-
-Blob Endpoint::name() const {
-    Blob name(256);
-    std::size_t size = name.size();
-    check(fi_getname(&port_.ep->fid, name.data(), &size), "read the endpoint's address");
-    name.resize(size);
-    return name;
-}
-
-std::unique_ptr<RailMemory> Endpoint::register_memory(os::Bytes range, const RegionOptions& options,
-                                                      std::uint64_t access) {
-    const iovec addresses{range.data(), range.size()};
-    later::DmaBufRange file{};
-    later::Padded<fi_mr_attr> attributes{};
-    attributes.mr_iov = &addresses;
-    attributes.iov_count = 1;
-    attributes.access = access;
-    if (options.type == MemoryType::cuda) {
-        attributes.iface = FI_HMEM_CUDA;
-        attributes.device.cuda = options.device;
+void FabricEndpoint::post_receives() {
+    while (!unposted_.empty()) {
+        if (fi_recvmsg(home().ep(), &unposted_.back()->receive, FI_COMPLETION) != 0) return;
+        unposted_.pop_back();
     }
-    if (options.dma_buf) {
-        file = {options.dma_buf->fd, options.dma_buf->offset, range.size(),
-                reinterpret_cast<void*>(os::start_of(range) - options.dma_buf->offset)};
-        attributes.mr_iov = reinterpret_cast<const iovec*>(&file);  // a union since 1.20
-    }
+}
 
-    Status failure;
+void FabricEndpoint::add_buffers(std::size_t count) {
+    const std::size_t stride = align_up(prefix_ + max_message_, 64);
+    Slab slab{os::Mapping::try_allocate(align_up(count * stride, os::page_size())), nullptr};
+    if (!slab.pages) throw Error(Fault::no_resources, "there is no memory for its buffers");
+    if (is_rdma_ || domain_.has_mr_mode(FI_MR_LOCAL))
+        slab.memory = domain_.register_for(home().ep(), slab.pages.range(), {}, FI_SEND | FI_RECV);
+    for (std::size_t i = 0; i < count; ++i) {
+        free_buffers_.push_back(
+            {slab.pages.data() + (i * stride), slab.memory ? slab.memory->descriptor : nullptr});
+    }
+    slabs_.push_back(std::move(slab));
+}
+
+bool FabricEndpoint::have_buffer() {
     try {
-        auto memory = std::make_unique<Memory>(*this, range.size());
-        memory->base = has_mr_mode(FI_MR_VIRT_ADDR) ? os::start_of(range) : 0;
-        const int error = memory->attach(attributes, options.dma_buf ? later::mr_dma_buf : 0);
-        if (error == 0) return memory;
-        memory.reset();
-        failure = explain_failure(error);
-    } catch (const Error& error) {
-        failure = error.status();
+        if (free_buffers_.empty()) add_buffers(buffers_per_slab);
+        return true;
+    } catch (const Error&) {
+        return false;  // those that we have will come back
     }
-    throw Error(failure.fault, "cannot register {} on rail {}: {}", format_bytes(range.size()),
-                info_->domain_attr->name, failure.message);
-}
-
-Status Endpoint::explain_failure(int error) const {
-    const std::string cause = library_.describe(error);
-    if (error == -EFAULT || error == -FI_EINVAL || error == -FI_ENOSYS || error == -FI_EOPNOTSUPP) {
-        return {Fault::unsupported, cause +
-                                        "; it does not take this kind of memory, so check the "
-                                        "address, the type and the device"};
-    }
-    const std::size_t limit = os::pinned_memory_limit();
-    const std::scoped_lock lock(records_mutex_);
-    return {
-        Fault::no_resources,
-        fmt::format("{}; it holds {} in {} registrations, and `ulimit -l` is {}: {}register less",
-                    cause, format_bytes(registered_bytes_), registrations_,
-                    limit == SIZE_MAX ? "unlimited" : format_bytes(limit),
-                    limit == SIZE_MAX ? "" : "raise that, or ")};
-}
-
-void Endpoint::check(long result, const char* step) const {
-    if (result != 0)
-        throw Error(Fault::no_resources, "cannot {}: {}", step, library_.describe(result));
 }
 
 }  // namespace farside::ofi

@@ -1,80 +1,115 @@
 #pragma once
 
-#include <algorithm>
-#include <mutex>
+#include <deque>
+#include <list>
 
-#include "transport/ofi/key_pool.hpp"
-#include "transport/ofi/libfabric.hpp"
-#include "transport/rail.hpp"
+#include "transport/ofi/address_vector.hpp"
+#include "transport/ofi/port.hpp"
 
 namespace farside::ofi {
 
-// The libfabric objects behind one rail, and registration with them.
-class Endpoint {
+// A worker's use of one NIC.
+//
+// Closing a port is the only way to have a provider let go of an operation. So peers know only the
+// home port, which is never closed, and whatever may have to be taken back leaves by an outlet. An
+// outlet that holds such an operation is retired: a new one takes the later posts, and the old one
+// is closed once the other peers' have ended. So a stuck peer costs the others nothing.
+class FabricEndpoint final : public Endpoint {
   public:
-    // Throws with the step that failed.
-    Endpoint(const Libfabric& library, const fi_info& offer);
+    explicit FabricEndpoint(FabricDomain& domain);
+    FabricEndpoint(const FabricEndpoint&) = delete;
+    FabricEndpoint& operator=(const FabricEndpoint&) = delete;
+    ~FabricEndpoint() override;
 
-    const Libfabric& library() const { return library_; }
-    const fi_info& info() const { return *info_; }
-    bool has_mr_mode(int bit) const { return (info_->domain_attr->mr_mode & bit) != 0; }
-    fid_ep* ep() const { return port_.ep.get(); }
-    fid_cq* cq() const { return port_.cq.get(); }
-    fid_av* av() const { return av_.get(); }
-    int wait_fd() const { return port_.wait_fd; }
-    bool takes_cuda() const { return port_.takes_cuda; }
-    bool ready_to_wait() const;
-    // Takes an event, and throws if it is an error.
-    void check_event_queue() const;
+    const Port& home() const { return home_.port; }
+    std::size_t max_message() const { return max_message_; }
 
-    // The completion queue holds exactly this many, since some providers let it overrun.
-    std::size_t most_posted() const { return std::min<std::size_t>(info_->tx_attr->size, 512); }
-    std::size_t receives() const { return std::min<std::size_t>(info_->rx_attr->size, 64); }
-    // The provider's answer to that option, or else its limit for all operations.
-    std::size_t size_limit(int option) const;
-    Blob name() const;
-
-    // Throws with the size, the rail and the limit.
-    std::unique_ptr<RailMemory> register_memory(os::Bytes range, const RegionOptions& options,
-                                                std::uint64_t access);
-
-    // Ends all operations, so that their buffers may go. Only destruction may follow.
-    void close();
-    // Ends them too, without completions, and goes on under another name. Returns false if
-    // registrations would not survive that.
-    bool try_replace();
+    Destination resolve(ByteView name) override { return addresses_.resolve(name, name_); }
+    void release(Destination destination) override;
+    Post send(Destination destination, const Outgoing& message) override;
+    Post transfer(Destination destination, const Transfer& transfer) override;
+    void take_back(void* context) override;
+    bool poll(EndpointEvents& events) override;
+    void tick() override;
+    bool sending() const override { return sends_ != 0 || polls_due_ != 0; }
+    int prepare_to_wait() override;
 
   private:
-    class Memory;
-    // The endpoint proper, and its queues.
-    struct Port {
-        Owned<fid_eq> eq;
-        Owned<fid_wait> wait_set;
-        Owned<fid_cq> cq;
-        Owned<fid_ep> ep;
-        int wait_fd = -1;
-        bool takes_cuda = false;
+    struct Queue {
+        Queue(const FabricDomain& domain, fid_av* addresses, bool receives)
+            : port(domain, addresses, receives) {}
+
+        Port port;
+        std::size_t posted = 0;
+        unsigned polls_due = 0;  // even if nothing is posted, since it may be connecting
+        std::optional<unsigned> retired_at;
+    };
+    struct Buffer {
+        std::byte* start = nullptr;
+        void* descriptor = nullptr;
+    };
+    // All that the provider may look at until an operation completes.
+    struct Slot {
+        enum class Use : std::uint8_t { receive, send, transfer };
+
+        fi_context2 for_provider{};  // first, since its address is the operation's context
+        Use use = Use::receive;
+        bool unwanted = false;    // its outlet need not wait for it
+        unsigned posted_at = 0;   // in ticks
+        Queue* queue = nullptr;   // while it is a send or a transfer under way
+        void* context = nullptr;  // if it uses the caller's memory
+        Destination destination = 0;
+        std::array<iovec, 2> local{};
+        std::array<void*, 2> descriptors{};
+        fi_rma_iov remote{};
+        fi_msg receive{};
+        Buffer buffer;
+    };
+    struct Slab {
+        os::Mapping pages;
+        std::unique_ptr<RailMemory> memory;
     };
 
-    void check(long result, const char* step) const;
-    Port open_port() const;
-    void discard_completions() const;
-    void open_wait_set(Port& port) const;
-    void open_completion_queue(Port& port) const;
-    void bind_event_queue(Port& port) const;
-    bool try_forbid_cuda_calls(const Port& port) const;
-    Status explain_failure(int error) const;
+    inline Post inject(Destination destination, ByteView message);
+    Post send_in_parts(Destination destination, const Outgoing& message);
+    Queue& outlet();
+    Slot* next_slot(const Queue& queue, Destination destination);
+    bool may_defer(const Queue& queue, Destination destination) const;
+    bool accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt);
+    Post retry_after(ssize_t result, const char* attempt) const;
 
-    Libfabric library_;
-    Info info_;
-    Owned<fid_fabric> fabric_;
-    Owned<fid_domain> domain_;
-    Owned<fid_av> av_;
-    Port port_;
-    mutable std::mutex records_mutex_;
-    KeyPool keys_;
-    std::size_t registrations_ = 0;
-    std::size_t registered_bytes_ = 0;
+    inline bool read_completions(Queue& queue, EndpointEvents& events);
+    void on_other_completion(const fi_cq_data_entry& entry, EndpointEvents& events);
+    bool read_failure(Queue& queue, EndpointEvents& events);
+    bool do_chores(bool received, EndpointEvents& events);
+    void complete(Slot& slot, std::string_view error, EndpointEvents& events);
+    bool serve_outlets(EndpointEvents& events);
+    bool can_close(const Queue& queue) const;
+    void give_up(Slot& slot);
+
+    void post_receives();
+    void add_buffers(std::size_t count);
+    bool have_buffer();
+
+    FabricDomain& domain_;
+    const bool is_rdma_;
+    const std::size_t prefix_;  // bytes that the provider keeps at the start of each message
+    const std::size_t most_posted_;
+    const std::size_t longest_inject_;
+    const std::size_t longest_bare_inject_;  // without a completion
+    AddressVector addresses_;
+    std::vector<Slab> slabs_;
+    std::vector<Buffer> free_buffers_;
+    std::deque<Slot> slots_;
+    std::vector<Slot*> free_slots_;
+    std::vector<Slot*> unposted_;  // receives
+    Queue home_;
+    std::list<Queue> outlets_;  // only the last may be in service
+    std::size_t max_message_ = 0;
+    std::size_t sends_ = 0;
+    unsigned polls_due_ = 0;  // until what was injected has surely left
+    unsigned empty_polls_ = 0;
+    unsigned ticks_ = 0;
 };
 
 }  // namespace farside::ofi

@@ -34,4 +34,8 @@ std::string Libfabric::describe(long error) const {
     return strerror(static_cast<int>(std::abs(error)));
 }
 
+void Libfabric::check(long result, const char* step) const {
+    if (result != 0) throw Error(Fault::no_resources, "cannot {}: {}", step, describe(result));
+}
+
 }  // namespace farside::ofi

@@ -30,6 +30,8 @@ struct Libfabric {
     Info own(fi_info* info) const { return {info, freeinfo}; }
     // Either sign will do.
     std::string describe(long error) const;
+    // Throws "cannot STEP" unless the result is 0.
+    void check(long result, const char* step) const;
 
     std::uint32_t version = 0;  // the library's
     std::uint32_t api = 0;      // what we ask of it

@@ -98,29 +98,31 @@ void add_under_lock(std::byte* to, const std::byte* from, std::size_t bytes, con
 
 }  // namespace
 
-void Accumulator::add(std::size_t offset, const std::byte* from, std::size_t bytes,
-                      const Factor& factor) {
+std::size_t Accumulator::add(std::size_t offset, const std::byte* from, std::size_t bytes,
+                             const Factor& factor, bool may_block) {
     const std::size_t element = factor.element_bytes();
     if (factor.type <= Factor::Type::int64 &&
         reinterpret_cast<std::uintptr_t>(memory_ + offset) % element == 0) {
         (element == 4 ? add_atomically<std::uint32_t>
                       : add_atomically<std::uint64_t>)(memory_ + offset, from, bytes, factor);
-        return;
+        return bytes;
     }
+    const std::size_t all = bytes;
     while (bytes != 0) {
         const std::size_t rest_of_zone = ZoneLocks::zone_bytes - (offset % ZoneLocks::zone_bytes);
         const std::size_t part = std::min(bytes, align_up(rest_of_zone, element));
         ZoneLocks::Lock& wanted = locks_->of_zone(offset / ZoneLocks::zone_bytes);
-        if (&wanted != held_) lock(wanted);
+        if (&wanted != held_ && !lock(wanted, may_block)) break;
         add_under_lock(memory_ + offset, from, part, factor);
         offset += part;
         from += part;
         bytes -= part;
     }
+    return all - bytes;
 }
 
 // Naps are counted, so that a time in which the whole job was suspended does not count.
-void Accumulator::lock(ZoneLocks::Lock& wanted) {
+bool Accumulator::lock(ZoneLocks::Lock& wanted, bool may_block) {
     constexpr std::int64_t spins = 256;
     constexpr std::int64_t yields = 256;
     constexpr Clock::duration nap = 250us;
@@ -130,6 +132,8 @@ void Accumulator::lock(ZoneLocks::Lock& wanted) {
          ++tries) {
         if (tries < spins) {
             os::relax();
+        } else if (!may_block) {
+            return false;
         } else if (tries < spins + yields) {
             std::this_thread::yield();
         } else if ((tries - spins - yields) * nap < locks_->patience.load()) {
@@ -141,6 +145,7 @@ void Accumulator::lock(ZoneLocks::Lock& wanted) {
         }
     }
     held_ = &wanted;
+    return true;
 }
 
 }  // namespace farside::shm

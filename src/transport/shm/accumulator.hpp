@@ -36,10 +36,19 @@ class Accumulator {
     ~Accumulator() { unlock(); }
 
     // `bytes` is a whole number of elements. Throws if it runs out of patience.
-    void add(std::size_t offset, const std::byte* from, std::size_t bytes, const Factor& factor);
+    void add(std::size_t offset, const std::byte* from, std::size_t bytes, const Factor& factor) {
+        add(offset, from, bytes, factor, true);
+    }
+    // The same, but it stops at a lock that stays taken. Returns how many bytes it has added.
+    std::size_t try_add(std::size_t offset, const std::byte* from, std::size_t bytes,
+                        const Factor& factor) {
+        return add(offset, from, bytes, factor, false);
+    }
 
   private:
-    void lock(ZoneLocks::Lock& wanted);
+    std::size_t add(std::size_t offset, const std::byte* from, std::size_t bytes,
+                    const Factor& factor, bool may_block);
+    bool lock(ZoneLocks::Lock& wanted, bool may_block);
     void unlock() {
         if (held_ != nullptr) held_->held.store(false, std::memory_order_release);
         held_ = nullptr;

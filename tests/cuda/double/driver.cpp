@@ -62,6 +62,7 @@ struct Stream {
 std::mutex allocations_mutex;
 auto& allocations = *new std::map<const std::byte*, Allocation, std::greater<>>;
 std::atomic<bool> hides = false;
+std::atomic<bool> copies_blocked = false;
 std::atomic<std::size_t> copy_count = 0;
 
 // A context is its GPU's number, plus one.
@@ -157,6 +158,11 @@ bool try_copy_word(void* to, const void* from, std::size_t bytes) {
 }  // namespace
 
 void hide_memory(bool hidden) { hides = hidden; }
+
+void block_copies(bool blocked) {
+    copies_blocked = blocked;
+    copies_blocked.notify_all();
+}
 
 std::byte* view_of(const void* address) { return reach(address, 0); }
 
@@ -305,6 +311,7 @@ int cuStreamCreate(Stream** stream, unsigned flags) {
 int cuStreamSynchronize(Stream* stream) {
     require(capture_mode == 2, "a wait is allowed while another thread captures a graph");
     current_gpu();
+    copies_blocked.wait(true);
     stream->finish();
     return 0;
 }

@@ -21,6 +21,8 @@ void hide_memory(bool hidden);
 std::byte* view_of(const void* address);
 // A word goes in one piece, and after all before it, as over PCI Express.
 void copy(void* to, const void* from, std::size_t bytes);
+// While this is on, a wait for a copy does not return, as behind a kernel that is running.
+void block_copies(bool blocked);
 // How many copies CUDA has been asked for.
 std::size_t copies();
 

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/codec.hpp"
+
+namespace farside::rma {
+
+// Takes the active messages that peers send, those of each stream in order.
+class AmHandler {
+  public:
+    // Runs under a worker's lock, and on several threads at once, so it must be brief. To refuse a
+    // message, and the rest of its batch, it throws.
+    virtual void deliver(std::uint64_t box, ByteView text) = 0;
+
+  protected:
+    AmHandler() = default;
+    AmHandler(const AmHandler&) = default;
+    AmHandler& operator=(const AmHandler&) = default;
+    ~AmHandler() = default;
+};
+
+}  // namespace farside::rma

@@ -1,0 +1,214 @@
+#pragma once
+
+#include <list>
+
+#include "rma/initiator/binding.hpp"
+#include "rma/initiator/send_window.hpp"
+#include "rma/initiator/stream_state.hpp"
+
+namespace farside::rma {
+
+class Initiator;
+
+// All that one worker has under way with one peer. It cuts requests into parts, and sees each part
+// to its end. Each step of that has a file:
+//
+//   connection.cpp  the streams' queues, and the parts' lives
+//   protocols.cpp   the ways to move a piece, and the choice between them
+//   posting.cpp     handing parts to the rails
+//   answers.cpp     what comes back
+//   leasing.cpp     leases, and keys that must be withdrawn
+//   recovery.cpp    lanes that fail, and peers that do
+//   short_path.hpp  a lone batch, with nothing in its way
+class Connection {
+  public:
+    Connection(WorkerContext& worker, Initiator& initiator, Peer& peer);
+
+    Binding& bind(RemoteRegion& region);
+    // For one of its users. The last destroys it.
+    void let_go(Binding& binding) {
+        if (--binding.users == 0) unbind(binding);
+    }
+
+    // One that goes `first` is a signal, which the target is waiting for.
+    void start(Request& request, bool first);
+    // Somebody has begun to wait for that message's answer.
+    void await(std::uint64_t number);
+    // Does what it can. Returns whether there is more that no event will announce.
+    bool advance();
+
+    // The lane by which a batch for that region would leave at once, or null.
+    inline Lane* clear_lane(const Binding& binding) const;
+    inline void send_at_once(Request& request, Lane& lane);
+    // Returns false if it takes receive().
+    inline bool try_take_reply(Lane& lane, const Head& head, ByteView payload);
+
+    // Throws if the payload is malformed.
+    void receive(Lane& lane, const Head& head, ByteView payload, int file);
+    void on_ack(Lane& lane, const Head& head);
+    os::Bytes place(Lane& lane, const Head& head);
+    void on_placed(const Head& head);
+    void on_done(Part& part, std::string_view error);
+    void lose(const Link& link, std::string_view why);
+    void tick();
+
+    // From now on the peer must answer, even while it has no operations.
+    void watch() { watched_ = true; }
+    // Nobody has its peer, or a region of that, any more.
+    void release();
+    // With the engine. Its requests fail, and it waits for nobody.
+    void close(bool tell_peer);
+    // Whether it can be destroyed.
+    bool is_spent() const { return released_ && state_ == State::ended && bindings_.empty(); }
+    // Whether closing now would lose something that has been started.
+    bool is_sending() const { return state_ == State::open && (waiting_ != 0 || !posted_.empty()); }
+
+    // For host memory. The region has been leased.
+    Path explain(Binding& binding, std::size_t bytes);
+
+    ListHook<Connection> active;
+    std::list<Connection>::iterator self;
+
+  private:
+    enum class State : std::uint8_t {
+        open,
+        closing,   // its peer has failed, and is asked to confirm that it applies no more
+        draining,  // until the rails and the copy worker have let go
+        ended,
+    };
+    enum class Step : std::uint8_t {
+        blocked,
+        partial,  // it has made a part, or may do better at its next turn
+        issued,
+    };
+    enum class Method : std::uint8_t { direct, message, stripe, staged_stripe, transfer, copy };
+    // How one piece travels.
+    struct Way {
+        Method method;
+        const Route* route;
+        const LocalRegion* device = nullptr;  // that holds it
+    };
+
+    // short_path.hpp
+    inline Part* plain_batch(std::uint64_t number);
+    inline void finish_batch(Part& part);
+
+    // connection.cpp
+    void unbind(Binding& binding);
+    Flow& flow_of(StreamState& stream);
+    void serve_flows();
+    Step take_turn(Request& request);
+    void on_issued(Request& request);
+    Part& new_part(Part::Type type, Request* request, Binding* binding);
+    void drop_if_unheld(Part& part);
+    void activate();
+
+    // protocols.cpp
+    Route::Origin host_origin() const { return {worker_.distances}; }
+    Step issue(Request& request);
+    Step issue_update(Request& request, Lane& lane);
+    Way choose(Request& request, const Piece& piece, std::size_t whole_bytes);
+    Method choose_for_host(const Binding& binding, const Route& route, std::size_t bytes,
+                           bool alone) const;
+    Step issue_direct(Request& request);
+    Step issue_message(Request& request, Lane& lane);
+    Step issue_stripe(Request& request, const Way& way);
+    Step issue_transfer(Request& request, const Way& way);
+    Step pin(Request& request);
+    void start_copy(Part& part);
+    void stage(Part& part);
+
+    // posting.cpp
+    void send(Part& part, Lane& lane, bool awaited);
+    void queue(Part& part);
+    void unqueue(Part& part);
+    bool post_waiting();
+    bool post_all(PartList& parts);
+    bool post(Part& part, bool more);
+    [[gnu::always_inline]] Head head_of(const Part& part) const {
+        return {.kind = Kind::batch,
+                .prompt = part.prompt || part.has_left ? std::uint8_t{1} : std::uint8_t{0},
+                .to = part.lane->token,
+                .number = part.number,
+                .lead = window_.lead_of(part),
+                .follows = part.follows,
+                .epoch = epoch_};
+    }
+    void note_departure(Part& part) const {
+        part.has_left = true;
+        part.epoch = epoch_;
+        part.left_at = worker_.ticks;
+    }
+    Post post_message(Part& part, bool more);
+    void describe(Part& part, Head& head, Outgoing& message) const;
+    Post post_transfer(Part& part, bool more);
+
+    // answers.cpp
+    void hear(Lane& lane, const Head& head);
+    void on_welcome(Lane& lane, const Head& head, const Welcome& welcome);
+    void on_reply(Part& part, ByteView payload, int file);
+    void on_refusal(std::uint64_t number, const Refusal& refusal);
+    Part* unanswered(std::uint64_t number);
+    void take_from_window(Part& part, bool arrived);
+
+    // leasing.cpp
+    bool lease(Binding& binding);
+    void on_grant(const Part& part, Grant grant, int file);
+    void on_recall(const Recall& recall);
+    void end_lease(Binding& binding);
+    void fail(Binding& binding, const Status& cause);
+    void leave_lease(Part& part, bool arrived);
+    void end_transfer(Part& part);
+    void on_transfer_failed(Part& part, std::string_view error);
+    void blame(Request& request, const Lane& lane, std::string_view error) const;
+    void resume_withdrawals();
+    void on_withdrawal_answered(Part& part, bool key_is_dead);
+    void renew_leases_of_mappings();
+    void put_back(Part& part);
+    bool is_clean() const { return withdrawals_ == 0 && !left_in_doubt_; }
+
+    // recovery.cpp
+    Lane* quickest_lane();
+    void send_again(Part& part);
+    void reroute();
+    void probe_stalled_lanes();
+    void on_probe_answered(const Lane& lane, const Hello::Probe& probe);
+    void take_back_stuck_parts();
+    static void take_back(Part& part);
+    void wind_down();
+    void abandon_parts();
+    void abandon(Part& part, bool in_doubt);
+
+    WorkerContext& worker_;
+    Initiator& initiator_;
+    const std::shared_ptr<Peer> peer_;
+    State state_ = State::open;
+    Lanes lanes_;
+    SendWindow window_;
+    std::uint16_t epoch_ = 0;
+    Lane* last_lane_ = nullptr;  // that a batch took
+    std::uint64_t routed_at_ = 0;
+
+    List<Flow, &Flow::hook> flows_;  // they take turns
+    std::size_t parts_ = 0;
+    std::size_t waiting_ = 0;  // of those, in lanes
+    PartList posted_;
+    PartList paused_;
+
+    std::list<Binding> bindings_;
+    std::unordered_map<std::uint64_t, Binding*> leases_;  // by id
+    std::size_t withdrawals_ = 0;
+    bool mapping_lacks_lease_ = false;
+
+    bool watched_ = false;
+    bool released_ = false;
+    bool tells_peer_ = true;
+    bool peer_has_closed_ = false;  // it applies none of our requests any more
+    bool left_in_doubt_ = false;    // a transfer's packets may still land
+    Clock::time_point closing_until_;
+};
+
+// For a fault that a target reports.
+Status refusal_by(const Peer& peer, Fault fault);
+
+}  // namespace farside::rma

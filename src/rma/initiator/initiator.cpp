@@ -1,0 +1,159 @@
+#include "rma/initiator/initiator.hpp"
+
+#include "rma/initiator/short_path.hpp"
+
+namespace farside::rma {
+
+StreamState& Initiator::new_stream(Fencing fencing) {
+    StreamState& stream = streams_.emplace_back(fencing);
+    stream.self = std::prev(streams_.end());
+    return stream;
+}
+
+void Initiator::release(StreamState& stream) {
+    stream.released = true;
+    if (!ready_.contains(stream)) ready_.push_back(stream);
+}
+
+void Initiator::release(RemoteRegion& region) const {
+    if (Binding* const binding = std::exchange(region.bindings[worker_.index], nullptr))
+        binding->connection.let_go(*binding);
+}
+
+void Initiator::release(Peer& peer) const {
+    if (Connection* const connection = peer.connections[worker_.index]) connection->release();
+}
+
+Connection& Initiator::connection_to(Peer& peer) {
+    Connection*& known = peer.connections[worker_.index];
+    if (known != nullptr) return *known;
+    known = &connections_.emplace_back(worker_, *this, peer);
+    known->self = std::prev(connections_.end());
+    if (closed_) known->close(false);
+    return *known;
+}
+
+Binding& Initiator::bind(RemoteRegion& region) {
+    return *(region.bindings[worker_.index] = &connection_to(region.peer()).bind(region));
+}
+
+Request& Initiator::new_operation(StreamState& stream, Work&& work, const Status& refusal) {
+    Request& request = new_request(stream);
+    request.is_batch = false;
+    request.prompt = true;
+    request.weight = 1 + (work.layout.list_bytes() / bytes_per_weight);
+    request.fail(refusal);
+    if (request.has_failed()) return request;
+
+    request.work = std::move(work);
+    request.binding = &use(request.work.first_region());
+    if (request.work.region != nullptr && request.work.update)
+        request.signal_binding = &use(*request.work.update->region);
+    const LocalRegion* const local = request.work.local_region;
+    if (local != nullptr && local->registration) request.pins.push_back(local->registration);
+    if (worker_.devices.any()) find_devices(request);
+    return request;
+}
+
+// The request holds them, so that destroying one waits for it.
+void Initiator::find_devices(Request& request) const {
+    const Layout& layout = request.work.layout;
+    try {
+        for (std::size_t i = 0; i < layout.pieces(); ++i) {
+            const Piece piece = layout.at(i);
+            const LocalRegion* const found =
+                worker_.devices.find({static_cast<std::byte*>(piece.local), piece.bytes});
+            const auto is_it = [&](const auto& device) { return device.get() == found; };
+            if (found != nullptr && std::ranges::none_of(request.devices, is_it))
+                request.devices.push_back(worker_.regions.hold(found->key.region));
+        }
+    } catch (const Error& error) {
+        request.fail(error.status());
+    }
+}
+
+void Initiator::begin_flush(StreamState& stream) {
+    while (Request* const request = stream.sequence.next_to_flush()) {
+        request->raise(Ticket::flushing_flag);
+        if (!std::exchange(request->prompt, true) && request->state == Request::State::issued)
+            request->binding->connection.await(request->number);
+    }
+}
+
+void Initiator::settle(Request& request) {
+    moved = true;
+    if (Binding* const binding = std::exchange(request.binding, nullptr))
+        binding->connection.let_go(*binding);
+    if (request.signal_binding != nullptr && !request.has_failed()) {
+        request.raise(Ticket::source_free_flag);
+        request.binding = std::exchange(request.signal_binding, nullptr);
+        request.work.region = nullptr;
+        signals_.push_back(request);
+        return;
+    }
+    request.stream->sequence.finish(request);
+    if (!request.is_batch || request.has_failed()) clear_operation(request);
+    retire(request);
+}
+
+void Initiator::clear_operation(Request& request) {
+    if (Binding* const binding = std::exchange(request.signal_binding, nullptr))
+        binding->connection.let_go(*binding);
+    if (Part* const unsent = std::exchange(request.batch, nullptr)) {
+        unsent->batch.trim();
+        parts.give_back(*unsent);
+    }
+    for (std::shared_ptr<Registration>& pinned : request.pins) worker_.copies.discard(pinned);
+    request.pins.clear();
+    request.devices.clear();
+    request.work.layout = {};
+    request.status = {};
+    request.failing_since.reset();
+    request.in_doubt = request.only_leases = request.loose = request.cannot_pin = false;
+}
+
+void Initiator::serve() {
+    do {
+        while (Request* const signal = signals_.pop_front())
+            signal->binding->connection.start(*signal, true);
+        while (StreamState* const stream = ready_.pop_front()) {
+            start_ready(*stream);
+            if (stream->released && stream->idle() && !ready_.contains(*stream))
+                streams_.erase(stream->self);
+        }
+        // Each has one turn. One that wants another gets it after the next poll.
+        const Connection* const last = active_.last();
+        for (bool is_last = last == nullptr; !is_last;) {
+            Connection& connection = *active_.pop_front();
+            is_last = &connection == last;
+            if (connection.advance()) activate(connection);
+            if (!connection.is_spent()) continue;
+            if (active_.contains(connection)) active_.remove(connection);
+            connections_.erase(connection.self);
+        }
+    } while (!ready_.empty() || !signals_.empty());
+}
+
+os::Bytes Initiator::place(const Head& head) {
+    Lane* const lane = lanes.find(head.to);
+    return lane == nullptr ? os::Bytes() : lane->connection->place(*lane, head);
+}
+
+void Initiator::on_placed(const Head& head) {
+    if (const Lane* const lane = lanes.find(head.to)) lane->connection->on_placed(head);
+}
+
+void Initiator::lose(const Link& link, std::string_view why) {
+    for (Connection& connection : connections_) connection.lose(link, why);
+}
+
+void Initiator::tick() {
+    for (Connection& connection : connections_) connection.tick();
+}
+
+void Initiator::close(bool tell_peers) {
+    closed_ = true;
+    for (Connection& connection : connections_) connection.close(tell_peers);
+}
+
+}  // namespace farside::rma

@@ -1,0 +1,381 @@
+// The ways in which a connection moves a piece, and its choice between them.
+
+#include <cmath>
+
+#include "rma/initiator/initiator.hpp"
+#include "transport/shm/cross_memory.hpp"
+
+namespace farside::rma {
+namespace {
+
+// A copy through a mapping that is no longer than this may hold the worker's lock.
+constexpr std::size_t longest_locked_copy = 16 * KiB;
+// What one job registers, so that the first stripes leave soon.
+constexpr std::size_t largest_pin = 64 * MiB;
+constexpr std::size_t most_pinned_pieces = 64;
+
+os::Bytes local_of(const Piece& piece) {
+    return {static_cast<std::byte*>(piece.local), piece.bytes};
+}
+
+const LocalRegion* device_of(const Request& request, const Piece& piece) {
+    const auto found = std::ranges::find_if(request.devices, [&](const auto& device) {
+        return os::contains(device->range, local_of(piece));
+    });
+    return found == request.devices.end() ? nullptr : found->get();
+}
+
+bool try_add(Batch& batch, const WordUpdate& update) {
+    return batch.try_add(update.region->key().region, update.record(), update.old);
+}
+
+// For the next stripe of `rest` bytes: the lane with room that would end it first. Null if it is
+// better to wait, because a full lane would end all the rest before that.
+Lane* choose_lane(std::span<Lane* const> lanes, std::size_t rest) {
+    const bool shared = lanes.size() > 1;
+    Lane* best = nullptr;
+    double soonest = HUGE_VAL;
+    for (Lane* lane : lanes) {
+        const bool has_room = lane->load.has_room(shared);
+        if (!has_room && !lane->load.measured()) continue;
+        const double seconds =
+            lane->load.seconds_for(has_room ? std::min(rest, lane->load.stripe(shared)) : rest);
+        if (seconds >= soonest) continue;
+        soonest = seconds;
+        best = has_room ? lane : nullptr;
+    }
+    return best;
+}
+
+Status attempt(const std::function<void()>& work) {
+    try {
+        work();
+        return {};
+    } catch (const Error& error) {
+        return error.status();
+    } catch (const std::exception& error) {
+        return {Fault::no_resources, error.what()};
+    }
+}
+
+}  // namespace
+
+Connection::Step Connection::issue(Request& request) {
+    Binding& binding = *request.binding;
+    const Route& route = binding.route(lanes_, host_origin());
+    if (route.messages == nullptr) return Step::blocked;
+    if (request.is_batch) {
+        if (!window_.has_room()) return Step::blocked;
+        binding.batch_lane = route.messages;
+        binding.batches_left_at = binding.routes_found_at;
+        send(new_part(Part::Type::batch, &request, &binding), *route.messages, request.prompt);
+        return Step::issued;
+    }
+    if (request.only_leases) return route.settled && lease(binding) ? Step::issued : Step::blocked;
+    if (request.work.region == nullptr) return issue_update(request, *route.messages);
+
+    Layout& layout = request.work.layout;
+    if (layout.finished()) return Step::issued;
+    const Way way = choose(request, layout.rest(), layout.whole_bytes());
+    Step step = Step::blocked;
+    if (way.method == Method::direct) {
+        step = issue_direct(request);
+    } else if (way.method == Method::message) {
+        step = issue_message(request, *way.route->messages);
+    } else if (way.method == Method::stripe || way.method == Method::staged_stripe) {
+        step = issue_stripe(request, way);
+    } else {
+        step = issue_transfer(request, way);
+    }
+    return step == Step::partial && layout.finished() ? Step::issued : step;
+}
+
+Connection::Step Connection::issue_update(Request& request, Lane& lane) {
+    const WordUpdate& update = request.work.update.value();  // NOLINT(*-optional-access)
+    if (std::byte* const mapped = request.binding->region->mapped()) {
+        update.apply_through(mapped);
+        return Step::issued;
+    }
+    if (!window_.has_room()) return Step::blocked;
+    Part& part = new_part(Part::Type::batch, &request, request.binding);
+    part.batch.reset(peer_->batch_room(), worker_.pool);
+    try_add(part.batch, update);
+    send(part, lane, true);
+    return Step::issued;
+}
+
+// `whole_bytes` is the size of the piece that this is the rest of.
+Connection::Way Connection::choose(Request& request, const Piece& piece, std::size_t whole_bytes) {
+    Binding& binding = *request.binding;
+    const Work& work = request.work;
+    const LocalRegion* const device = device_of(request, piece);
+    const bool can_stage = device != nullptr ? device->staging != nullptr : work.staging != nullptr;
+    const bool only_nics = binding.key.backing == Backing::device;
+    if (device != nullptr && device->registration) {
+        const Route& route = binding.route(lanes_, {device->distances, device});
+        if (route.transfers_possible) return {Method::transfer, &route, device};
+    }
+    const Route& route = binding.route(lanes_, host_origin());
+    if (work.factor) return {Method::message, &route};
+    if (can_stage && !only_nics) return {Method::staged_stripe, &route, device};
+    if (device != nullptr || can_stage || (only_nics && !route.transfers_possible)) {
+        throw Error(
+            Fault::unsupported,
+            "a device's memory needs RDMA, and no working lane has both sides' memory registered");
+    }
+    Method method = choose_for_host(binding, route, whole_bytes, work.layout.pieces() == 1);
+    if (method == Method::direct && !request.devices.empty()) method = Method::stripe;
+    if (method == Method::transfer && request.cannot_pin) method = Method::stripe;
+    return {method, &route};
+}
+
+Connection::Method Connection::choose_for_host(const Binding& binding, const Route& route,
+                                               std::size_t bytes, bool alone) const {
+    if (binding.key.backing == Backing::device) return Method::transfer;
+    if (binding.region->mapped() != nullptr) return Method::direct;
+    const Method in_software = bytes < usual_message ? Method::message : Method::stripe;
+    if (route.transfers.empty() || !route.transfers[0]->transfers || binding.key.rails.empty())
+        return in_software;
+    if (route.transfers[0]->rail->within_host) {
+        // A system call for each small piece would cost more than packing them.
+        return (!alone && bytes < KiB) || binding.cross_memory_forbidden ? in_software
+                                                                         : Method::copy;
+    }
+    const bool fits = bytes < usual_message && bytes <= Batch::longest_piece(peer_->batch_room());
+    return fits ? Method::message : Method::transfer;
+}
+
+Path Connection::explain(Binding& binding, std::size_t bytes) {
+    const Route& route = binding.route(lanes_, host_origin());
+    const Method method = choose_for_host(binding, route, bytes, true);
+    Path path{Protocol::software, {}};
+    if (method == Method::direct) path.protocol = Protocol::direct;
+    if (method == Method::transfer) path.protocol = Protocol::rdma;
+    if (method == Method::copy) path.protocol = Protocol::cross_memory;
+    const bool striped =
+        method != Method::direct && method != Method::message && !route.transfers.empty();
+    for (const Lane* lane : striped ? route.transfers : std::vector{route.messages}) {
+        if (lane != nullptr) path.lanes.push_back(peer_->describe(lane->pair));
+    }
+    return path;
+}
+
+Connection::Step Connection::issue_direct(Request& request) {
+    Work& work = request.work;
+    std::byte* const mapped = request.binding->region->mapped();
+    if (mapped == nullptr) return Step::partial;  // another worker has just heard that it is gone
+    if (work.layout.bytes() <= longest_locked_copy) {
+        work.layout.copy_through(mapped, work.write);
+        return Step::issued;
+    }
+    request.loose = true;
+    Part& part = new_part(Part::Type::copy, &request, request.binding);
+    part.state = Part::State::copying;
+    worker_.copies.add(CopyWorker::Length::brief,
+                       [this, &part, mapped, write = work.write,
+                        layout = std::exchange(work.layout, {})]() mutable {
+                           layout.copy_through(mapped, write);
+                           return [this, &part] {
+                               part.state = Part::State::loose;
+                               drop_if_unheld(part);
+                           };
+                       });
+    return Step::issued;
+}
+
+// Packs as many pieces as fit in it and in its reply. One that could travel whole is not cut, since
+// it may be a word that others watch.
+Connection::Step Connection::issue_message(Request& request, Lane& lane) {
+    if (!window_.has_room()) return Step::blocked;
+    Work& work = request.work;
+    Layout& layout = work.layout;
+    Binding& binding = *request.binding;
+    const Route& route = binding.route(lanes_, host_origin());
+    const auto goes_in_a_message = [&] {
+        return work.factor || (layout.is_uniform() && request.devices.empty()) ||
+               (device_of(request, layout.rest()) == nullptr &&
+                choose_for_host(binding, route, layout.whole_bytes(), false) == Method::message);
+    };
+    std::size_t longest = Batch::longest_piece(peer_->batch_room());
+    if (work.factor) longest = align_down(longest, Factor::longest);
+
+    Part& part = new_part(Part::Type::batch, &request, &binding);
+    part.batch.reset(peer_->batch_room(), worker_.pool);
+    do {
+        Piece piece = layout.rest();
+        piece.bytes = std::min(piece.bytes, longest);
+        if (!part.batch.try_add(binding.key.region, work.record_of(piece), piece.local)) break;
+        layout.advance(piece.bytes);
+    } while (!layout.finished() && goes_in_a_message());
+
+    // A signal can follow its data at once if they all go the same way, in order.
+    if (layout.finished() && !request.loose && work.update && request.signal_binding != nullptr &&
+        &request.signal_binding->connection == this && try_add(part.batch, *work.update)) {
+        let_go(*std::exchange(request.signal_binding, nullptr));
+    }
+    send(part, lane, true);
+    return Step::partial;
+}
+
+Connection::Step Connection::issue_stripe(Request& request, const Way& way) {
+    const Route& route = *way.route;
+    const std::span<Lane* const> lanes =
+        route.transfers.empty() ? std::span(&route.messages, 1) : std::span(route.transfers);
+    Piece piece = request.work.layout.rest();
+    Lane* const lane = choose_lane(lanes, piece.bytes);
+    if (lane == nullptr || !window_.has_room_for_stripe()) return Step::blocked;
+    piece.bytes =
+        std::min({piece.bytes, align_down(peer_->room(), 64), lane->load.stripe(lanes.size() > 1)});
+    request.work.layout.advance(piece.bytes);
+    request.loose = true;
+
+    Part& part = new_part(Part::Type::stripe, &request, request.binding);
+    part.piece = piece;
+    part.write = request.work.write;
+    part.lane = lane;
+    lane->load.on_start(piece.bytes, worker_.now);
+    window_.add(part, true);
+    if (way.method == Method::staged_stripe) {
+        part.staging = way.device != nullptr ? way.device->staging : request.work.staging;
+        part.staged = Buffer(piece.bytes, worker_.pool);
+    }
+    if (part.staging != nullptr && part.write) {
+        stage(part);
+    } else {
+        queue(part);
+    }
+    return Step::partial;
+}
+
+// Copies a stripe from its GPU before it is sent, or to it once it has arrived.
+void Connection::stage(Part& part) {
+    part.state = Part::State::copying;
+    worker_.copies.add(CopyWorker::Length::unbounded, [this, &part] {
+        Status status = attempt([&] {
+            auto* const on_gpu = static_cast<std::byte*>(part.piece.local);
+            if (part.write) {
+                part.staging->read(part.staged.data(), on_gpu, part.piece.bytes);
+            } else {
+                part.staging->write(on_gpu, part.staged.data(), part.piece.bytes);
+            }
+        });
+        return [this, &part, status = std::move(status)] {
+            part.state = Part::State::loose;
+            part.request->fail(status);
+            if (part.in_window && status.ok()) {
+                send_again(part);
+                return;
+            }
+            if (part.in_window) take_from_window(part, false);
+            drop_if_unheld(part);
+        };
+    });
+}
+
+Connection::Step Connection::issue_transfer(Request& request, const Way& way) {
+    Binding& binding = *request.binding;
+    const std::vector<Lane*>& lanes = way.route->transfers;
+    if (lanes.empty() || !lease(binding)) return Step::blocked;
+    Piece piece = request.work.layout.rest();
+    Lane* const lane = choose_lane(lanes, piece.bytes);
+    if (lane == nullptr) return Step::blocked;
+    piece.bytes =
+        std::min({piece.bytes, lane->rail->max_transfer, lane->load.stripe(lanes.size() > 1)});
+
+    std::shared_ptr<RailMemory> memory;
+    if (way.device != nullptr) {
+        memory = way.device->registration->on(lane->pair.ours);
+        if (!memory) binding.routes.clear();  // that rail's key has just been withdrawn
+        if (!memory) return Step::partial;
+    } else if (lane->rail->needs_descriptors) {
+        for (const std::shared_ptr<Registration>& pinned : request.pins) {
+            if (!memory && os::contains(pinned->range(), local_of(piece)))
+                memory = pinned->on(lane->pair.ours);
+        }
+        if (!memory) return pin(request);
+    }
+    request.work.layout.advance(piece.bytes);
+    request.loose = true;
+
+    const bool copies = way.method == Method::copy;
+    Part& part = new_part(copies ? Part::Type::copy : Part::Type::transfer, &request, &binding);
+    part.piece = piece;
+    part.write = request.work.write;
+    part.lane = lane;
+    part.memory = std::move(memory);
+    lane->load.on_start(piece.bytes, worker_.now);
+    ++binding.transfers;
+    if (copies) {
+        start_copy(part);
+    } else {
+        queue(part);
+    }
+    return Step::partial;
+}
+
+// Registers the next pieces. If that cannot be done, the rails' own buffers carry them instead.
+Connection::Step Connection::pin(Request& request) {
+    const Layout& layout = request.work.layout;
+    const bool only_nics = request.binding->key.backing == Backing::device;
+    std::vector<os::Bytes> buffers;
+    for (std::size_t ahead = 0, bytes = 0; ahead < most_pinned_pieces && bytes < largest_pin;) {
+        const std::optional<Piece> piece = layout.upcoming(ahead++);
+        if (!piece) break;
+        const bool needs_it = ahead == 1 || (device_of(request, *piece) == nullptr &&
+                                             (only_nics || piece->bytes >= usual_message));
+        if (!needs_it) continue;
+        buffers.push_back(local_of(*piece).first(std::min(piece->bytes, largest_pin)));
+        bytes += buffers.back().size();
+    }
+    request.state = Request::State::pinning;
+    worker_.copies.add(
+        CopyWorker::Length::brief,
+        [this, &request, only_nics, buffers, pins = std::exchange(request.pins, {})]() mutable {
+            pins.clear();
+            Status status = attempt([&] {
+                for (const os::Bytes buffer : buffers) {
+                    auto pinned =
+                        worker_.engine.registrar.cache().for_buffer(buffer, !request.work.write);
+                    if (pins.empty() || pins.back() != pinned) pins.push_back(std::move(pinned));
+                }
+            });
+            return [this, &request, only_nics, &pins, status = std::move(status)] {
+                request.state = Request::State::queued;
+                request.cannot_pin = pins.empty();
+                if (request.cannot_pin && only_nics) request.fail(status);
+                request.pins = std::move(pins);
+                activate();
+            };
+        });
+    return Step::blocked;
+}
+
+void Connection::start_copy(Part& part) {
+    using Outcome = shm::CrossMemory::Outcome;
+    const Link& link = *part.lane->link;
+    const Transfer transfer{part.write, local_of(part.piece), nullptr,
+                            part.binding->key.on(part.lane->pair.theirs)->base + part.piece.offset,
+                            part.binding->gate};
+    part.state = Part::State::copying;
+    worker_.copies.add(
+        CopyWorker::Length::brief, [this, &part, transfer, began = worker_.now,
+                                    process = link.endpoint->cross_memory(link.destination)] {
+            const Outcome outcome = process ? process->copy(transfer) : Outcome::forbidden;
+            return [this, &part, outcome, began] {
+                part.state = Part::State::loose;
+                if (outcome == Outcome::done) {
+                    WorkerContext::note_copy(*part.lane->link, part.write, part.piece.bytes,
+                                             worker_.now - began);
+                    lanes_.hear(*part.lane);
+                    end_transfer(part);
+                    return;
+                }
+                if (outcome == Outcome::gone) lanes_.lose(*part.lane, "its process has ended");
+                if (outcome == Outcome::forbidden) part.binding->cross_memory_forbidden = true;
+                if (outcome == Outcome::shut_out) end_lease(*part.binding);
+                put_back(part);
+            };
+        });
+}
+
+}  // namespace farside::rma

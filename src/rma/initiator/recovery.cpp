@@ -1,0 +1,199 @@
+// How a connection gets over lanes that fail, and how it ends when its peer does.
+
+#include "rma/initiator/initiator.hpp"
+
+namespace farside::rma {
+namespace {
+
+// A message that a later question has overtaken by this much is taken to be lost.
+constexpr std::uint32_t ticks_until_lost = 2;
+// A socket delivers or fails by itself, however slow it is, unless its connection has silently
+// gone.
+constexpr unsigned timeouts_for_a_socket = 6;
+// For a peer that is dropped to confirm that it applies no more. Errors say so if it has not.
+constexpr Clock::duration longest_closing = 200ms;
+
+}  // namespace
+
+void Connection::lose(const Link& link, std::string_view why) {
+    for (Lane* lane : lanes_.opened()) {
+        if (lane->link != &link) continue;
+        lanes_.lose(*lane, why);
+        activate();
+    }
+}
+
+void Connection::tick() {
+    if (state_ != State::open) return;
+    if (!peer_->has_failed()) {
+        const bool expecting = watched_ || !flows_.empty() || parts_ != 0;
+        if (expecting && !lanes_.any_up()) quickest_lane();
+        lanes_.check(expecting);
+    }
+    if (!peer_->has_failed()) {
+        probe_stalled_lanes();
+        take_back_stuck_parts();
+        resume_withdrawals();
+        if (mapping_lacks_lease_) renew_leases_of_mappings();
+    }
+    if (peer_->has_failed() || routed_at_ != lanes_.changes()) activate();
+}
+
+// Null if none is up. It also greets those that might do.
+Lane* Connection::quickest_lane() { return Route::find(lanes_, {}, host_origin()).messages; }
+
+// For a loose part in the window. The target knows the requests that it has seen, so it does no
+// harm to repeat one.
+void Connection::send_again(Part& part) {
+    if (state_ != State::open) return;
+    Lane* const spare = part.lane->is_up() ? nullptr : quickest_lane();
+    if (spare != nullptr && part.type == Part::Type::stripe) {
+        part.lane->load.on_cancel(part.piece.bytes);
+        spare->load.on_start(part.piece.bytes, worker_.now);
+    }
+    if (spare != nullptr) part.lane = spare;
+    queue(part);
+}
+
+// A lane that is only slow keeps its parts if there is no other, and so carries each of them once.
+void Connection::reroute() {
+    routed_at_ = lanes_.changes();
+    for (Lane* lane : lanes_.opened()) {
+        if (lane->is_up()) continue;
+        for (Part& part : lane->bulk_parts) {
+            if (part.type != Part::Type::transfer) continue;
+            unqueue(part);
+            put_back(part);
+        }
+    }
+    if (!lanes_.any_up()) return;
+    window_.for_each([&](Part& part) {
+        if (part.lane->is_up()) return;
+        if (part.state == Part::State::waiting) unqueue(part);
+        if (part.state == Part::State::loose) send_again(part);
+    });
+}
+
+// A link that is reset loses messages, and may then work again without a word. A question that
+// follows them through the same queue tells that from a link that is slow.
+void Connection::probe_stalled_lanes() {
+    for (Lane* lane : lanes_.opened()) {
+        if (!lane->is_up() || !lane->link->queue.empty()) continue;
+        bool in_doubt = !lane->bulk_parts.empty() && !lane->is_introduced();
+        bool bulk_in_doubt = false;
+        window_.for_each([&](const Part& part) {
+            if (part.lane == lane && part.state == Part::State::loose &&
+                worker_.ticks - part.left_at >= ticks_until_lost) {
+                (part.gathered ? bulk_in_doubt : in_doubt) = true;
+            }
+        });
+        if (in_doubt) lanes_.ask(*lane);
+        if (bulk_in_doubt) lanes_.ask(*lane, true);
+    }
+}
+
+void Connection::on_probe_answered(const Lane& lane, const Hello::Probe& probe) {
+    const auto is_before = [&](std::uint32_t tick) {
+        return tick + ticks_until_lost <= probe.tick;
+    };
+    window_.for_each([&](Part& part) {
+        if (part.lane != &lane || part.state != Part::State::loose || !is_before(part.left_at))
+            return;
+        // Some providers let a short message pass long ones.
+        if (part.type == Part::Type::stripe && !is_before(lane.stripe_ended_at)) return;
+        if (part.gathered == probe.bulk) send_again(part);
+    });
+}
+
+void Connection::take_back_stuck_parts() {
+    for (Part& part : posted_) {
+        const Lane& lane = *part.lane;
+        // It may only have been waiting for its turn.
+        if (lane.load.ended() - part.ended_before <= LaneLoad::most_stripes)
+            part.left_at = std::max(part.left_at, lane.stripe_ended_at);
+        const unsigned patience =
+            worker_.engine.ticks_in_timeout() * (lane.rail->lingers ? timeouts_for_a_socket : 1);
+        if (lane.is_broken() || worker_.ticks - part.left_at > patience) take_back(part);
+    }
+}
+
+void Connection::take_back(Part& part) {
+    if (!std::exchange(part.taken_back, true)) part.lane->link->endpoint->take_back(&part);
+}
+
+void Connection::close(bool tell_peer) {
+    peer_->fail("cannot be reached, because this engine has closed");
+    tells_peer_ = tell_peer;
+    closing_until_ = Clock::time_point::min();
+    activate();
+}
+
+// Takes it as far towards its end as it can go.
+void Connection::wind_down() {
+    if (state_ == State::open) {
+        state_ = State::closing;
+        for (Binding& binding : bindings_) fail(binding, peer_->status());
+        const bool can_confirm = parts_ != 0 && lanes_.any_up() && tells_peer_ && !peer_has_closed_;
+        if (can_confirm) lanes_.mention(Kind::close);
+        if (closing_until_ != Clock::time_point::min())
+            closing_until_ = worker_.now + (can_confirm ? longest_closing : 0ms);
+    }
+    if (state_ == State::closing) {
+        const bool settled = (peer_has_closed_ || window_.empty()) && posted_.empty();
+        if (!settled && worker_.now < closing_until_) return;
+        state_ = State::draining;
+    }
+    abandon_parts();
+    serve_flows();
+    if (state_ == State::ended || parts_ != 0 || !flows_.empty()) return;
+    state_ = State::ended;
+    if (tells_peer_) lanes_.mention(Goodbye{is_clean()});
+    lanes_.close();
+    last_lane_ = nullptr;
+}
+
+void Connection::abandon_parts() {
+    const bool confirmed = peer_has_closed_ || lanes_.peer_has_ended();
+    bool unconfirmed = false;
+    window_.for_each([&](Part& part) {
+        const bool changes_memory =
+            part.type == Part::Type::batch || part.type == Part::Type::stripe;
+        const bool in_doubt = changes_memory && part.has_left && !confirmed;
+        unconfirmed = unconfirmed || in_doubt;
+        take_from_window(part, false);
+        abandon(part, in_doubt);
+    });
+    if (unconfirmed) worker_.engine.unconfirmed.add(peer_->address().engine, lanes_.session());
+    for (Lane* lane : lanes_.opened()) {
+        for (Part& part : lane->bulk_parts) {
+            unqueue(part);
+            leave_lease(part, false);
+            abandon(part, false);
+        }
+    }
+    while (Part* const part = paused_.pop_front()) {
+        part->state = Part::State::loose;
+        abandon(*part, false);
+    }
+    for (Part& part : posted_) take_back(part);
+}
+
+void Connection::abandon(Part& part, bool in_doubt) {
+    if (part.type == Part::Type::withdrawal) {
+        --withdrawals_;
+        --part.binding->withdrawals;
+        in_doubt = !lanes_.peer_has_ended();
+        left_in_doubt_ = true;
+    }
+    if (Request* const request = part.request) {
+        request->fail(peer_->status());
+        if (in_doubt && !std::exchange(request->in_doubt, true)) {
+            request->status.message += fmt::format(
+                "; {} cannot take back what has left, so it may yet take effect at the peer",
+                part.lane->rail->address.family);
+        }
+    }
+    drop_if_unheld(part);
+}
+
+}  // namespace farside::rma

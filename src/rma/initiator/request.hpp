@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+
+#include "base/clock.hpp"
+#include "base/list.hpp"
+#include "rma/ticket.hpp"
+#include "rma/work.hpp"
+
+namespace farside::rma {
+
+struct Binding;
+struct Part;
+struct StreamState;
+
+// An operation under way, or a batch of small ones. Only its `stamp` may be read without its
+// worker's lock.
+struct Request {
+    enum class State : std::uint8_t {
+        free,
+        open,     // a batch that its stream is filling
+        held,     // in its stream's sequence, perhaps behind a fence
+        queued,   // at its connection, with parts still to be made
+        pinning,  // the same, but its local memory must be registered first
+        issued,   // only its parts are left
+    };
+
+    Ticket ticket() const {
+        return {&stamp, stamp.load(std::memory_order_relaxed) >> Ticket::flag_bits};
+    }
+    [[gnu::always_inline]] void raise(std::uint64_t flag) {
+        stamp.store(stamp.load(std::memory_order_relaxed) | flag, std::memory_order_release);
+    }
+    void set_index(std::size_t index) { stamp = Ticket::first_stamp(index); }
+
+    bool has_failed() const { return !status.ok(); }
+    void fail(const Status& cause) {
+        if (status.ok() && !cause.ok()) status = cause;
+    }
+
+    std::atomic<std::uint64_t> stamp = 0;
+    State state = State::free;
+    bool is_batch = false;
+    bool fenced = false;
+    bool prompt = false;         // it asks to be answered at once
+    bool in_doubt = false;       // it has failed, but may yet take effect at the target
+    std::uint64_t position = 0;  // in its stream
+    std::size_t weight = 0;      // towards the stream's bound
+    std::size_t parts = 0;       // under way
+    std::uint64_t number = 0;    // of a batch, once it has been issued
+    StreamState* stream = nullptr;
+    Binding* binding = nullptr;  // that of the current step
+    Part* batch = nullptr;       // until it is issued
+    Status status;
+
+    // The rest is not for batches.
+    Work work;
+    Binding* signal_binding = nullptr;
+    bool only_leases = false;  // it connects and gets the key vouched for, and moves nothing
+    bool loose = false;        // some part keeps no order with others
+    bool cannot_pin = false;
+    std::optional<Clock::time_point> failing_since;  // none of its transfers has arrived since
+    std::vector<std::shared_ptr<const LocalRegion>> devices;  // that hold local pieces
+    std::vector<std::shared_ptr<Registration>> pins;          // of other local pieces
+
+    ListHook<Request> in_stream;
+    ListHook<Request> in_queue;
+    Request* next_free = nullptr;
+};
+
+using RequestQueue = List<Request, &Request::in_queue>;
+
+}  // namespace farside::rma

@@ -1,0 +1,98 @@
+#include "rma/routing/pairing.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+
+namespace farside::rma {
+namespace {
+
+constexpr std::string_view shared_memory = "shm";
+
+Affinity within_a_host(const RailAddress& ours, const RailAddress& theirs) {
+    if (ours.family == shared_memory) return Affinity::shared_memory;
+    if (ours.ip.bytes != theirs.ip.bytes) return Affinity::routed;
+    return ours.ip.is_loopback() ? Affinity::loopback : Affinity::same_network;
+}
+
+// `source` is where this host would send from.
+std::optional<Affinity> between_hosts(const RailAddress& ours, const RailAddress& theirs,
+                                      const std::optional<Blob>& source) {
+    if (ours.family == shared_memory) return std::nullopt;
+    if (ours.ip.empty()) return Affinity::same_network;
+    // An address that this host has too, as every docker0 does, would lead back here.
+    if (ours.ip.is_loopback() || theirs.ip.is_loopback() || source == theirs.ip.bytes) {
+        return std::nullopt;
+    }
+    if (ours.ip.shares_subnet_with(theirs.ip)) return Affinity::same_network;
+    return source == ours.ip.bytes ? std::optional(Affinity::routed) : std::nullopt;
+}
+
+// Among equals, rails in the same position are likely to share a switch.
+template <typename Cost>
+std::vector<std::size_t> best_first(std::span<const RatedPair> pairs, Cost cost) {
+    std::vector<std::size_t> order(pairs.size());
+    std::iota(order.begin(), order.end(), std::size_t{0});
+    std::ranges::sort(order, {}, [&](std::size_t index) {
+        const auto [pair, distance] = pairs[index];
+        return std::tuple(pair.affinity, cost(distance), std::abs(pair.ours - pair.theirs), index);
+    });
+    return order;
+}
+
+}  // namespace
+
+std::vector<RailPair> pair_rails(const Address& ours, const Address& theirs,
+                                 const SourceFor& source_for) {
+    const bool same_host = ours.host == theirs.host;
+    std::vector<RailPair> pairs;
+    for (std::size_t far = 0; far < theirs.rails.size(); ++far) {
+        const RailAddress& other = theirs.rails[far];
+        const std::optional<Blob> source =
+            same_host || other.ip.empty() ? std::nullopt : source_for(other.ip);
+        for (std::size_t near = 0; near < ours.rails.size(); ++near) {
+            const RailAddress& mine = ours.rails[near];
+            if (mine.family != other.family || mine.ip.bytes.size() != other.ip.bytes.size()) {
+                continue;
+            }
+            const std::optional<Affinity> affinity =
+                same_host ? within_a_host(mine, other) : between_hosts(mine, other, source);
+            if (!affinity) continue;
+            pairs.push_back(
+                {static_cast<std::uint8_t>(near), static_cast<std::uint8_t>(far), *affinity});
+        }
+    }
+    return pairs;
+}
+
+Distance end_to_end(Distance ours, Distance theirs) {
+    return {std::midpoint(ours.latency_ns, theirs.latency_ns),
+            std::min(ours.megabytes_per_second, theirs.megabytes_per_second)};
+}
+
+std::optional<std::size_t> quickest(std::span<const RatedPair> pairs) {
+    if (pairs.empty()) return std::nullopt;
+    return best_first(pairs, [](Distance way) {
+        return std::pair(way.latency_ns, ~way.megabytes_per_second);
+    })[0];
+}
+
+std::vector<std::size_t> widest(std::span<const RatedPair> pairs) {
+    std::vector<std::size_t> chosen;
+    RailSet ours_taken;
+    RailSet theirs_taken;
+    for (const std::size_t index : best_first(pairs, [](Distance way) {
+             return std::pair(~way.megabytes_per_second, way.latency_ns);
+         })) {
+        const auto [pair, distance] = pairs[index];
+        const RatedPair& best = pairs[chosen.empty() ? index : chosen[0]];
+        if (pair.affinity != best.pair.affinity) break;
+        if (distance.latency_ns > best.distance.latency_ns) continue;
+        if (ours_taken[pair.ours] || theirs_taken[pair.theirs]) continue;
+        ours_taken[pair.ours] = theirs_taken[pair.theirs] = true;
+        chosen.push_back(index);
+    }
+    return chosen;
+}
+
+}  // namespace farside::rma

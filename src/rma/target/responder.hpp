@@ -1,0 +1,134 @@
+#pragma once
+
+#include "rma/context.hpp"
+#include "rma/target/applier.hpp"
+#include "rma/wire/record_reader.hpp"
+
+namespace farside::rma {
+
+// The far end of a peer's lane.
+struct InboundLane {
+    std::uint64_t token = 0;
+    std::uint64_t cookie = 0;
+    Link* link = nullptr;
+    std::shared_ptr<Session> session;
+    std::vector<Link*> origins;  // of its transfers
+    std::uint32_t origin_serial = 0;
+    unsigned quiet_ticks = 0;
+};
+
+class InboundLanes {
+  public:
+    // By the part of the token that immediate data has room for.
+    using Table = std::unordered_map<std::uint32_t, InboundLane>;
+
+    // Null for a stranger's guess.
+    InboundLane* find(std::uint64_t token) {
+        if (latest_ != nullptr && latest_->token == token) return latest_;
+        InboundLane* const lane = find_short(static_cast<std::uint32_t>(token));
+        return lane != nullptr && lane->token == token ? latest_ = lane : nullptr;
+    }
+    InboundLane* find_short(std::uint32_t token) {
+        const auto found = table_.find(token);
+        return found == table_.end() ? nullptr : &found->second;
+    }
+    InboundLane& add(std::uint64_t token) { return table_[static_cast<std::uint32_t>(token)]; }
+    Table::iterator erase(Table::iterator entry) {
+        latest_ = nullptr;
+        return table_.erase(entry);
+    }
+
+    Table::iterator begin() { return table_.begin(); }
+    Table::iterator end() { return table_.end(); }
+    std::size_t size() const { return table_.size(); }
+
+  private:
+    Table table_;
+    InboundLane* latest_ = nullptr;
+};
+
+// Applies each request once, and answers it. Callers hold the lock of the lane's session.
+class Responder {
+  public:
+    Responder(WorkerContext& worker, InboundLanes& lanes) : worker_(worker), lanes_(lanes) {}
+
+    void serve(InboundLane& lane, const Head& head, ByteView payload);
+    // The short way, for a batch of one word that has come in its turn. Returns false for serve().
+    inline bool try_serve_word(InboundLane& lane, const Head& head, ByteView records);
+    // Where a write's payload belongs. It is empty if the payload is not wanted.
+    os::Bytes place(InboundLane& lane, const Head& head);
+    void on_placed(InboundLane& lane, const Head& head);
+
+    // These need no session's lock.
+    void advance() {
+        if (withdrawing_) advance_withdrawals();
+    }
+    bool is_withdrawing() const { return withdrawing_; }
+
+  private:
+    using Entry = ReceiveWindow::Entry;
+
+    // A request that is being served.
+    struct Turn {
+        InboundLane& lane;
+        std::uint64_t number;
+        Entry& entry;
+        bool prompt;
+    };
+
+    void serve_batch(const Turn& turn, ByteView records);
+    void defer_batch(const Turn& turn, const Applier& applier, ByteView records, std::size_t from);
+    void serve_held(InboundLane& lane);
+    void serve_read(const Turn& turn, const Head& head, ByteView payload);
+    void serve_lease(const Turn& turn, ByteView payload);
+    void serve_withdraw(const Turn& turn, ByteView payload);
+    // Null if it has been refused.
+    const LocalRegion* check_stripe(const Turn& turn, const Head& head, const Record& record);
+    template <typename Work>
+    void defer(const Turn& turn, Kind kind, Buffer fetched, Work work);
+
+    void refuse(const Turn& turn, Refusal refusal);
+    void answer(const Turn& turn);
+    void advance_withdrawals();
+
+    WorkerContext& worker_;
+    InboundLanes& lanes_;
+    bool withdrawing_ = false;
+    Clock::time_point next_withdrawal_step_;
+};
+
+[[gnu::always_inline]] inline bool Responder::try_serve_word(InboundLane& lane, const Head& head,
+                                                             ByteView records) {
+    ReceiveWindow& window = lane.session->window;
+    Entry* const entry = window.admit(head.number, head.lead);
+    if (entry == nullptr || entry->state != Entry::State::awaited || window.holds_any() ||
+        !window.is_due(head.number, head.follows)) {
+        return false;
+    }
+    const auto apply = [&](std::uint64_t id, const Record& record) __attribute__((always_inline)) {
+        if (record.kind > Record::Kind::get || record.bytes > entry->short_reply.size())
+            return false;
+        const LocalRegion* const region = worker_.regions.find(id);
+        if (region == nullptr || !region->key.in_host_memory() ||
+            !record.is_allowed_by(region->key))
+            return false;
+        apply_to(region->range.data(), record, entry->short_reply.data());
+        entry->reply_bytes = record.fetches ? static_cast<std::uint32_t>(record.bytes) : 0;
+        return true;
+    };
+    if (!RecordReader::try_single(records, apply)) return false;
+    shm::finish_loads();
+    entry->state = Entry::State::applied;
+    ++lane.link->requests_heard;
+
+    std::array<std::byte, Head::usual_size + sizeof entry->short_reply> reply;  // NOLINT(*-init)
+    std::memcpy(&reply[Head::usual_size], entry->short_reply.data(), sizeof entry->short_reply);
+    if (entry->reply_bytes == 0 ||
+        !worker_.links.try_send_short(*lane.link, Head::of(Kind::reply, lane.cookie, head.number),
+                                      {reply.data(), Head::usual_size + entry->reply_bytes})) {
+        answer({lane, head.number, *entry, head.prompt != 0});
+    }
+    return true;
+}
+
+}  // namespace farside::rma

@@ -1,0 +1,196 @@
+#include "transport/ofi/domain.hpp"
+
+#include <cstdlib>
+
+#include "base/bytes.hpp"
+#include "os/limits.hpp"
+#include "transport/ofi/endpoint.hpp"
+
+namespace farside::ofi {
+namespace {
+
+// An IP fabric is named after its subnet, and routers join those.
+std::string family_of(const fi_info& offer) {
+    const std::string provider = offer.fabric_attr->prov_name;
+    const bool by_provider = has_socket_addresses(offer) || offer.addr_format == FI_SOCKADDR_IB ||
+                             provider == offer.fabric_attr->name;
+    return by_provider ? provider : provider + "/" + offer.fabric_attr->name;
+}
+
+std::string pci_address_of(const fi_info& offer) {
+    const fi_bus_attr* bus = offer.nic == nullptr ? nullptr : offer.nic->bus_attr;
+    if (bus == nullptr || bus->bus_type != FI_BUS_PCI) return "";
+    const fi_pci_attr& pci = bus->attr.pci;
+    return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain_id, pci.bus_id, pci.device_id,
+                       pci.function_id);
+}
+
+std::uint32_t megabytes_per_second_of(const fi_info& offer) {
+    long megabits = 0;
+    if (offer.nic != nullptr && offer.nic->link_attr != nullptr) {
+        megabits = static_cast<long>(offer.nic->link_attr->speed / 1'000'000);
+    }
+    if (megabits <= 0) {
+        const std::string file = fmt::format("/sys/class/net/{}/speed", offer.domain_attr->name);
+        megabits = std::strtol(os::read_file(file).value_or("").c_str(), nullptr, 10);
+    }
+    constexpr long assumed = 10'000;
+    return static_cast<std::uint32_t>((megabits > 0 ? megabits : assumed) / 8);
+}
+
+}  // namespace
+
+bool has_socket_addresses(const fi_info& offer) {
+    return offer.addr_format == FI_SOCKADDR || offer.addr_format == FI_SOCKADDR_IN ||
+           offer.addr_format == FI_SOCKADDR_IN6;
+}
+
+os::IpAddress ip_of(const fi_info& offer) {
+    if (!has_socket_addresses(offer)) return {};
+    return os::IpAddress::of_local_socket(
+        {static_cast<const std::byte*>(offer.src_addr), offer.src_addrlen});
+}
+
+class FabricDomain::Memory final : public RailMemory {
+  public:
+    Memory(FabricDomain& owner, std::size_t bytes)
+        : owner_(owner), bytes_(bytes), chooses_key_(!owner.has_mr_mode(FI_MR_PROV_KEY)) {
+        const std::scoped_lock lock(owner.records_mutex_);
+        if (chooses_key_) key = owner.keys_.take();
+        ++owner.registrations_;
+        owner.registered_bytes_ += bytes;
+    }
+    Memory(const Memory&) = delete;
+    Memory& operator=(const Memory&) = delete;
+    ~Memory() override {
+        region_.reset();
+        const std::scoped_lock lock(owner_.records_mutex_);
+        if (chooses_key_) owner_.keys_.give_back(key);
+        --owner_.registrations_;
+        owner_.registered_bytes_ -= bytes_;
+    }
+
+    // Returns libfabric's error, or 0.
+    int attach(fid_ep* endpoint, fi_mr_attr& attributes, std::uint64_t flags) {
+        attributes.requested_key = key;
+        fid_mr* region = nullptr;
+        int error = fi_mr_regattr(owner_.domain_.get(), &attributes, flags, &region);
+        if (error != 0) return error;
+        region_.reset(region);
+        if (owner_.has_mr_mode(FI_MR_ENDPOINT)) {
+            error = fi_mr_bind(region, &endpoint->fid, 0);
+            if (error == 0) error = fi_mr_enable(region);
+        }
+        descriptor = fi_mr_desc(region);
+        if (!chooses_key_) key = fi_mr_key(region);
+        return error;
+    }
+
+  private:
+    FabricDomain& owner_;
+    std::size_t bytes_;
+    bool chooses_key_;
+    Owned<fid_mr> region_;
+};
+
+FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const Settings& settings)
+    : library_(library),
+      offer_(library.own(library.dupinfo(&offer))),
+      keys_(offer.domain_attr->mr_key_size) {
+    library_.check(offer_ ? 0 : -FI_ENOMEM, "copy its description");
+    // Only writes need delivery completion, and they ask for it.
+    offer_->tx_attr->op_flags = 0;
+    fid_fabric* fabric = nullptr;
+    library_.check(library_.fabric(offer_->fabric_attr, &fabric, nullptr), "open its fabric");
+    fabric_.reset(fabric);
+    fid_domain* domain = nullptr;
+    library_.check(fi_domain(fabric, offer_.get(), &domain, nullptr), "open its domain");
+    domain_.reset(domain);
+
+    auto first = std::make_unique<FabricEndpoint>(*this);
+    const Port& home = first->home();
+    published_ = home.ep();
+    info_.address = {family_of(offer), offer.domain_attr->name, first->name(), ip_of(offer),
+                     static_cast<std::uint32_t>(first->max_message())};
+    info_.pci_address = pci_address_of(offer);
+    info_.pins = has_mr_mode(FI_MR_ALLOCATED);
+    info_.latency_ns = info_.pins ? 2'000 : 15'000;
+    info_.megabytes_per_second = megabytes_per_second_of(offer);
+    info_.lingers = !info_.pins && has_socket_addresses(offer);
+    if (!info_.lingers || settings.accepts_lingering_transfers)
+        info_.max_transfer = std::min(home.size_limit(later::opt_max_rma_size), GiB);
+    info_.queue_depth = Port::most_posted(offer);
+    info_.needs_descriptors = has_mr_mode(FI_MR_LOCAL);
+    info_.takes_immediates = offer.domain_attr->cq_data_size >= sizeof(std::uint32_t);
+    info_.takes_cuda = home.takes_cuda();
+    info_.takes_dma_buf = info_.takes_cuda && library.api >= later::dma_buf_api;
+    first_ = std::move(first);
+}
+
+std::unique_ptr<Endpoint> FabricDomain::open_endpoint() {
+    return first_ ? std::move(first_) : std::make_unique<FabricEndpoint>(*this);
+}
+
+std::unique_ptr<RailMemory> FabricDomain::register_memory(os::Bytes range,
+                                                          const RegionOptions& options,
+                                                          bool writable) {
+    std::uint64_t access = FI_WRITE;
+    if (writable) access |= FI_READ;
+    if (allows(options.rights, Rights::read)) access |= FI_REMOTE_READ;
+    if (allows(options.rights, Rights::write)) access |= FI_REMOTE_WRITE;
+    return register_for(published_, range, options, access);
+}
+
+std::unique_ptr<RailMemory> FabricDomain::register_for(fid_ep* endpoint, os::Bytes range,
+                                                       const RegionOptions& options,
+                                                       std::uint64_t access) {
+    const iovec addresses{range.data(), range.size()};
+    later::DmaBufRange file{};
+    later::Padded<fi_mr_attr> attributes{};
+    attributes.mr_iov = &addresses;
+    attributes.iov_count = 1;
+    attributes.access = access;
+    if (options.type == MemoryType::cuda) {
+        attributes.iface = FI_HMEM_CUDA;
+        attributes.device.cuda = options.device;
+    }
+    if (options.dma_buf) {
+        file = {options.dma_buf->fd, options.dma_buf->offset, range.size(),
+                reinterpret_cast<void*>(os::start_of(range) - options.dma_buf->offset)};
+        attributes.mr_iov = reinterpret_cast<const iovec*>(&file);  // a union since 1.20
+    }
+
+    Status failure;
+    try {
+        auto memory = std::make_unique<Memory>(*this, range.size());
+        memory->base = has_mr_mode(FI_MR_VIRT_ADDR) ? os::start_of(range) : 0;
+        const int error =
+            memory->attach(endpoint, attributes, options.dma_buf ? later::mr_dma_buf : 0);
+        if (error == 0) return memory;
+        memory.reset();
+        failure = explain_failure(error);
+    } catch (const Error& error) {
+        failure = error.status();
+    }
+    throw Error(failure.fault, "cannot register {} on rail {}: {}", format_bytes(range.size()),
+                offer_->domain_attr->name, failure.message);
+}
+
+Status FabricDomain::explain_failure(int error) const {
+    const std::string cause = library_.describe(error);
+    if (error == -EFAULT || error == -FI_EINVAL || error == -FI_ENOSYS || error == -FI_EOPNOTSUPP) {
+        return {Fault::unsupported, cause +
+                                        "; it does not take this kind of memory, so check the "
+                                        "address, the type and the device"};
+    }
+    const std::size_t limit = os::pinned_memory_limit();
+    const std::scoped_lock lock(records_mutex_);
+    return {
+        Fault::no_resources,
+        fmt::format("{}; it holds {} in {} registrations, and `ulimit -l` is {}: {}register less",
+                    cause, format_bytes(registered_bytes_), registrations_,
+                    limit == SIZE_MAX ? "unlimited" : format_bytes(limit),
+                    limit == SIZE_MAX ? "" : "raise that, or ")};
+}
+
+}  // namespace farside::ofi

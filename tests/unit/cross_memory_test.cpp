@@ -1,0 +1,33 @@
+#include "transport/shm/cross_memory.hpp"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+namespace farside::shm {
+namespace {
+
+// The borrower knows nothing of the closing, as if it had been stopped just before its call.
+TEST(CrossMemory, NoCopyPassesAClosedGate) {
+    using enum CrossMemory::Outcome;
+    Gate gate;
+    CrossMemory self(::getpid());
+    Blob near(100, std::byte{1});
+    Blob far(100);
+    const auto copy = [&](bool write) {
+        return self.copy({write, near, nullptr, os::start_of(far), gate.key()});
+    };
+    if (copy(true) == forbidden) GTEST_SKIP() << "it needs process_vm_writev";
+    EXPECT_EQ(far, near);
+    EXPECT_EQ(copy(false), done);
+
+    EXPECT_TRUE(gate.try_close());
+    near.assign(100, std::byte{2});
+    EXPECT_EQ(copy(true), shut_out);
+    EXPECT_EQ(copy(false), shut_out);
+    EXPECT_EQ(far, Blob(100, std::byte{1}));
+    EXPECT_EQ(near, Blob(100, std::byte{2}));
+    EXPECT_TRUE(gate.try_close()) << "a write that was refused has left its turnstile";
+}
+
+}  // namespace
+}  // namespace farside::shm
