@@ -44,7 +44,7 @@ publish(farside-shmem shmem)
 copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 
 add_front_end(farside-nccl nccl
-  connection.cpp contact.cpp devices.cpp exports.cpp handshake.cpp letters.cpp link.cpp loopback.cpp
+  connection.cpp contact.cpp devices.cpp exports.cpp handshake.cpp link.cpp loopback.cpp
   mailboxes.cpp network.cpp plugin.cpp receiver.cpp sender.cpp)
 # NCCL opens it by this name, and finds the version in its symbols.
 set_target_properties(farside-nccl PROPERTIES OUTPUT_NAME nccl-net-farside)

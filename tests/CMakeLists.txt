@@ -191,7 +191,7 @@ endif()
 # Only Clang links these: see the fuzz preset. Other builds check that they compile.
 if(FARSIDE_SANITIZE MATCHES fuzzer)
   foreach(decoder key address message letter)
-    add_test_program(fuzz-${decoder} fuzz/decoders.cpp ../frontends/nccl/letters.cpp
+    add_test_program(fuzz-${decoder} fuzz/decoders.cpp
       LINK farside-engine DEFINE FUZZ=${decoder})
     target_include_directories(fuzz-${decoder} PRIVATE ../frontends)
     target_link_options(fuzz-${decoder} PRIVATE -fsanitize=fuzzer)

@@ -30,15 +30,19 @@ void Connection::deregister(const void* memory) {
     std::shared_ptr<const LocalRegion> region;  // it waits for the peer, so it outlasts the lock
     const auto lock = hold();
     let_go(region_of(memory, {}));
+    latest_region_ = nullptr;
     region = std::move(regions_.extract(memory).mapped());
 }
 
 const LocalRegion* Connection::region_of(const void* memory, os::Bytes buffer) const {
     if (memory == nullptr && buffer.empty()) return nullptr;
-    const auto found = regions_.find(memory);
-    if (found == regions_.end())
-        throw Error("that memory is not registered with this connection; call regMr first");
-    const LocalRegion& region = *found->second;
+    if (memory != latest_region_ || memory == nullptr) {
+        const auto found = regions_.find(memory);
+        if (found == regions_.end())
+            throw Error("that memory is not registered with this connection; call regMr first");
+        latest_region_ = found->second.get();
+    }
+    const LocalRegion& region = *latest_region_;
     if (!buffer.empty() && !os::contains(region.range, buffer)) {
         throw Error("the buffer at {} is not within the {} bytes at {} that were registered",
                     fmt::ptr(buffer.data()), region.range.size(), fmt::ptr(region.range.data()));
@@ -60,13 +64,13 @@ bool Connection::test(Request& request, int* sizes) {
     return true;
 }
 
-void Connection::read_letters() {
-    while (std::optional<rma::Buffer> text = box_->take()) {
+void Connection::empty_mailbox() {
+    while (const std::optional<ByteView> text = box_->take()) {
         try {
-            const Letter letter = decode(text->view());
+            const Letter letter = decode(*text);
             const auto* const closed = std::get_if<Closed>(&letter);
             if (closed == nullptr) {
-                on_letter(letter, *text);
+                on_letter(letter);
                 continue;
             }
             peer_has_closed_ = true;
@@ -83,7 +87,7 @@ void Connection::read_letters() {
 
 void Connection::make_progress() {
     const Clock::time_point now = Clock::now();
-    link_->letters().push();
+    link_->push();
     link_->letters().poll(true, now);
     // What a peer said before it was lost still counts, so its letters are read afterwards.
     Status peer;
@@ -123,6 +127,7 @@ void Connection::close() {
     read_letters();
     let_go(nullptr);
     say_goodbye();
+    link_->push();
     const std::uint64_t mark = link_->letters().begin_flush();
     const auto delivered = [&] {
         read_letters();
@@ -130,6 +135,7 @@ void Connection::close() {
     };
     engine().wait(delivered, Clock::now() + network_.timeout());
     // Now, since transfers may use them until they are gone.
+    latest_region_ = nullptr;
     regions_.clear();
 }
 

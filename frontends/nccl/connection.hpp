@@ -49,8 +49,8 @@ class Connection {
     virtual void on_registered(const LocalRegion& /*region*/) {}
     // Ends every use of that region, or of all if it is null.
     virtual void let_go(const LocalRegion* region) = 0;
-    // `letter` points into `text`.
-    virtual void on_letter(const Letter& letter, rma::Buffer& text) = 0;
+    // What it points to lasts only for this call.
+    virtual void on_letter(const Letter& letter) = 0;
     // Throws if it has failed.
     virtual bool try_finish(Request& request, int* sizes) = 0;
     // For an unfinished request. If not, it outlasts the peer.
@@ -58,9 +58,11 @@ class Connection {
 
     // Throws unless it is registered here, and holds that buffer. An empty buffer needs none.
     const LocalRegion* region_of(const void* memory, os::Bytes buffer) const;
-    void queue(const Letter& letter) { link_->queue(peers_box_, letter); }
-    void send(const Letter& letter) { link_->send(peers_box_, letter); }
-    void read_letters();
+    void queue(const auto& letter) { link_->queue(peers_box_, letter); }
+    void send(const auto& letter) { link_->send(peers_box_, letter); }
+    void read_letters() {
+        if (box_->has_letters()) empty_mailbox();
+    }
     // For a caller that has to wait.
     void make_progress();
 
@@ -73,17 +75,19 @@ class Connection {
     rma::Engine& engine() const { return network_.engine(); }
     Link& link() const { return *link_; }
     const Mailbox& box() const { return *box_; }
-    std::scoped_lock<std::mutex> hold() { return std::scoped_lock(mutex_); }
+    std::scoped_lock<os::Mutex> hold() { return std::scoped_lock(mutex_); }
 
   private:
+    void empty_mailbox();
     void say_goodbye();
 
     Network& network_;
     std::unique_ptr<Mailbox> box_;
     std::shared_ptr<Link> link_;
     std::uint64_t peers_box_;
-    std::mutex mutex_;
+    os::Mutex mutex_;
     std::unordered_map<const void*, std::shared_ptr<const LocalRegion>> regions_;
+    mutable const LocalRegion* latest_region_ = nullptr;  // of those
     Status failure_;
     bool peer_has_closed_ = false;
     bool said_goodbye_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <typeinfo>
 
 #include "nccl/plugin.hpp"
 
@@ -29,9 +30,9 @@ T& object_at(void* pointer) {
 // NCCL holds either end as a Connection.
 template <typename End>
 End& end_at(void* connection) {
-    auto* const end = dynamic_cast<End*>(&object_at<Connection>(connection));
-    if (end == nullptr) throw Error("that connection goes the other way");
-    return *end;
+    auto& end = object_at<Connection>(connection);
+    if (typeid(end) != typeid(End)) throw Error("that connection goes the other way");
+    return static_cast<End&>(end);
 }
 
 Devices& devices() { return Plugin::get().network.devices(); }

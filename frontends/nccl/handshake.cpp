@@ -6,8 +6,8 @@ namespace {
 constexpr Clock::duration between_knocks = 200ms;
 
 template <typename Kind>
-Kind decode_as(const rma::Buffer& text) {
-    Letter letter = decode(text.view());
+Kind decode_as(ByteView text) {
+    Letter letter = decode(text);
     if (!std::holds_alternative<Kind>(letter))
         throw Error(Fault::malformed, "a peer began a connection with the wrong letter");
     return std::get<Kind>(std::move(letter));
@@ -21,7 +21,7 @@ Handle Listener::handle() const {
 
 std::unique_ptr<Receiver> Listener::accept() {
     network_.engine().poll();
-    const std::optional<rma::Buffer> text = box_.take();
+    const std::optional<ByteView> text = box_.take();
     if (!text) return nullptr;
     const auto call = decode_as<Call>(*text);
     try {
@@ -75,7 +75,7 @@ std::unique_ptr<Sender> Dialler::connect(const RailSet& device, Handle& handle) 
         status = {
             Fault::unreachable,
             "the listening rank has closed its listener, or could not accept us; see its log"};
-    const std::optional<rma::Buffer> text = found->second.box->take();
+    const std::optional<ByteView> text = found->second.box->take();
     if (!text && status.ok()) return nullptr;
 
     Attempt ended = std::move(attempts_.extract(found).mapped());

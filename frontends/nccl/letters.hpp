@@ -83,9 +83,23 @@ struct Closed {
 
 using Letter = std::variant<Call, Answer, Registered, Deregistered, Offer, Eager, Closed, Knock>;
 
-// Replaces `text`.
-void encode(const Letter& letter, Blob& text);
+// A letter's text starts with this.
+template <typename Kind>
+inline constexpr auto code_of = []<typename... All>(std::type_identity<std::variant<All...>>) {
+    std::uint8_t code = 0;
+    (void)((std::is_same_v<Kind, All> || (++code, false)) || ...);
+    return code;
+}(std::type_identity<Letter>());
+
 // Throws unless it is well formed. The result points into `text`.
-Letter decode(ByteView text);
+inline Letter decode(ByteView text) {
+    Decoder decoder(text, "letter");
+    std::uint8_t code = 0;
+    decoder(code);
+    Letter letter;
+    decoder.take_alternative(code, letter);
+    decoder.finish();
+    return letter;
+}
 
 }  // namespace farside::nccl

@@ -7,9 +7,8 @@ Link::Link(rma::Engine& engine, const Address& address, std::string name,
     : engine_(engine),
       peer_(engine.add_peer(address.pack(), std::move(name), preference)),
       door_(unpack(door_of(address.engine).pack())),
-      letters_(new_stream()) {
-    letters_->set_session(true);
-}
+      letters_(new_stream()),
+      longest_bundle_(rma::Batch::longest_piece(door_->batch_room())) {}
 
 Key Link::door_of(std::uint64_t engine) {
     Key key;
@@ -18,16 +17,29 @@ Key Link::door_of(std::uint64_t engine) {
     return key;
 }
 
-void Link::post(std::uint64_t box, const Letter& letter, bool urgent) {
-    thread_local Blob text;
-    encode(letter, text);
-    if (text.size() > longest_letter()) {
+void Link::send_in_two(std::size_t last_letter) {
+    if (last_letter > longest_letter()) {
         throw Error(Fault::no_resources,
                     "an address or key of {} bytes is too long for a message to {}; name fewer "
                     "rails in FARSIDE_RAILS",
-                    text.size(), name());
+                    last_letter, name());
     }
-    letters_->post_message(*door_, box, text, urgent);
+    const ByteView last = outbox_.view().subspan(queued_);
+    send_outbox();
+    letters_->post_message(*door_, 0, last, true);
+    outbox_.truncate(0);
+}
+
+void Link::send_outbox() {
+    const ByteView bundle = outbox_.view().first(queued_.load(std::memory_order_relaxed));
+    letters_->post_message(*door_, 0, bundle, true);
+    queued_.store(0, std::memory_order_relaxed);
+}
+
+void Link::try_push() {
+    if (!has_queued()) return;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (lock && letters_->has_room()) send_outbox();
 }
 
 }  // namespace farside::nccl

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "nccl/bundle.hpp"
 #include "nccl/letters.hpp"
 #include "rma/engine.hpp"
 
@@ -25,22 +26,52 @@ class Link {
         return engine_.unpack(*peer_, key);
     }
 
-    std::size_t longest_letter() const { return rma::Batch::longest_piece(door_->batch_room()); }
-    // The letter waits for one that is sent, for a poll or a push, or else for some milliseconds.
-    // So an offer usually costs no message of its own.
-    void queue(std::uint64_t box, const Letter& letter) { post(box, letter, false); }
-    void send(std::uint64_t box, const Letter& letter) { post(box, letter, true); }
+    std::size_t longest_letter() const { return longest_bundle_ - Addressed::overhead; }
+    // The letter waits for one that is sent, or for a push. So an offer usually costs no message of
+    // its own.
+    template <typename Kind>
+    void queue(std::uint64_t box, const Kind& letter) {
+        const std::scoped_lock lock(mutex_);
+        add(box, letter);
+    }
+    template <typename Kind>
+    void send(std::uint64_t box, const Kind& letter) {
+        const std::scoped_lock lock(mutex_);
+        add(box, letter);
+        send_outbox();
+    }
+    void push() {
+        if (!has_queued()) return;
+        const std::scoped_lock lock(mutex_);
+        send_outbox();
+    }
+    // The same, unless that might have to wait.
+    void try_push();
     // On the worker of our device.
     std::shared_ptr<rma::Stream> new_stream() const { return engine_.new_stream_to(*peer_); }
     rma::Stream& letters() const { return *letters_; }
 
   private:
-    void post(std::uint64_t box, const Letter& letter, bool urgent);
+    bool has_queued() const { return queued_.load(std::memory_order_relaxed) != 0; }
+    template <typename Kind>
+    void add(std::uint64_t box, const Kind& letter) {
+        outbox_.truncate(queued_.load(std::memory_order_relaxed));  // in case the last one threw
+        const std::size_t bytes =
+            outbox_.add(box, [&](auto& encoder) { encoder(code_of<Kind>, letter); });
+        if (outbox_.view().size() > longest_bundle_) send_in_two(bytes);
+        queued_.store(outbox_.view().size(), std::memory_order_relaxed);
+    }
+    void send_in_two(std::size_t last_letter);
+    void send_outbox();
 
     rma::Engine& engine_;
     std::shared_ptr<rma::Peer> peer_;
     std::shared_ptr<rma::RemoteRegion> door_;
     std::shared_ptr<rma::Stream> letters_;
+    const std::size_t longest_bundle_;
+    os::Mutex mutex_;
+    Bundle outbox_;
+    std::atomic<std::size_t> queued_ = 0;  // bytes of that
 };
 
 }  // namespace farside::nccl

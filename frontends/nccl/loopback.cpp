@@ -38,7 +38,7 @@ void Loopback::remove(const LocalRegion* region) {
 }
 
 std::uint64_t Loopback::write(const LocalRegion& region, std::size_t offset, ByteView data) {
-    std::ranges::copy(data, staging_->range.begin());
+    std::copy_n(data.data(), data.size(), staging_->range.data());
     return submit(*views_.at(&region)[0], true, {staging_->range.data(), offset, data.size()});
 }
 

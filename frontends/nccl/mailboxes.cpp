@@ -8,18 +8,33 @@
 
 namespace farside::nccl {
 
-void Mailboxes::deliver(std::uint64_t box, ByteView text) {
-    const std::scoped_lock lock(mutex_);
-    constexpr auto knock = static_cast<std::byte>(std::variant_size_v<Letter> - 1);
-    if (!text.empty() && text[0] == knock) {
-        if (std::ranges::count(turned_away_, std::get<Knock>(decode(text)).box) != 0)
-            throw Error(Fault::revoked, "no answer will come");
-    } else if (const auto found = open_.find(box); found != open_.end()) {
-        found->second->letters_.push_back(rma::Buffer::copy_of(text));
-        found->second->any_ = true;
-    } else if (std::holds_alternative<Call>(decode(text))) {
-        throw Error(Fault::revoked, "no such listener");
+void Mailboxes::sort(ByteView bundle) {
+    while (!bundle.empty()) {
+        const std::byte* const start = bundle.data();
+        const auto [number, text] = Addressed::take_from(bundle);
+        if (!text.empty() && std::to_integer<std::uint8_t>(text[0]) == code_of<Knock>) {
+            answer_knock(text);
+            continue;
+        }
+        Shard& shard = shard_of(number);
+        const std::scoped_lock lock(shard.mutex);
+        if (shard.latest == nullptr || shard.latest->number_ != number) {
+            const auto found = shard.open.find(number);
+            shard.latest = found == shard.open.end() ? nullptr : found->second;
+        }
+        if (Mailbox* const box = shard.latest) {
+            box->bundles_[box->filling_].append(start, Addressed::overhead + text.size());
+            box->any_.store(true, std::memory_order_release);
+        } else if (std::holds_alternative<Call>(decode(text))) {
+            throw Error(Fault::revoked, "no such listener");
+        }
     }
+}
+
+[[gnu::noinline]] void Mailboxes::answer_knock(ByteView text) {
+    const std::scoped_lock lock(mutex_);
+    if (std::ranges::count(turned_away_, std::get<Knock>(decode(text)).box) != 0)
+        throw Error(Fault::revoked, "no answer will come");
 }
 
 void Mailboxes::turn_away(std::uint64_t box) {
@@ -29,23 +44,22 @@ void Mailboxes::turn_away(std::uint64_t box) {
     turned_away_.push_back(box);
 }
 
-Mailbox::Mailbox(Mailboxes& all) : all_(all), number_(os::random_number()) {
-    const std::scoped_lock lock(all_.mutex_);
-    all_.open_[number_] = this;
+Mailbox::Mailbox(Mailboxes& all) : number_(os::random_number()), shard_(all.shard_of(number_)) {
+    const std::scoped_lock lock(shard_.mutex);
+    shard_.open[number_] = this;
 }
 
-std::optional<rma::Buffer> Mailbox::take() {
-    if (!any_) return std::nullopt;
-    const std::scoped_lock lock(all_.mutex_);
-    rma::Buffer letter = std::move(letters_.front());
-    letters_.pop_front();
-    any_ = !letters_.empty();
-    return letter;
+void Mailbox::collect() {
+    const std::scoped_lock lock(shard_.mutex);
+    unread_ = bundles_[filling_].view();
+    bundles_[filling_ ^= 1].truncate(0);
+    any_.store(false, std::memory_order_relaxed);
 }
 
 void Mailbox::shut() {
-    const std::scoped_lock lock(all_.mutex_);
-    all_.open_.erase(number_);
+    const std::scoped_lock lock(shard_.mutex);
+    shard_.open.erase(number_);
+    shard_.latest = nullptr;
 }
 
 }  // namespace farside::nccl

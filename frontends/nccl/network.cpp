@@ -36,7 +36,7 @@ Network::Network(Settings settings)
           return door;
       })),
       devices_(engine_->rails()) {
-    engine_->set_am_handler(mailboxes_);
+    engine_->set_am_handler(*this);
 }
 
 Party Network::party(const Mailbox& box, const RailSet& device, Blob& storage) const {
@@ -70,6 +70,14 @@ std::shared_ptr<Link> Network::link(ByteView address, const std::string& name,
     auto link = std::make_shared<Link>(*engine_, unpacked, name, preference);
     links_.emplace(unpacked.engine, Known{preference, link});
     return link;
+}
+
+void Network::send_overdue() {
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    for (const auto& [engine, known] : links_) {
+        if (const std::shared_ptr<Link> link = known.link.lock()) link->try_push();
+    }
 }
 
 void Network::close() {

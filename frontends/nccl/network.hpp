@@ -12,7 +12,7 @@
 namespace farside::nccl {
 
 // The engine that all of a process's connections share, and its links. Any thread may use it.
-class Network {
+class Network final : private rma::AmHandler {
   public:
     // Throws if no rail can be used.
     explicit Network(Settings settings);
@@ -32,21 +32,24 @@ class Network {
     void close();
 
   private:
+    void deliver(std::uint64_t /*box*/, ByteView text) override { mailboxes_.sort(text); }
+    // For a program that has posted a receive, and does not test it.
+    void send_overdue() override;
     std::shared_ptr<Link> link(ByteView address, const std::string& name,
                                const rma::Preference& preference);
 
     const std::string name_;
     const Clock::duration timeout_;
     Mailboxes mailboxes_;
-    std::shared_ptr<rma::Engine> engine_;
-    std::shared_ptr<const LocalRegion> door_;
-    Devices devices_;
     std::mutex mutex_;
     struct Known {
         rma::Preference preference;
         std::weak_ptr<Link> link;
     };
     std::unordered_multimap<std::uint64_t, Known> links_;  // by the peer's engine
+    std::shared_ptr<rma::Engine> engine_;
+    std::shared_ptr<const LocalRegion> door_;
+    Devices devices_;
 };
 
 }  // namespace farside::nccl

@@ -70,23 +70,22 @@ Request* Receiver::start(std::span<const Wanted> group) {
 
 void Receiver::offer(Slot& slot) {
     slot.offer = offers_made_++;
-    word_of(slot) = 0;
+    word_of(slot).store(0, std::memory_order_release);
     if (!has_failed()) {
         queue(Offer{slot.tag, static_cast<std::uint32_t>(slot.buffer.size()),
                     slot.region == nullptr ? 0 : slot.region->key.region, slot.offset(),
                     slot.word});
     }
-    const auto early =
-        std::ranges::find(early_, slot.tag, [](const Parcel& each) { return each.letter.tag; });
+    const auto early = std::ranges::find(early_, slot.tag, &Parcel::tag);
     if (early == early_.end()) {
         open_.push_back(&slot);
         return;
     }
-    place(slot, std::move(*early));
+    place(slot, early->data.view());
     early_.erase(early);
 }
 
-void Receiver::on_letter(const Letter& letter, rma::Buffer& text) {
+void Receiver::on_letter(const Letter& letter) {
     const auto* const eager = std::get_if<Eager>(&letter);
     if (eager == nullptr) return;
     const auto slot = std::ranges::find_if(open_, [&](const Slot* each) {
@@ -96,33 +95,32 @@ void Receiver::on_letter(const Letter& letter, rma::Buffer& text) {
         (slot == open_.end() && early_.size() == Eager::most_early))
         throw Error(Fault::malformed, "{} sends more than it may", link().name());
     if (slot == open_.end()) {
-        early_.push_back({*eager, std::move(text)});
+        early_.push_back({eager->tag, rma::Buffer::copy_of(eager->data)});
         return;
     }
-    place(**slot, {*eager, std::move(text)});
+    place(**slot, eager->data);
     open_.erase(slot);
 }
 
-void Receiver::place(Slot& slot, Parcel parcel) {
-    const ByteView data = parcel.letter.data;
+void Receiver::place(Slot& slot, ByteView data) {
     if (data.size() > slot.buffer.size()) {
         fail_as_too_large(data.size(), slot.buffer.size());
     } else if (slot.on_gpu() && !data.empty()) {
-        for_gpu_.emplace_back(&slot, std::move(parcel));
+        for_gpu_.emplace_back(&slot, rma::Buffer::copy_of(data));
     } else if (!slot.deregistered) {
-        std::ranges::copy(data, slot.buffer.begin());
-        word_of(slot) = data.size() + 1;
+        std::copy_n(data.data(), data.size(), slot.buffer.data());
+        word_of(slot).store(data.size() + 1, std::memory_order_release);
     }
 }
 
 void Receiver::stage() {
     for (; !for_gpu_.empty(); for_gpu_.pop_front(), staging_mark_.reset()) {
-        const auto& [slot, parcel] = for_gpu_.front();
+        const auto& [slot, data] = for_gpu_.front();
         if (slot->deregistered) continue;
         if (!staging_mark_)
-            staging_mark_ = loopback_->write(*slot->region, slot->offset(), parcel.letter.data);
+            staging_mark_ = loopback_->write(*slot->region, slot->offset(), data.view());
         if (!loopback_->has_finished(*staging_mark_)) return;
-        word_of(*slot) = parcel.letter.data.size() + 1;
+        word_of(*slot) = data.size() + 1;
     }
 }
 
@@ -145,7 +143,7 @@ Request* Receiver::flush(std::span<const Wanted> group) {
 bool Receiver::try_finish(Request& request, int* sizes) {
     auto& receive = static_cast<Receive&>(request);
     if (receive.count == 0) return loopback_->has_finished(receive.mark);
-    stage();
+    if (!for_gpu_.empty()) stage();
     const std::span<Slot> slots = std::span(receive.slots).first(receive.count);
     const auto unfilled =
         std::ranges::find(slots, 0, [&](const Slot& each) { return word_of(each).load(); });

@@ -42,15 +42,15 @@ class Receiver final : public Connection {
         std::array<Slot, most_grouped> slots;
         std::uint64_t mark = 0;  // of a flush
     };
-    // An eager send, and the text that holds its data.
+    // An eager send that has to wait.
     struct Parcel {
-        Eager letter;
-        rma::Buffer text;
+        int tag;
+        rma::Buffer data;
     };
 
     Slot describe(const Wanted& wanted) const;
     void offer(Slot& slot);
-    void place(Slot& slot, Parcel parcel);
+    void place(Slot& slot, ByteView data);
     void stage();
     std::atomic_ref<std::uint64_t> word_of(const Slot& slot) {
         return std::atomic_ref(words_.at(slot.word));
@@ -59,7 +59,7 @@ class Receiver final : public Connection {
     Rights rights_for(const RegionOptions& options) const override;
     void on_registered(const LocalRegion& region) override;
     void let_go(const LocalRegion* region) override;
-    void on_letter(const Letter& letter, rma::Buffer& text) override;
+    void on_letter(const Letter& letter) override;
     bool try_finish(Request& request, int* sizes) override;
     bool needs_peer(Request& request) override;
 
@@ -74,7 +74,7 @@ class Receiver final : public Connection {
 
     // An early letter's data reaches a GPU through the NIC, one letter at a time.
     std::unique_ptr<Loopback> loopback_;
-    recycled::Deque<std::pair<Slot*, Parcel>> for_gpu_;
+    recycled::Deque<std::pair<Slot*, rma::Buffer>> for_gpu_;
     std::optional<std::uint64_t> staging_mark_;  // of the first
 };
 

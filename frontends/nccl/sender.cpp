@@ -67,7 +67,7 @@ bool Sender::try_start(Send& request, os::Bytes data, int tag) {
     return request.started = true;
 }
 
-void Sender::on_letter(const Letter& letter, rma::Buffer& /*text*/) {
+void Sender::on_letter(const Letter& letter) {
     if (const auto* offer = std::get_if<Offer>(&letter)) {
         on_offer(*offer);
     } else if (const auto* registered = std::get_if<Registered>(&letter)) {

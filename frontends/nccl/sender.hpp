@@ -33,7 +33,7 @@ class Sender final : public Connection {
 
     Rights rights_for(const RegionOptions& /*options*/) const override { return Rights::read; }
     void let_go(const LocalRegion* region) override;
-    void on_letter(const Letter& letter, rma::Buffer& text) override;
+    void on_letter(const Letter& letter) override;
     bool try_finish(Request& request, int* sizes) override;
 
     const std::size_t longest_eager_;

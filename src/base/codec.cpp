@@ -23,22 +23,12 @@ std::uint32_t crc32(ByteView bytes) {
 
 }  // namespace
 
-void Encoder::put_count(std::size_t count) {
-    if (count > UINT16_MAX) throw Error("{} items are too many to encode", count);
-    put(static_cast<std::uint16_t>(count));
-}
-
-void Encoder::put_bytes(const void* from, std::size_t bytes) {
+void append(Blob& out, const void* from, std::size_t bytes) {
     const auto* const first = static_cast<const std::byte*>(from);
-    out_.insert(out_.end(), first, first + bytes);
+    out.insert(out.end(), first, first + bytes);
 }
 
-std::size_t Decoder::take_count() {
-    std::uint16_t count = 0;
-    take(count);
-    require(count <= rest_.size());  // before anything is allocated for it
-    return count;
-}
+void refuse_to_encode(std::size_t count) { throw Error("{} items are too many to encode", count); }
 
 void Decoder::refuse() const {
     throw Error(Fault::malformed, "the {} is corrupt; get it from its owner again", what_);

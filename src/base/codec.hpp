@@ -28,9 +28,14 @@ using ByteView = std::span<const std::byte>;
 template <typename T>
 concept Number = std::is_integral_v<T> || std::is_enum_v<T>;
 
+void append(Blob& out, const void* from, std::size_t bytes);
+[[noreturn]] void refuse_to_encode(std::size_t count);
+
+// Adds to a Blob, or to anything with an append() of its own.
+template <typename Out>
 class Encoder {
   public:
-    explicit Encoder(Blob& out) : out_(out) {}
+    explicit Encoder(Out& out) : out_(out) {}
 
     template <typename... Fields>
     void operator()(const Fields&... fields) {
@@ -60,10 +65,19 @@ class Encoder {
             for (const auto& element : field) put(element);
         }
     }
-    void put_count(std::size_t count);
-    void put_bytes(const void* from, std::size_t bytes);
+    void put_count(std::size_t count) {
+        if (count > UINT16_MAX) refuse_to_encode(count);
+        put(static_cast<std::uint16_t>(count));
+    }
+    [[gnu::always_inline]] void put_bytes(const void* from, std::size_t bytes) {
+        if constexpr (std::is_same_v<Out, Blob>) {
+            append(out_, from, bytes);
+        } else {
+            out_.append(from, bytes);
+        }
+    }
 
-    Blob& out_;
+    Out& out_;
 };
 
 // Throws Fault::malformed rather than read beyond its bytes. A decoded span points into them.
@@ -110,7 +124,12 @@ class Decoder {
             T::fields(field, *this);
         }
     }
-    std::size_t take_count();
+    std::size_t take_count() {
+        std::uint16_t count = 0;
+        take(count);
+        require(count <= rest_.size());  // before anything is allocated for it
+        return count;
+    }
     [[noreturn]] void refuse() const;
 
     ByteView rest_;

@@ -12,6 +12,9 @@ class AmHandler {
     // Runs under a worker's lock, and on several threads at once, so it must be brief. To refuse a
     // message, and the rest of its batch, it throws.
     virtual void deliver(std::uint64_t box, ByteView text) = 0;
+    // For messages that the handler holds back. A progress thread calls it under no lock, between
+    // 10 and 200 times a second. It must not wait.
+    virtual void send_overdue() {}
 
   protected:
     AmHandler() = default;

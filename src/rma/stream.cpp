@@ -162,6 +162,12 @@ Ticket Stream::batch(RemoteRegion& region, const Record& record, void* result, b
 }
 
 Ticket Stream::post_message(RemoteRegion& door, std::uint64_t box, ByteView text, bool urgent) {
+    if (urgent && !state_.batches.any() &&
+        text.size() - 1 < Batch::longest_piece(door.batch_room())) {
+        return open_batch(door, true, [&](Batch& open) __attribute__((always_inline)) {
+            open.start(door.key().region, Record::active_message(box, text), nullptr);
+        });
+    }
     Ticket last;
     while (!text.empty()) {
         const ByteView piece =

@@ -66,6 +66,8 @@ class Stream {
     std::uint64_t submitted() const { return state_.sequence.submitted(); }
     bool has_finished(std::uint64_t mark) const { return state_.sequence.has_finished(mark); }
     std::uint64_t backlog() const { return state_.sequence.backlog(); }
+    // Whether the next call would go ahead without waiting.
+    bool has_room() const { return state_.sequence.weight() < most_weight; }
     bool idle() const { return state_.idle(); }
     bool has_failed() const { return state_.sequence.has_failed(); }
     // The first since it was last taken. Once it is, operations behind a fence run again.
@@ -104,7 +106,7 @@ class Stream {
     Ticket enqueue(Work&& work, const Status& refusal, bool only_leases);
     void wait_for_room();
     void make_room() {
-        if (state_.sequence.weight() >= most_weight) wait_for_room();
+        if (!has_room()) wait_for_room();
     }
     template <typename Done>
     bool wait_for(Done done, Clock::time_point deadline);

@@ -61,8 +61,10 @@ bool Worker::poll(bool attentive, Clock::time_point now,
                   CopyWorker::Length longest) noexcept {  // NOLINT(*-exception-escape)
     if (!mutex_.try_lock()) return false;
     context_.now = std::max(context_.now, now);
+    // A poll that copies bulk is long, and the thread must not take that for the caller's absence.
+    const bool may_be_long = initiator_.has_posted();
     const bool moved = !closed_ && progress(true);
-    if (!moved && now == unknown_time) context_.read_clock();
+    if (may_be_long || (!moved && now == unknown_time)) context_.read_clock();
     if (attentive) hold_thread_off();
     return leave(longest) || moved;
 }
@@ -128,13 +130,18 @@ bool Worker::has_unannounced_work() const {
 
 Clock::duration Worker::background_round(std::vector<pollfd>& wakers) {
     const Clock::time_point now = context_.engine.runtime.now();
+    if (AmHandler* const handler = context_.engine.am_handler;
+        handler != nullptr && context_.index == 0 && now >= next_call_on_handler_) {
+        next_call_on_handler_ = now + 5ms;
+        handler->send_overdue();
+    }
     // Those who poll put the alarm off for as long as they do, so they are never interrupted.
     if (now - attended_at_.load() < attention_span && now < batcher_.next_due() && thread_) {
         thread_->set_alarm_no_later_than(std::min(now + short_nap, batcher_.next_due()));
         return long_nap;
     }
     std::unique_lock lock(mutex_, std::try_to_lock);
-    if (!lock) return moment;
+    if (!lock) return now - attended_at_.load() < 8 * short_nap ? short_nap : moment;
     context_.now = std::max(context_.now, now);
     Clock::duration nap{};
     if (progress(false)) {

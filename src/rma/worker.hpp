@@ -15,7 +15,7 @@ inline constexpr Clock::time_point unknown_time = Clock::time_point::min();
 
 // Serves a few NICs, with a lock and a thread of its own. Whoever waits drives it, and its thread
 // does when nobody is waiting. Nothing blocks under its lock.
-class Worker final : private EndpointEvents {
+class alignas(128) Worker final : private EndpointEvents {
   public:
     Worker(EngineContext& engine, std::size_t index, const RailSet& rails);
     Worker(const Worker&) = delete;
@@ -104,6 +104,7 @@ class Worker final : private EndpointEvents {
     std::atomic<Clock::time_point> attended_at_ = Clock::time_point();
     Clock::time_point last_event_;
     Clock::time_point next_tick_;
+    Clock::time_point next_call_on_handler_;  // only for its thread
     bool closed_ = false;
     std::optional<ProgressThread> thread_;
 };

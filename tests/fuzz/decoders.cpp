@@ -86,7 +86,9 @@ void fuzz_bodies(ByteView bytes) {
 [[maybe_unused]] void letter(ByteView bytes) {
     expect_refused_or_exact(bytes, [](ByteView text) {
         Blob again;
-        nccl::encode(nccl::decode(text), again);
+        const nccl::Letter decoded = nccl::decode(text);
+        Encoder{again}(static_cast<std::uint8_t>(decoded.index()));
+        std::visit(Encoder{again}, decoded);
         return again;
     });
 }

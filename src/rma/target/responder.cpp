@@ -47,6 +47,22 @@ void Responder::serve(InboundLane& lane, const Head& head, ByteView payload) {
     }
 }
 
+[[gnu::noinline]] bool Responder::try_deliver(Entry& entry, std::uint64_t region, std::uint64_t box,
+                                              ByteView text) {
+    const LocalRegion* const door = worker_.regions.find(region);
+    AmHandler* const handler = worker_.engine.am_handler.load(std::memory_order_acquire);
+    if (door == nullptr || handler == nullptr || !door->key.in_host_memory() ||
+        !allows(door->key.rights, Rights::write)) {
+        return false;
+    }
+    try {
+        handler->deliver(box, text);
+    } catch (const std::exception& error) {
+        entry.refusal = {fault_of(error), region};
+    }
+    return true;
+}
+
 void Responder::serve_batch(const Turn& turn, ByteView records) {
     Applier applier(worker_.regions, worker_.engine.am_handler.load(std::memory_order_acquire));
     try {

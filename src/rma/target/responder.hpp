@@ -53,8 +53,9 @@ class Responder {
     Responder(WorkerContext& worker, InboundLanes& lanes) : worker_(worker), lanes_(lanes) {}
 
     void serve(InboundLane& lane, const Head& head, ByteView payload);
-    // The short way, for a batch of one word that has come in its turn. Returns false for serve().
-    inline bool try_serve_word(InboundLane& lane, const Head& head, ByteView records);
+    // The short way, for a batch of one word or one active message that has come in its turn.
+    // Returns false for serve().
+    inline bool try_serve_single(InboundLane& lane, const Head& head, ByteView records);
     // Where a write's payload belongs. It is empty if the payload is not wanted.
     os::Bytes place(InboundLane& lane, const Head& head);
     void on_placed(InboundLane& lane, const Head& head);
@@ -76,6 +77,7 @@ class Responder {
         bool prompt;
     };
 
+    bool try_deliver(Entry& entry, std::uint64_t region, std::uint64_t box, ByteView text);
     void serve_batch(const Turn& turn, ByteView records);
     void defer_batch(const Turn& turn, const Applier& applier, ByteView records, std::size_t from);
     void serve_held(InboundLane& lane);
@@ -97,8 +99,8 @@ class Responder {
     Clock::time_point next_withdrawal_step_;
 };
 
-[[gnu::always_inline]] inline bool Responder::try_serve_word(InboundLane& lane, const Head& head,
-                                                             ByteView records) {
+[[gnu::always_inline]] inline bool Responder::try_serve_single(InboundLane& lane, const Head& head,
+                                                               ByteView records) {
     ReceiveWindow& window = lane.session->window;
     Entry* const entry = window.admit(head.number, head.lead);
     if (entry == nullptr || entry->state != Entry::State::awaited || window.holds_any() ||
@@ -106,6 +108,8 @@ class Responder {
         return false;
     }
     const auto apply = [&](std::uint64_t id, const Record& record) __attribute__((always_inline)) {
+        if (record.kind == Record::Kind::active_message)
+            return try_deliver(*entry, id, record.offset, {record.data, record.bytes});
         if (record.kind > Record::Kind::get || record.bytes > entry->short_reply.size())
             return false;
         const LocalRegion* const region = worker_.regions.find(id);

@@ -21,7 +21,7 @@ class Target {
         if (lane == nullptr) return;
         const std::scoped_lock lock(lane->session->lock);
         hear(*lane);
-        if (accepts(*lane, head) && !responder_.try_serve_word(*lane, head, records))
+        if (accepts(*lane, head) && !responder_.try_serve_single(*lane, head, records))
             responder_.serve(*lane, head, records);
     }
     // As for EndpointEvents.

@@ -20,7 +20,7 @@ class Buffer {
 
     static Buffer copy_of(ByteView bytes, recycled::Pool& pool = recycled::Pool::common()) {
         Buffer copy(bytes.size(), pool);
-        std::ranges::copy(bytes, copy.data());
+        std::copy_n(bytes.data(), bytes.size(), copy.data());  // ranges::copy would go byte by byte
         return copy;
     }
 
