@@ -35,6 +35,10 @@ int OtherProcess::serve() {
     const Engine engine = need(Engine::open());
     Blob memory(region_bytes);
     const Region region = need(engine.register_memory(memory.data(), memory.size()));
+    // At its first connection ofi_rxm clears 32 MiB of buffers. On a crowded machine that takes
+    // longer than an impatient engine waits for an answer, so it is done before anybody asks.
+    const RemoteRegion own = need(need(engine.add_peer(engine.address())).unpack(region.key()));
+    if (!engine.new_stream().atomic64(own, 0, AtomicOp::load, 0).wait(soon()).ok()) return 1;
     // A worker that outlives us, and keeps our sockets open until the test closes its end.
     if (!on_network() && fork() == 0) {
         pollfd closed{STDIN_FILENO, 0, 0};
