@@ -9,6 +9,10 @@
 namespace farside::ofi {
 namespace {
 
+// The cache of verbs would keep a key alive after we have withdrawn it. This is OFI_MR_NOCACHE,
+// with which ofi_rxm passes by that cache itself.
+constexpr std::uint64_t mr_uncached = 1ULL << 60;
+
 // An IP fabric is named after its subnet, and routers join those.
 std::string family_of(const fi_info& offer) {
     const std::string provider = offer.fabric_attr->prov_name;
@@ -164,8 +168,10 @@ std::unique_ptr<RailMemory> FabricDomain::register_for(fid_ep* endpoint, os::Byt
     try {
         auto memory = std::make_unique<Memory>(*this, range.size());
         memory->base = has_mr_mode(FI_MR_VIRT_ADDR) ? os::start_of(range) : 0;
+        const bool layered = info_.pins && offer_->ep_attr->protocol == FI_PROTO_RXM;
         const int error =
-            memory->attach(endpoint, attributes, options.dma_buf ? later::mr_dma_buf : 0);
+            memory->attach(endpoint, attributes,
+                           (options.dma_buf ? later::mr_dma_buf : 0) | (layered ? mr_uncached : 0));
         if (error == 0) return memory;
         memory.reset();
         failure = explain_failure(error);
