@@ -40,7 +40,7 @@ void Hosts::post(int pe, ByteView letter, bool urgent) {
 
 void Hosts::send(int pe, ByteView letter) {
     post(pe, letter, !parting_);
-    // A PE that has had its last letter may be gone before we could ask for the receipt.
+    // A PE that has had its last letter may be gone before we could ask for the ack.
     if (parting_) letters_.begin_flush();
 }
 

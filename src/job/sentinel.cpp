@@ -190,15 +190,18 @@ std::vector<Activity> Sentinel::survey() {
 // If nobody can go on, then this PE is stuck or has left too. So one is enough to look for that.
 void Sentinel::look_for_deadlock() {
     const std::uint64_t stall = board().record(bootstrap_.pe()).stall;
+    // A survey reaches every host, so an ordinary wait in a large job must not start one.
+    const Clock::duration patience = 10ms * board().leaders().size();
     if (roster_.has_left(bootstrap_.pe())) {
-        if (!std::exchange(has_left_, true)) next_deadlock_search_ = Clock::now() + 1s;
+        if (!std::exchange(has_left_, true)) next_deadlock_search_ = Clock::now() + 1s + patience;
     } else if (!StallDetector::was_stuck(std::exchange(last_stall_, stall), stall)) {
+        next_deadlock_search_ = std::max(next_deadlock_search_, Clock::now() + patience);
         return;
     }
     if (Clock::now() < next_deadlock_search_) return;
     const std::vector<Activity> before = survey();
     const std::vector<Activity> after = survey();
-    next_deadlock_search_ = Clock::now() + 2s;
+    next_deadlock_search_ = Clock::now() + 2s + patience;
 
     const auto has_left = [](const Activity& each) { return !each.departure.empty(); };
     const auto cannot_go_on = [&](const Activity& first, const Activity& latest) {

@@ -1,4 +1,5 @@
 /* Jobs that matter only over a network. usage: network-scenarios NAME */
+#include <netinet/in.h>
 #include <shmem.h>
 #include <signal.h>
 #include <stdio.h>
@@ -106,6 +107,33 @@ static int flood(void) {
     return shmem_my_pe() == 0 && sink[0] != 1;
 }
 
+/* Counts the PEs at the far ends of this one's TCP connections. A pair may have several. */
+static int count_connected_pes(void) {
+    enum { most = 64, most_pes = 16 };
+    static int mine[most];
+    static int all[most_pes][most];
+    int wanted[most] = {0};
+    for (int fd = 0, found = 0; fd < 1000 && found < most; fd++) {
+        struct sockaddr_in near = {0};
+        struct sockaddr_in far = {0};
+        socklen_t size = sizeof far;
+        if (getpeername(fd, (struct sockaddr*)&far, &size) != 0 || far.sin_family != AF_INET ||
+            getsockname(fd, (struct sockaddr*)&near, &size) != 0)
+            continue;
+        mine[found] = (int)((unsigned)near.sin_port << 16 | far.sin_port);
+        wanted[found++] = (int)((unsigned)far.sin_port << 16 | near.sin_port);
+    }
+    shmem_int_fcollect(SHMEM_TEAM_WORLD, all[0], mine, most);
+    int pes = 0;
+    for (int pe = 0; pe < shmem_n_pes(); pe++) {
+        int shared = 0;
+        for (int i = 0; i < most * most; i++)
+            shared |= wanted[i / most] != 0 && wanted[i / most] == all[pe][i % most];
+        pes += shared;
+    }
+    return pes;
+}
+
 /* Prints how many PEs this one has a TCP connection with, after collectives of every size. */
 static int connections(void) {
     enum { most = 10000 };
@@ -117,13 +145,7 @@ static int connections(void) {
         shmem_long_fcollect(SHMEM_TEAM_WORLD, dest, source, count);
     }
     shmem_long_alltoall(SHMEM_TEAM_WORLD, dest, source, 1);
-    int found = 0;
-    for (int fd = 0; fd < 1000; fd++) {
-        struct sockaddr_storage peer = {0};
-        socklen_t size = sizeof peer;
-        found += getpeername(fd, (struct sockaddr*)&peer, &size) == 0 && peer.ss_family != AF_UNIX;
-    }
-    printf("%d\n", found);
+    printf("%d\n", count_connected_pes());
     shmem_barrier_all();
     return 0;
 }

@@ -6,7 +6,7 @@
 namespace farside::shm {
 namespace {
 
-// The borrower knows nothing of the closing, as if it had been stopped just before its call.
+// The holder knows nothing of the closing, as if it had been stopped just before its call.
 TEST(CrossMemory, NoCopyPassesAClosedGate) {
     using enum CrossMemory::Outcome;
     Gate gate;

@@ -54,7 +54,7 @@ void Leases::take_all_from(Session& session, bool clean) {
         region = exposure.leases.empty() ? leased_.erase(region) : std::next(region);
     }
     if (!session.ended) return;
-    for (const auto& gate : session.gates) gate->on_borrower_gone();
+    for (const auto& gate : session.gates) gate->on_holder_gone();
 }
 
 void Leases::begin_revoke(const LocalRegion& region, Clock::time_point now) {

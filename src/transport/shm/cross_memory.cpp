@@ -28,7 +28,7 @@ Gate::Gate() : pages_(os::Mapping::try_allocate(2 * os::page_size())) {
 
 // Other memory at its address would open it again.
 Gate::~Gate() {
-    if (closed_ && !borrower_gone_) pages_.leave_mapped();
+    if (closed_ && !holder_gone_) pages_.leave_mapped();
 }
 
 // A write marks its turnstile before it tries the gate, so it is either refused or seen here.

@@ -1,8 +1,8 @@
 // Copies between two processes by the kernel, with a key that their owner can withdraw.
 //
-// The kernel has no keys, and a borrower may be stopped for any time just before its system call.
-// But a call is never stopped halfway, and it gives up at the first range that is not accessible.
-// So each copy goes through a gate, which is a page of the owner's, in the same call.
+// The kernel has no keys, and a lease's holder may be stopped for any time just before its system
+// call. But a call is never stopped halfway, and it gives up at the first range that is not
+// accessible. So each copy goes through a gate, which is a page of the owner's, in the same call.
 #pragma once
 
 #include <sys/types.h>
@@ -13,7 +13,7 @@
 
 namespace farside::shm {
 
-// The owner's side, for one borrower.
+// The owner's side, for one holder.
 class Gate {
   public:
     // As many copies may be under way at once.
@@ -29,16 +29,16 @@ class Gate {
     // Lets no more copies start. Returns whether all have ended.
     bool try_close();
     bool is_closed() const { return closed_; }
-    void on_borrower_gone() { borrower_gone_ = true; }
+    void on_holder_gone() { holder_gone_ = true; }
 
   private:
     // A byte for each write that is under way, and then the gate itself.
     os::Mapping pages_;
     bool closed_ = false;
-    bool borrower_gone_ = false;
+    bool holder_gone_ = false;
 };
 
-// The borrower's side. Any thread may use it.
+// The holder's side. Any thread may use it.
 class CrossMemory {
   public:
     enum class Outcome : std::uint8_t {
