@@ -53,7 +53,7 @@ set(on_rxm FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp)
 set(on_udp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=udp)
 set(on_strict FARSIDE_TRANSPORT=ofi FARSIDE_LIBFABRIC=$<TARGET_FILE:strict>)
 
-add_library(strict SHARED EXCLUDE_FROM_ALL strict/endpoint.cpp strict/fabric.cpp strict/memory.cpp)
+add_library(strict SHARED EXCLUDE_FROM_ALL strict/endpoint.cpp strict/fabric.cpp strict/memory.cpp strict/wire.cpp)
 target_include_directories(strict PRIVATE ${PROJECT_SOURCE_DIR}/src INTERFACE .)
 target_include_directories(strict SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 set_target_properties(strict PROPERTIES CXX_VISIBILITY_PRESET default UNITY_BUILD OFF
