@@ -22,7 +22,9 @@ Request* Sender::start(os::Bytes data, int tag, const void* memory) {
         return nullptr;
     }
     *request = {{}, data.size(), false, source, {}};
-    read_letters();
+    // An offer changes nothing for a short send to host memory, so those are read after it has
+    // left.
+    if (reaches_gpu_ || !is_short(*request) || early_.size() == Eager::most_early) read_letters();
     if (!try_start(*request, data, tag)) {
         make_progress();
         if (!try_start(*request, data, tag) && !has_failed()) return nullptr;
@@ -33,11 +35,9 @@ Request* Sender::start(os::Bytes data, int tag, const void* memory) {
 
 bool Sender::try_start(Send& request, os::Bytes data, int tag) {
     if (has_failed()) return false;
-    const bool is_short = data.empty() || (data.size() <= longest_eager_ &&
-                                           request.source->key.backing != Backing::device);
     const auto found = std::ranges::find(offers_, tag, &OpenOffer::tag);
     if (found == offers_.end()) {
-        if (!is_short || early_.size() == Eager::most_early) return false;
+        if (!is_short(request) || early_.size() == Eager::most_early) return false;
         early_.push_back({tag, data.size()});
         send(Eager{offers_seen_, tag, data});
         return request.started = true;
@@ -54,7 +54,8 @@ bool Sender::try_start(Send& request, os::Bytes data, int tag) {
         fail({Fault::revoked, link().name() + " has deregistered the buffer of a receive"});
         return false;
     }
-    if (data.empty() || (is_short && destination->second->key().backing != Backing::device)) {
+    if (data.empty() ||
+        (is_short(request) && destination->second->key().backing != Backing::device)) {
         send(Eager{offer.number, tag, data});
         return request.started = true;
     }
@@ -73,6 +74,7 @@ void Sender::on_letter(const Letter& letter) {
     } else if (const auto* registered = std::get_if<Registered>(&letter)) {
         const std::shared_ptr<rma::RemoteRegion> region = link().unpack(registered->key);
         destinations_[region->key().region] = region;
+        reaches_gpu_ = reaches_gpu_ || region->key().backing == Backing::device;
     } else if (const auto* deregistered = std::get_if<Deregistered>(&letter)) {
         destinations_.erase(deregistered->region);
     }

@@ -28,6 +28,10 @@ class Sender final : public Connection {
         std::size_t bytes;
     };
 
+    bool is_short(const Send& request) const {
+        return request.bytes == 0 ||
+               (request.bytes <= longest_eager_ && request.source->key.backing != Backing::device);
+    }
     bool try_start(Send& request, os::Bytes data, int tag);
     void on_offer(const Offer& offer);
 
@@ -44,6 +48,7 @@ class Sender final : public Connection {
     recycled::Vector<OpenOffer> offers_;
     recycled::Vector<Early> early_;
     std::uint64_t offers_seen_ = 0;
+    bool reaches_gpu_ = false;  // the receiver has registered a GPU's memory
 };
 
 }  // namespace farside::nccl
