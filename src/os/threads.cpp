@@ -6,16 +6,30 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdint>
 #include <filesystem>
 #include <sstream>
 #include <string>
 
+#include "base/clock.hpp"
 #include "os/fd.hpp"
 
 namespace farside::os {
 namespace {
+
+std::atomic<pid_t> process_with_threads = 0;
+std::atomic<int> exit_delays = 0;
+std::atomic<bool> process_is_ending = false;
+
+// The priority puts this after the front ends' destructors. libfabric's come later still.
+[[gnu::destructor(101)]] void wait_for_exit_delays() {
+    process_is_ending = true;
+    if (process_with_threads != ::getpid()) return;
+    const Clock::time_point deadline = Clock::now() + 1s;
+    while (exit_delays != 0 && Clock::now() < deadline) std::this_thread::yield();
+}
 
 constexpr const char* service_name = "farside-service";
 constexpr const char* tasks = "/proc/self/task";
@@ -83,8 +97,15 @@ StartingServiceThreads::~StartingServiceThreads() {
 std::thread start_service_thread(std::function<void()> body) {
     const SignalsBlocked inherited;
     const StartingServiceThreads named;
+    process_with_threads = ::getpid();
     return std::thread(std::move(body));
 }
+
+ExitDelay::ExitDelay() { ++exit_delays; }
+
+bool ExitDelay::is_too_late() { return process_is_ending; }
+
+ExitDelay::~ExitDelay() { --exit_delays; }
 
 // Since Linux 6.12, a thread that asks for short slices goes ahead of one that has a long slice.
 void ask_to_wake_promptly() {

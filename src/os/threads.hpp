@@ -15,6 +15,19 @@ std::thread start_service_thread(std::function<void()> body);
 // For the calling thread, which runs only in short bursts. It needs no privilege.
 void ask_to_wake_promptly();
 
+// A program may exit with an engine open, and libfabric's destructors must not run under a service
+// thread's feet. So the exit waits while one of these exists, for a second at most.
+class ExitDelay {
+  public:
+    ExitDelay();
+    ExitDelay(const ExitDelay&) = delete;
+    ExitDelay& operator=(const ExitDelay&) = delete;
+    ~ExitDelay();
+
+    // Ask while one exists. If so, the exit may have gone ahead, and the thread must start nothing.
+    static bool is_too_late();
+};
+
 // Marks the threads that another library starts meanwhile as service threads too.
 class StartingServiceThreads {
   public:

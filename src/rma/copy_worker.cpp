@@ -69,7 +69,9 @@ void CopyWorker::serve() {
     std::unique_lock lock(mutex_);
     while (!stopping_) {
         --idle_;
-        while (run_one(lock, Length::unbounded)) {
+        for (bool ran = true; ran;) {
+            const os::ExitDelay delay;
+            ran = !os::ExitDelay::is_too_late() && run_one(lock, Length::unbounded);
         }
         ++idle_;
         if (!stopping_) changed_.wait(lock);

@@ -8,19 +8,6 @@
 namespace farside::rma {
 namespace {
 
-std::atomic<pid_t> process_with_threads = 0;
-std::atomic<int> in_a_round = 0;
-std::atomic<bool> process_is_ending = false;
-
-// A program may exit with an engine open. libfabric's destructors, which come after ours, must not
-// run under a round's feet. The priority puts this after the front ends' own.
-[[gnu::destructor(101)]] void stop_all_rounds() {
-    process_is_ending = true;
-    if (process_with_threads != ::getpid()) return;
-    const Clock::time_point deadline = Clock::now() + 1s;
-    while (in_a_round != 0 && Clock::now() < deadline) std::this_thread::yield();
-}
-
 timespec as_timespec(Clock::duration time) { return {time / 1s, (time % 1s) / 1ns}; }
 
 }  // namespace
@@ -32,7 +19,6 @@ ProgressThread::ProgressThread(Round round)
 
 void ProgressThread::start() {
     thread_ = os::start_service_thread([this] { run(); });
-    process_with_threads = ::getpid();
 }
 
 void ProgressThread::set_alarm(Clock::time_point time) {
@@ -62,9 +48,8 @@ void ProgressThread::run() {
     std::vector<pollfd> wakers;
     while (!stopping_) {
         wakers.assign(1, {timer_.get(), POLLIN, 0});
-        ++in_a_round;
-        const Clock::duration rest = process_is_ending ? 1s : round_(wakers);
-        --in_a_round;
+        Clock::duration rest = 1s;
+        if (const os::ExitDelay delay; !os::ExitDelay::is_too_late()) rest = round_(wakers);
         if (rest == Clock::duration::zero()) continue;
         const timespec timeout = as_timespec(rest);
         ::ppoll(wakers.data(), wakers.size(), &timeout, nullptr);
