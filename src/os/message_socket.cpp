@@ -60,7 +60,9 @@ Sent send(int socket, ByteView message, std::span<const int> descriptors, int fl
         return Sent::yes;
     }
     if (errno == EPIPE || errno == ECONNRESET) return Sent::never;
-    if (errno != EAGAIN && errno != ETOOMANYREFS) throw_errno("send a message");
+    // A shortage passes, and an error here would say that the peer has gone.
+    if (errno != EAGAIN && errno != ETOOMANYREFS && errno != ENOBUFS && errno != ENOMEM)
+        throw_errno("send a message");
     return Sent::not_yet;
 }
 
