@@ -92,6 +92,7 @@ void Engine::close(bool tell_peers) {
         for (const auto& worker : workers_) worker->stop_thread();
         let_messages_leave(150ms);
         for (const auto& worker : workers_) worker->end_traffic(tell_peers);
+        for (const auto& worker : workers_) worker->send_last_answers(tell_peers);
         let_messages_leave(100ms);
         for (const auto& worker : workers_) worker->finish_closing();
         context_.leases.stop_waiting();

@@ -270,6 +270,9 @@ void Worker::end_traffic(bool tell_peers) {
         initiator_.advance();
     }
     context_.copies.stop();
+}
+
+void Worker::send_last_answers(bool tell_peers) {
     const Turn turn(*this);
     context_.links.send_acks();
     if (tell_peers) target_.say_closed();

@@ -62,6 +62,8 @@ class alignas(128) Worker final : private EndpointEvents {
     // Closing takes these steps, with polls in between for as long as it is sending.
     void stop_thread();
     void end_traffic(bool tell_peers);
+    // Only after every worker has ended its traffic, since two may share a session.
+    void send_last_answers(bool tell_peers);
     void finish_closing();
     bool is_sending();
 
