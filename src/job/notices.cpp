@@ -17,7 +17,10 @@ constexpr std::size_t longest_text = 360;
 }  // namespace
 
 Notices::Notices(Network& network, int pe)
-    : network_(network), pe_(pe), stream_(network.engine().new_stream()) {}
+    : network_(network), pe_(pe), stream_(network.engine().new_stream()) {
+    // A PE that answers a survey must still look stuck to it.
+    stream_->move_to_background();
+}
 
 rma::Ticket Notices::post(int pe, std::uint64_t box, ByteView letter) const {
     Blob sealed;

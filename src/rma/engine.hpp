@@ -79,7 +79,7 @@ class Engine final : public std::enable_shared_from_this<Engine> {
     }
     // Polls until done() or the deadline, and returns done().
     bool wait(const std::function<bool()>& done, Clock::time_point deadline);
-    // Whether operations of ours are under way.
+    // Whether operations of ours are under way, apart from those of background streams.
     bool busy();
 
     // Ends all communication, after the last messages have had a moment to leave.

@@ -61,6 +61,8 @@ class Stream {
     }
     // A session prefers full batches to prompt ones. Returns whether one was open.
     bool set_session(bool open) { return state_.in_session.exchange(open); }
+    // Its operations are not the program's, so they do not make the engine busy().
+    void move_to_background() { state_.in_background = true; }
 
     // A mark, if nothing waits in batches.
     std::uint64_t submitted() const { return state_.sequence.submitted(); }

@@ -151,6 +151,17 @@ TEST(Hosts, AValueThatNobodyOnAnyHostCanWriteIsNotWaitedFor) {
                           "PE 0 has already finalized, and every PE that remains is waiting");
 }
 
+// Each packet holds its link for 64 ms, so the hosts' own questions are always on their way.
+TEST(Hosts, AVainWaitIsFoundOverALinkWithLongDelays) {
+    expect_failure_saying(with_two_hosts(R"(
+        for host in a b; do
+            tc -n $host qdisc add dev rail0 root tbf rate 200kbit burst 1600 mpu 1600 latency 10s
+        done
+        FARSIDE_RAILS=rail0 DEPARTURE=finalize across ab \
+            bash -c 'FARSIDE_PE=$PMI_RANK exec scenarios desertion value')"),
+                          "waits in vain: PE 1 has already finalized");
+}
+
 TEST(Hosts, AValueThatSomeoneMayStillWriteIsWaitedFor) {
     EXPECT_EQ(with_two_hosts("across aba network-scenarios slow_writer"), quiet_success);
 }

@@ -259,14 +259,14 @@ void Program::check_is_empty() const {
     for (const auto& worker : process_.engine().workers()) {
         const rma::Worker::Turn turn(*worker);
         const rma::Initiator& initiator = turn.initiator();
-        const std::array left{initiator.connections(), initiator.parts.taken(),
-                              initiator.flows.taken(), turn.target().lanes(),
-                              turn.context().links.count()};
-        if (std::ranges::max(left) != 0 || initiator.busy()) {
+        const std::array left{initiator.connections(),      initiator.parts.taken(),
+                              initiator.flows.taken(),      turn.target().lanes(),
+                              turn.context().links.count(), initiator.requests()};
+        if (std::ranges::max(left) != 0) {
             throw Violation(
-                "host {} has kept {} connections, {} parts, {} queues, {} inbound lanes and {} "
-                "links",
-                process_.host(), left[0], left[1], left[2], left[3], left[4]);
+                "host {} has kept {} connections, {} parts, {} queues, {} inbound lanes, {} "
+                "links and {} requests",
+                process_.host(), left[0], left[1], left[2], left[3], left[4], left[5]);
         }
     }
 }

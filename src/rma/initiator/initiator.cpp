@@ -15,6 +15,12 @@ void Initiator::release(StreamState& stream) {
     if (!ready_.contains(stream)) ready_.push_back(stream);
 }
 
+bool Initiator::busy() const {
+    return requests() != 0 && std::ranges::any_of(streams_, [](const StreamState& stream) {
+               return !stream.in_background && !stream.idle();
+           });
+}
+
 void Initiator::release(RemoteRegion& region) const {
     if (Binding* const binding = std::exchange(region.bindings[worker_.index], nullptr))
         binding->connection.let_go(*binding);

@@ -65,7 +65,9 @@ class Initiator {
     // Whether it has more to do than wait for events.
     bool needs_polling() const { return !active_.empty() || !ready_.empty() || !signals_.empty(); }
     bool has_posted() const { return posted != 0; }
-    bool busy() const { return requests_.taken() != 0; }
+    std::size_t requests() const { return requests_.taken(); }
+    // Whether one of those is unfinished, apart from background streams'.
+    bool busy() const;
 
     // These ignore what comes from a stranger. Throws if the payload is malformed.
     void receive(const Head& head, ByteView payload, int file) {

@@ -28,6 +28,7 @@ struct StreamState {
     OpenBatches batches;
     Sequence sequence;
     std::atomic<bool> in_session = false;  // the program prefers full batches to prompt ones
+    std::atomic<bool> in_background = false;
 
     // The batcher's records.
     Clock::time_point batches_closed_at;
