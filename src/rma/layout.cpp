@@ -84,9 +84,10 @@ void Layout::advance(std::size_t bytes) {
     done_ = 0;
 }
 
-void Layout::copy_through(std::byte* mapped, bool write) {
-    while (!finished()) {
-        const Piece piece = rest();
+void Layout::copy_through(std::byte* mapped, bool write, std::size_t enough) {
+    for (std::size_t done = 0; !finished() && done < enough;) {
+        Piece piece = rest();
+        done += piece.bytes = std::min(piece.bytes, enough);
         advance(piece.bytes);
         auto* const local = static_cast<std::byte*>(piece.local);
         std::byte* const remote = mapped + piece.offset;

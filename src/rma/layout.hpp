@@ -46,8 +46,8 @@ class Layout {
     // For a part whose transfer has failed. It comes next.
     void put_back(const Piece& part) { again_.push_back(part); }
 
-    // Does all that is left with loads and stores.
-    void copy_through(std::byte* mapped, bool write);
+    // Does what is left with loads and stores, but stops once it has done `enough` bytes.
+    void copy_through(std::byte* mapped, bool write, std::size_t enough = SIZE_MAX);
 
   private:
     Piece first_{};

@@ -109,6 +109,24 @@ TEST_F(LostRail, AStuckPeerCostsTheOthersNothing) {
     EXPECT_EQ(strict::counts().refused, before.refused) << "no other transfer has failed";
 }
 
+TEST_F(LostRail, APeerThatIsAddedAgainAtOnceRefusesWhatWasOnItsWay) {
+    Peer first = need(caller.add_peer(owner.address()));
+    const RemoteRegion before = need(first.unpack(region.key()));
+    ASSERT_TRUE(ends(stream.atomic64(before, 0, AtomicOp::store, 1)));
+    strict::cut(0, strict::Cut::delay);
+    const Completion held = caller.new_stream().atomic64(before, 0, AtomicOp::store, 2);
+    first.drop();
+    const RemoteRegion after = need(need(caller.add_peer(owner.address())).unpack(region.key()));
+    ASSERT_TRUE(ends(stream.atomic64(after, 0, AtomicOp::store, 3)));
+    ASSERT_TRUE(ends(held, Fault::unreachable));
+    strict::cut(0, strict::Cut::none);
+    for (int look = 0; look < 200; ++look) {
+        std::uint64_t word = 0;
+        ASSERT_TRUE(ends(stream.atomic64(after, 0, AtomicOp::load, 0, &word)));
+        ASSERT_EQ(word, 3);
+    }
+}
+
 // The packets of a write that has failed land later, unless their key has gone.
 TEST_F(LostRail, AFailedWriteCannotLandOnNewerData) {
     round();

@@ -49,6 +49,20 @@ TEST_P(Contract, WhatADropHasFailedChangesNothingLater) {
     EXPECT_TRUE(same(contents(region), Blob(region.size())));
 }
 
+// On one host it is a copy, which takes several turns because it could not be made at once.
+TEST_F(Promises, ALongPutBehindAFenceArrivesWhole) {
+    if (on_network()) GTEST_SKIP() << "a network cuts every long put into stripes";
+    std::uint64_t word = 0;
+    const Region unmapped = need(target.register_memory(&word, sizeof word));
+    const Blob data = noise((33 << 20) + 5);
+    const Region mapped = need(target.allocate(data.size()));
+    const RemoteRegion remote = reach(mapped);
+    stream.atomic64(reach(unmapped), 0, AtomicOp::add, 1);
+    stream.fence();
+    ASSERT_TRUE(ends(stream.put(remote, 0, data.data(), data.size())));
+    EXPECT_TRUE(same(contents(mapped), data));
+}
+
 // The other region shares the registration, whose key would otherwise go on reaching both.
 TEST_F(Promises, ARegionOutlastsTheWithdrawalOfItsNeighboursKey) {
     const OtherProcess sleeper;

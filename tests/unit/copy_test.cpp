@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/error.hpp"
+#include "rma/layout.hpp"
 #include "transport/shm/access.hpp"
 
 namespace farside {
@@ -23,6 +24,21 @@ TEST(Copy, AgreesWithMemmoveAtEveryDistance) {
             EXPECT_TRUE(actual == expected) << bytes << " bytes, moved by " << gap;
         }
     }
+}
+
+TEST(Layouts, AreCopiedInStepsOfBoundedLength) {
+    std::vector<std::byte> from(100);
+    for (std::size_t i = 0; i < from.size(); ++i) from[i] = static_cast<std::byte>(i + 1);
+    std::vector<std::byte> to(from.size());
+    const std::array pieces{Piece{from.data(), 0, 3}, Piece{&from[3], 3, 90},
+                            Piece{&from[93], 93, 7}};
+    rma::Layout layout(pieces);
+    for (std::ptrdiff_t left = std::ssize(to); !layout.finished();) {
+        layout.copy_through(to.data(), true, 16);
+        const std::ptrdiff_t before = std::exchange(left, std::ranges::count(to, std::byte{0}));
+        ASSERT_TRUE(left < before && before - left < 32);
+    }
+    EXPECT_TRUE(to == from);
 }
 
 TEST(Strides, RefuseToOverflow) {

@@ -111,6 +111,7 @@ class Connection {
     Method choose_for_host(const Binding& binding, const Route& route, std::size_t bytes,
                            bool alone) const;
     Step issue_direct(Request& request);
+    void copy_directly(Part& part, std::byte* mapped, Layout layout);
     Step issue_message(Request& request, Lane& lane);
     Step issue_stripe(Request& request, const Way& way);
     Step issue_transfer(Request& request, const Way& way);
@@ -176,6 +177,8 @@ class Connection {
     void take_back_stuck_parts();
     static void take_back(Part& part);
     void wind_down();
+    bool is_in_doubt(const Part& part) const;
+    bool has_doubts();
     void abandon_parts();
     void abandon(Part& part, bool in_doubt);
 

@@ -10,6 +10,8 @@ namespace {
 
 // A copy through a mapping that is no longer than this may hold the worker's lock.
 constexpr std::size_t longest_locked_copy = 16 * KiB;
+// A longer one takes several jobs, since any thread that waits may run one.
+constexpr std::size_t longest_copy_job = 16 * MiB;
 // What one job registers, so that the first stripes leave soon.
 constexpr std::size_t largest_pin = 64 * MiB;
 constexpr std::size_t most_pinned_pieces = 64;
@@ -171,16 +173,24 @@ Connection::Step Connection::issue_direct(Request& request) {
     request.loose = true;
     Part& part = new_part(Part::Type::copy, &request, request.binding);
     part.state = Part::State::copying;
-    worker_.copies.add(CopyWorker::Length::brief,
-                       [this, &part, mapped, write = work.write,
-                        layout = std::exchange(work.layout, {})]() mutable {
-                           layout.copy_through(mapped, write);
-                           return [this, &part] {
-                               part.state = Part::State::loose;
-                               drop_if_unheld(part);
-                           };
-                       });
+    part.write = work.write;
+    copy_directly(part, mapped, std::exchange(work.layout, {}));
     return Step::issued;
+}
+
+void Connection::copy_directly(Part& part, std::byte* mapped, Layout layout) {
+    worker_.copies.add(CopyWorker::Length::brief, [this, &part, mapped, write = part.write,
+                                                   rest = std::move(layout)]() mutable {
+        rest.copy_through(mapped, write, longest_copy_job);
+        return [this, &part, mapped, &rest] {
+            if (!rest.finished()) {
+                copy_directly(part, mapped, std::move(rest));
+                return;
+            }
+            part.state = Part::State::loose;
+            drop_if_unheld(part);
+        };
+    });
 }
 
 // Packs as many pieces as fit in it and in its reply. One that could travel whole is not cut, since

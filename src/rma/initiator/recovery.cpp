@@ -137,11 +137,14 @@ void Connection::wind_down() {
         if (can_confirm) lanes_.mention(Kind::close);
         if (closing_until_ != Clock::time_point::min())
             closing_until_ = worker_.now + (can_confirm ? longest_closing : 0ms);
+        // Already now, since the peer may be added again before it has confirmed.
+        if (has_doubts()) worker_.engine.unconfirmed.add(peer_->address().engine, lanes_.session());
     }
     if (state_ == State::closing) {
         const bool settled = (peer_has_closed_ || window_.empty()) && posted_.empty();
         if (!settled && worker_.now < closing_until_) return;
         state_ = State::draining;
+        if (!has_doubts()) worker_.engine.unconfirmed.confirm({lanes_.session()});
     }
     abandon_parts();
     serve_flows();
@@ -152,18 +155,23 @@ void Connection::wind_down() {
     last_lane_ = nullptr;
 }
 
+// Whether a part in the window may yet take effect.
+bool Connection::is_in_doubt(const Part& part) const {
+    const bool changes_memory = part.type == Part::Type::batch || part.type == Part::Type::stripe;
+    return changes_memory && part.has_left && !peer_has_closed_ && !lanes_.peer_has_ended();
+}
+
+bool Connection::has_doubts() {
+    bool any = false;
+    window_.for_each([&](const Part& part) { any = any || is_in_doubt(part); });
+    return any;
+}
+
 void Connection::abandon_parts() {
-    const bool confirmed = peer_has_closed_ || lanes_.peer_has_ended();
-    bool unconfirmed = false;
     window_.for_each([&](Part& part) {
-        const bool changes_memory =
-            part.type == Part::Type::batch || part.type == Part::Type::stripe;
-        const bool in_doubt = changes_memory && part.has_left && !confirmed;
-        unconfirmed = unconfirmed || in_doubt;
         take_from_window(part, false);
-        abandon(part, in_doubt);
+        abandon(part, is_in_doubt(part));
     });
-    if (unconfirmed) worker_.engine.unconfirmed.add(peer_->address().engine, lanes_.session());
     for (Lane* lane : lanes_.opened()) {
         for (Part& part : lane->bulk_parts) {
             unqueue(part);

@@ -13,7 +13,7 @@ namespace farside::ofi {
 // Closing a port is the only way to have a provider let go of an operation. So peers know only the
 // home port, which is never closed, and whatever may have to be taken back leaves by an outlet. An
 // outlet that holds such an operation is retired: a new one takes the later posts, and the old one
-// is closed once the other peers' have ended. So a stuck peer costs the others nothing.
+// is closed once the other peers' have ended. So a stuck peer fails nothing of the others'.
 class FabricEndpoint final : public Endpoint {
   public:
     explicit FabricEndpoint(FabricDomain& domain);
