@@ -82,8 +82,13 @@ TEST_F(Promises, ARegionOutlastsTheWithdrawalOfItsNeighboursKey) {
     ASSERT_TRUE(ends(stream.put(remote, 0, data.data(), large)));
     sleeper.signal(SIGCONT);
     EXPECT_EQ(sleeper.fill(owner, key, std::byte{2}), Fault::revoked);
-    EXPECT_TRUE(same(contents(part), data));
+    // By gets, since ThreadSanitizer cannot see an order that passes through the other process.
+    Blob back(large);
+    ASSERT_TRUE(ends(stream.get(remote, 0, back.data(), large)));
+    EXPECT_TRUE(same(back, data));
     EXPECT_EQ(sleeper.fill(owner, part.key(), std::byte{3}), Fault::none);
+    ASSERT_TRUE(ends(stream.get(remote, 0, back.data(), large)));
+    EXPECT_TRUE(same(back, Blob(large, std::byte{3})));
     EXPECT_EQ(std::ranges::count(memory, std::byte{1}), large);
 }
 
