@@ -84,6 +84,7 @@ class Bench {
     double rate(std::size_t threads, std::size_t between_flushes) const {
         const std::size_t rounds = 8'000'000 / (between_flushes + 20);
         std::vector<std::jthread> running;
+        running.reserve(threads);
         const Clock::time_point start = Clock::now();
         for (std::size_t worker = 0; worker < threads; ++worker)
             running.emplace_back([=, this] { post(worker, rounds, between_flushes); });

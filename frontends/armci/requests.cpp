@@ -17,7 +17,7 @@ void Requests::add(Ticket* handle, std::optional<Request> request) {
         if (request && !request->has_ended()) {
             forget_ended();
             ticket = 1 + static_cast<Ticket>((forgotten_ + open_.size()) & ticket_mask);
-            open_.push_back(std::move(*request));
+            open_.push_back(*request);
         }
         if (aggregates_.contains(handle)) ticket = every_request;
     }

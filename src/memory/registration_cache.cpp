@@ -144,10 +144,10 @@ void RegistrationCache::keep(const std::shared_ptr<Registration>& registration, 
     if (!is_new) return;
     std::size_t bytes = 0;
     std::size_t count = 0;
-    for (auto kept = kept_.rbegin(); kept != kept_.rend(); ++kept) {
-        const std::size_t size = (*kept)->range().size();
-        if (count == most_kept || bytes + size > most_kept_bytes || !(*kept)->is_current()) {
-            evicted.push_back(std::move(*kept));
+    for (std::shared_ptr<Registration>& kept : std::views::reverse(kept_)) {
+        const std::size_t size = kept->range().size();
+        if (count == most_kept || bytes + size > most_kept_bytes || !kept->is_current()) {
+            evicted.push_back(std::move(kept));
         } else {
             ++count;
             bytes += size;

@@ -126,7 +126,7 @@ bool Stream::do_directly(Work& work) const {
         return false;
     }
     if (data != nullptr) work.layout.copy_through(data, work.write);
-    if (work.update) work.update->apply_through(word);
+    if (work.update && word != nullptr) work.update->apply_through(word);
     return true;
 }
 

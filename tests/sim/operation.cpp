@@ -88,7 +88,7 @@ void Operation::submit(World& world, rma::Stream& stream, rma::RemoteRegion& rem
 Layout Operation::cut_into_pieces(World& world) const {
     std::vector<Piece> pieces;
     for (std::size_t at = 0; at < bytes_; at += pieces.back().bytes) {
-        const std::size_t longest = world.one_of<std::size_t>({8, 300, 5000, 60'000});
+        const auto longest = world.one_of<std::size_t>({8, 300, 5000, 60'000});
         pieces.push_back(
             {&near_[at], offset() + at, std::min(bytes_ - at, 1 + world.below(longest))});
     }

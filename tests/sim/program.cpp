@@ -77,7 +77,7 @@ void Program::start_operation(Program& target, std::size_t longest) {
     // To a stream that fences for each peer, a failure is the end. So it gets no key that may go.
     const std::size_t stream = cluster_.healthy.contains(window.host) ? world_.below(2) : 0;
     const auto kind = static_cast<Operation::Kind>(world_.below(8));
-    const std::size_t most = world_.one_of<std::size_t>({8, 200, 6000, longest, longest});
+    const auto most = world_.one_of<std::size_t>({8, 200, 6000, longest, longest});
     start(window, kind, 1 + world_.below(std::min(most, longest)), stream);
 }
 

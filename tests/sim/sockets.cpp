@@ -55,7 +55,7 @@ class Socket : public std::enable_shared_from_this<Socket> {
     }
 
     // Loses all that has not left. Returns the contexts of what it was gathering.
-    std::vector<void*> reset() {
+    std::vector<void*> abort() {
         std::vector<void*> contexts;
         for (const auto& letter : std::exchange(letters_, {})) {
             if (letter->context != nullptr) contexts.push_back(letter->context);
@@ -87,7 +87,7 @@ class Socket : public std::enable_shared_from_this<Socket> {
 
     void fail() {
         pumping_ = false;
-        const std::vector<void*> contexts = reset();
+        const std::vector<void*> contexts = abort();
         SimulatedEndpoint* const sender = network_.find(from_);
         if (sender == nullptr) return;
         sender->report(
@@ -167,7 +167,7 @@ class SocketEndpoint final : public SimulatedEndpoint {
     void take_back(void* context) override {
         for (const auto& [name, socket] : sockets_) {
             if (!socket->holds(context)) continue;
-            report([contexts = socket->reset()](EndpointEvents& events) {
+            report([contexts = socket->abort()](EndpointEvents& events) {
                 for (void* each : contexts) events.on_done(each, "taken back");
             });
         }

@@ -37,7 +37,7 @@ class PaperEndpoint final : public Endpoint {
     }
     void release(Destination destination) override { paper_.addresses.erase(destination); }
     Post send(Destination /*destination*/, const Outgoing& message) override {
-        paper_.sent.push_back({Head::read(message.head, message.size()).value(),
+        paper_.sent.push_back({Head::read(message.head, message.size()).value_or(Head()),
                                {message.payload.begin(), message.payload.end()}});
         return Post::done;
     }

@@ -57,7 +57,7 @@ int finish(const Result& request) {
 }
 
 int keep(Result request, armci_hdl_t* handle) {
-    library().requests.add(handle == nullptr ? nullptr : &ticket_in(*handle), std::move(request));
+    library().requests.add(handle == nullptr ? nullptr : &ticket_in(*handle), request);
     return success;
 }
 

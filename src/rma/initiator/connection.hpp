@@ -84,8 +84,8 @@ class Connection {
     enum class Method : std::uint8_t { direct, message, stripe, staged_stripe, transfer, copy };
     // How one piece travels.
     struct Way {
-        Method method;
-        const Route* route;
+        Method method = Method::message;
+        const Route* route = nullptr;
         const LocalRegion* device = nullptr;  // that holds it
     };
 

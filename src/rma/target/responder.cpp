@@ -48,7 +48,7 @@ void Responder::serve(InboundLane& lane, const Head& head, ByteView payload) {
 }
 
 [[gnu::noinline]] bool Responder::try_deliver(Entry& entry, std::uint64_t region, std::uint64_t box,
-                                              ByteView text) {
+                                              ByteView text) const {
     const LocalRegion* const door = worker_.regions.find(region);
     AmHandler* const handler = worker_.engine.am_handler.load(std::memory_order_acquire);
     if (door == nullptr || handler == nullptr || !door->key.in_host_memory() ||

@@ -77,7 +77,7 @@ class Responder {
         bool prompt;
     };
 
-    bool try_deliver(Entry& entry, std::uint64_t region, std::uint64_t box, ByteView text);
+    bool try_deliver(Entry& entry, std::uint64_t region, std::uint64_t box, ByteView text) const;
     void serve_batch(const Turn& turn, ByteView records);
     void defer_batch(const Turn& turn, const Applier& applier, ByteView records, std::size_t from);
     void serve_held(InboundLane& lane);

@@ -8,10 +8,10 @@ std::shared_ptr<Session> Sessions::find(std::uint64_t id) const {
     return found == by_id_.end() ? nullptr : found->second;
 }
 
-std::shared_ptr<Session> Sessions::join(std::shared_ptr<Session> fresh) {
+std::shared_ptr<Session> Sessions::join(const std::shared_ptr<Session>& fresh) {
     const std::scoped_lock lock(mutex_);
     const std::uint64_t id = fresh->id;
-    const auto [entry, is_new] = by_id_.try_emplace(id, std::move(fresh));
+    const auto [entry, is_new] = by_id_.try_emplace(id, fresh);
     if (entry->second->lanes++ == 0 && !is_new) dormant_.remove(id);
     share_out_windows();
     return entry->second;

@@ -53,7 +53,7 @@ class Sessions {
     // Null if there is none.
     std::shared_ptr<Session> find(std::uint64_t id) const;
     // For a new lane. `fresh` serves unless its id is known.
-    std::shared_ptr<Session> join(std::shared_ptr<Session> fresh);
+    std::shared_ptr<Session> join(const std::shared_ptr<Session>& fresh);
     // For a lane that has gone. Returns whether it was the last. A session that has not ended is
     // then remembered for a while, since its initiator may only be stopped.
     bool leave(Session& session);

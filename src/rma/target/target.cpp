@@ -107,16 +107,16 @@ InboundLane* Target::open_lane(std::size_t rail, const Hello& hello) {
     std::uint64_t token = engine.runtime.random();
     while (lanes_.find_short(static_cast<std::uint32_t>(token)) != nullptr)
         token = engine.runtime.random();
-    auto fresh = std::make_shared<Session>(hello.session, engine.runtime.random(),
-                                           std::chrono::milliseconds(hello.timeout_ms),
-                                           worker_.read_clock());
+    const auto fresh = std::make_shared<Session>(hello.session, engine.runtime.random(),
+                                                 std::chrono::milliseconds(hello.timeout_ms),
+                                                 worker_.read_clock());
     Link& link = worker_.open_link(rail, hello.endpoint);
 
     InboundLane& lane = lanes_.add(token);
     lane.token = tokens_[hello.cookie] = token;
     lane.cookie = hello.cookie;
     lane.link = &link;
-    lane.session = engine.sessions.join(std::move(fresh));
+    lane.session = engine.sessions.join(fresh);
     engine.called_on.at(rail) = true;
     worker_.links.advertise(engine.sessions.window());
     return &lane;
@@ -179,7 +179,8 @@ bool Target::has_outlived_use(InboundLane& lane) {
     if (lane.session->ended) return true;
     if (lane.link->info->within_host) return false;
     const unsigned timeout = worker_.engine.ticks_in_timeout();
-    if (++lane.quiet_ticks % timeout != 0 || lane.quiet_ticks < timeouts_until_asked * timeout)
+    ++lane.quiet_ticks;
+    if (lane.quiet_ticks % timeout != 0 || lane.quiet_ticks < timeouts_until_asked * timeout)
         return false;
     if (lane.quiet_ticks >= timeouts_until_dropped * timeout) return true;
     const std::scoped_lock lock(lane.session->lock);
