@@ -127,6 +127,21 @@ TEST_F(LostRail, APeerThatIsAddedAgainAtOnceRefusesWhatWasOnItsWay) {
     }
 }
 
+TEST_F(LostRail, AnEndpointThatCannotConnectIsReplaced) {
+    round();
+    strict::jam_endpoints();
+    round();
+}
+
+TEST_F(LostRail, ATransferThatNoEndpointTakesEndsThoughThePeerAnswers) {
+    round();
+    const Blob data = noise(bytes);
+    strict::refuse_transfers(true);
+    const Status status = stream.put(remote, 8, data.data(), bytes).wait(soon());
+    strict::refuse_transfers(false);
+    EXPECT_TRUE(is(status, Fault::unreachable, "has taken no data for it"));
+}
+
 // The packets of a write that has failed land later, unless their key has gone.
 TEST_F(LostRail, AFailedWriteCannotLandOnNewerData) {
     round();

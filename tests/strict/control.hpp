@@ -37,6 +37,10 @@ void during_next_registration(void (*interlude)());
 void limit_pinning(std::size_t bytes);
 // For all endpoints in this process.
 void cut(std::size_t nic, Cut how);
+// The endpoints that this process has open now refuse all posts, as one that cannot connect does.
+void jam_endpoints();
+// For all endpoints in this process. They still take messages.
+void refuse_transfers(bool refused);
 #pragma GCC visibility pop
 
 }  // namespace strict

@@ -7,6 +7,10 @@
 namespace strict {
 namespace {
 
+std::size_t endpoints_opened = 0;
+std::size_t first_unjammed = 0;
+bool transfers_refused = false;
+
 template <typename Request>
 Posted describe(const Request& request, std::uint64_t flags) {
     require(request.iov_count == 1, "an operation has one buffer");
@@ -28,6 +32,8 @@ ssize_t post(fid_ep* ep, const Request* request, std::uint64_t flags) {
             "an operation keeps to its size limit");
     find_local(*self.domain, posted.descriptor, posted.local, local_access(kind));
     self.owes_post = false;
+    if (self.number < first_unjammed || (transfers_refused && kind != Kind::send))
+        return -FI_EAGAIN;
     if (self.in_send_queue == send_queue || self.random() % 8 == 0) return -FI_EAGAIN;
     if constexpr (kind != Kind::send) {
         require(request->rma_iov_count == 1, "a transfer has one remote range");
@@ -112,6 +118,16 @@ int bind_endpoint(fid* ep, fid* other, std::uint64_t /*flags*/) {
 }
 
 }  // namespace
+
+void jam_endpoints() {
+    const std::scoped_lock lock(big_lock);
+    first_unjammed = endpoints_opened;
+}
+
+void refuse_transfers(bool refused) {
+    const std::scoped_lock lock(big_lock);
+    transfers_refused = refused;
+}
 
 int open_av(fid_domain* /*domain*/, fi_av_attr* /*attributes*/, fid_av** av, void* /*context*/) {
     static auto basics = table<fi_ops>([](fi_ops& ops) {
@@ -216,6 +232,8 @@ int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** ep, void* /*co
                                    nullptr,
                                    nullptr};
     self->domain = &as<Domain>(domain);
+    const std::scoped_lock lock(big_lock);
+    self->number = endpoints_opened++;
     std::random_device entropy;
     std::snprintf(self->name.data(), self->name.size(), "strict-%08x%08x", entropy(), entropy());
     *ep = self;

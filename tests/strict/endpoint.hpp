@@ -78,6 +78,7 @@ struct Endpoint : fid_ep {
     Queue* queue = nullptr;
     bool has_event_queue = false;
     bool owes_post = false;  // it has said that more follow
+    std::size_t number = 0;  // in the order of opening
     Name name{};
     std::mt19937 random{1};
     std::uint64_t serials = 0;

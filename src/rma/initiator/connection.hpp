@@ -175,6 +175,7 @@ class Connection {
     void probe_stalled_lanes();
     void on_probe_answered(const Lane& lane, const Hello::Probe& probe);
     void take_back_stuck_parts();
+    void give_up_on_refusals();
     static void take_back(Part& part);
     void wind_down();
     bool is_in_doubt(const Part& part) const;

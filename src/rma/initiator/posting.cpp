@@ -66,7 +66,10 @@ bool Connection::post_all(PartList& parts) {
         const bool more = next != nullptr && next->type == part->type &&
                           next->binding == part->binding && copied < most_copied_at_once;
         unqueue(*part);
-        if (post(*part, more)) continue;
+        if (post(*part, more)) {
+            lane.refused_ticks = 0;
+            continue;
+        }
         part->state = Part::State::waiting;
         parts.push_front(*part);
         ++waiting_;

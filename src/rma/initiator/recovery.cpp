@@ -10,6 +10,9 @@ constexpr std::uint32_t ticks_until_lost = 2;
 // A socket delivers or fails by itself, however slow it is, unless its connection has silently
 // gone.
 constexpr unsigned timeouts_for_a_socket = 6;
+// For a rail that takes nothing of a lane's. It may be full of other peers' posts until those are
+// lost.
+constexpr unsigned timeouts_of_refusals = 3;
 // For a peer that is dropped to confirm that it applies no more. Errors say so if it has not.
 constexpr Clock::duration longest_closing = 200ms;
 
@@ -33,6 +36,7 @@ void Connection::tick() {
     if (!peer_->has_failed()) {
         probe_stalled_lanes();
         take_back_stuck_parts();
+        give_up_on_refusals();
         resume_withdrawals();
         if (mapping_lacks_lease_) renew_leases_of_mappings();
     }
@@ -114,6 +118,23 @@ void Connection::take_back_stuck_parts() {
         const unsigned patience =
             worker_.engine.ticks_in_timeout() * (lane.rail->lingers ? timeouts_for_a_socket : 1);
         if (lane.is_broken() || worker_.ticks - part.left_at > patience) take_back(part);
+    }
+}
+
+// The peer may go on answering greetings while the rail cannot connect for anything longer.
+void Connection::give_up_on_refusals() {
+    const unsigned patience = timeouts_of_refusals * worker_.engine.ticks_in_timeout();
+    for (Lane* lane : lanes_.opened()) {
+        const bool waits = lane->is_up() &&
+                           !(lane->bulk_parts.empty() && lane->short_parts.empty()) &&
+                           lane->stripe_ended_at + 1 < worker_.ticks;
+        lane->refused_ticks = waits ? lane->refused_ticks + 1 : 0;
+        if (lane->refused_ticks <= patience) continue;
+        peer_->fail(
+            fmt::format("answers over {}, but that rail has taken no data for it in {} s; check "
+                        "that it can accept connections, and its `ulimit -n`",
+                        peer_->describe(lane->pair),
+                        in_seconds(timeouts_of_refusals * worker_.engine.timeout)));
     }
 }
 

@@ -49,6 +49,7 @@ struct Lane {
     PartList short_parts;  // that wait for the rail, and go first
     PartList bulk_parts;
     std::uint32_t stripe_ended_at = 0;  // in ticks
+    unsigned refused_ticks = 0;         // since the rail last took one of those that wait
     std::uint32_t immediate_sent_at = 0;
 };
 

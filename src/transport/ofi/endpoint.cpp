@@ -17,6 +17,8 @@ constexpr std::size_t receives_reposted_at_once = 4;
 constexpr unsigned polls_after_a_post = 4;
 // The engine sends a lost message again, so those keep a retired outlet open only this long.
 constexpr unsigned ticks_for_last_messages = 3;
+// Far more than connecting takes.
+constexpr unsigned ticks_of_refusals = 8;
 // Beyond these, one is retired only to take an operation back.
 constexpr std::size_t most_outlets = 8;
 
@@ -168,7 +170,16 @@ bool FabricEndpoint::may_defer(const Queue& queue, Destination destination) cons
 
 bool FabricEndpoint::accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt) {
     queue.polls_due = polls_after_a_post;
-    if (result != 0 && retry_after(result, attempt) == Post::retry) return false;
+    if (result != 0 && retry_after(result, attempt) == Post::retry) {
+        // A peer that has not seen a connection end rejects every new one from the same port.
+        const unsigned since =
+            queue.refused_since.try_emplace(slot.destination, ticks_).first->second;
+        if (&queue != &home_ && ticks_ - since >= ticks_of_refusals &&
+            outlets_.size() < most_outlets)
+            queue.retired_at = ticks_;
+        return false;
+    }
+    if (!queue.refused_since.empty()) queue.refused_since.erase(slot.destination);
     free_slots_.pop_back();
     slot.queue = &queue;
     slot.unwanted = false;
@@ -196,6 +207,8 @@ void FabricEndpoint::release(Destination destination) {
         if (slot.queue != nullptr && slot.queue != &home_ && slot.destination == destination)
             give_up(slot);
     }
+    home_.refused_since.erase(destination);
+    for (Queue& queue : outlets_) queue.refused_since.erase(destination);
     addresses_.release(destination);
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <list>
+#include <map>
 
 #include "transport/ofi/address_vector.hpp"
 #include "transport/ofi/port.hpp"
@@ -43,6 +44,8 @@ class FabricEndpoint final : public Endpoint {
         std::size_t posted = 0;
         unsigned polls_due = 0;  // even if nothing is posted, since it may be connecting
         std::optional<unsigned> retired_at;
+        // The peers for which the provider has refused every post, and the tick of the first.
+        std::map<Destination, unsigned> refused_since;
     };
     struct Buffer {
         std::byte* start = nullptr;
