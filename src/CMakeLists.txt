@@ -1,16 +1,18 @@
 add_library(farside-engine STATIC
   base/bytes.cpp base/codec.cpp base/log.cpp base/recycled.cpp base/settings.cpp
 
-  os/cpu_counters.cpp os/cuda.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp os/identity.cpp os/ip.cpp
-  os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
-  os/protection.cpp os/shared_library.cpp os/source_line.cpp os/tcp.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
+  os/cpu_counters.cpp os/cuda.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp os/identity.cpp os/interfaces.cpp
+  os/ip.cpp os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
+  os/protection.cpp os/shared_library.cpp os/socket_address.cpp os/source_line.cpp os/tcp.cpp os/threads.cpp
+  os/topology.cpp os/unmap_watch.cpp
 
   observe/recorder.cpp observe/trace_file.cpp
 
   transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/address_vector.cpp
   transport/ofi/discovery.cpp transport/ofi/domain.cpp transport/ofi/endpoint.cpp transport/ofi/libfabric.cpp
   transport/ofi/port.cpp transport/shm/access.cpp transport/shm/accumulator.cpp transport/shm/cross_memory.cpp
-  transport/shm/local_endpoint.cpp
+  transport/shm/local_endpoint.cpp transport/tcp/connections.cpp transport/tcp/discovery.cpp transport/tcp/endpoint.cpp
+  transport/tcp/frames.cpp transport/tcp/kernel_sockets.cpp
 
   memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/nic_groups.cpp
   memory/range_allocator.cpp memory/region.cpp memory/registration.cpp memory/registration_cache.cpp

@@ -3,7 +3,7 @@ add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_
 
 # The test programs are not part of the default build, so the first test builds them.
 add_custom_target(test-programs)
-add_dependencies(test-programs farside farside-bench heat cache_pages bench-sources nccl-bench workers-bench)
+add_dependencies(test-programs farside farside-bench heat cache_pages bench-sources nccl-bench transfers-bench workers-bench)
 add_test(NAME build COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target test-programs)
 set_tests_properties(build PROPERTIES FIXTURES_SETUP built TIMEOUT 1500)
 
@@ -39,8 +39,8 @@ add_check(unit unit-tests)
 
 # The engine under a simulated clock and network.
 add_test_program(simulate
-  sim/faults.cpp sim/main.cpp sim/network.cpp sim/operation.cpp sim/process.cpp sim/program.cpp sim/rdma.cpp
-  sim/scenarios.cpp sim/sockets.cpp
+  sim/faults.cpp sim/kernel.cpp sim/main.cpp sim/network.cpp sim/operation.cpp sim/process.cpp sim/program.cpp
+  sim/rdma.cpp sim/scenarios.cpp sim/sockets.cpp
   LINK farside-engine CLI11::CLI11)
 add_check(sim.chaos simulate --count 500)
 add_check(sim.crowd simulate --scenario crowd --first 1 --count 2)
@@ -48,7 +48,8 @@ add_check(sim.slow-links simulate --scenario slow-links --count 10)
 add_check(sim.flood simulate --scenario flood --count 6)
 
 # The rails. Those with sockets are pinned to loopback.
-set(on_tcp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp,net)
+set(on_tcp FARSIDE_TRANSPORT=tcp FARSIDE_RAILS=lo)
+set(on_net FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp,net)
 set(on_rxm FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp)
 set(on_udp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=udp)
 set(on_strict FARSIDE_TRANSPORT=ofi FARSIDE_LIBFABRIC=$<TARGET_FILE:strict>)
@@ -73,7 +74,7 @@ set_target_properties(driver-double gpu-double PROPERTIES CXX_VISIBILITY_PRESET 
 # The C++ API: one contract, on every kind of rail.
 add_library(contract OBJECT EXCLUDE_FROM_ALL
   api/gpu_test.cpp api/main.cpp api/model_test.cpp api/other_process.cpp api/peers_test.cpp api/promise_test.cpp
-  api/rails_test.cpp api/refusals_test.cpp api/strangers_test.cpp api/transfers_test.cpp)
+  api/rails_test.cpp api/refusals_test.cpp api/strangers_test.cpp api/tcp_test.cpp api/transfers_test.cpp)
 target_include_directories(contract SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 target_link_libraries(contract PUBLIC farside-cxx farside-engine gpu-double GTest::gmock)
 add_test_program(api-tests LINK contract)
@@ -82,6 +83,7 @@ add_check(api.shm api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=cross_memory
 add_check(api.shm-software api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=software)
 add_check(api.auto api-tests WITH FARSIDE_RAILS=lo EXPECT_LARGE=cross_memory)
 add_check(api.tcp api-tests WITH ${on_tcp} EXPECT_LARGE=software)
+add_check(api.net api-tests WITH ${on_net} EXPECT_LARGE=software)
 add_check(api.rxm api-tests WITH ${on_rxm} EXPECT_LARGE=software DOUBLE_WITH_GDRCOPY=1)
 add_check(api.udp api-tests WITH ${on_udp} EXPECT_LARGE=software)
 foreach(rules efa cxi)
@@ -96,7 +98,7 @@ if(VALGRIND_INCLUDE_DIR AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT FARSIDE_SA
   add_test_program(small-gets cost/small_gets.cpp ../frontends/cxx/recording.cpp ../frontends/cxx/stream.cpp
     LINK farside-engine)
   target_include_directories(small-gets PRIVATE ../frontends)
-  add_check(cost ${CMAKE_CURRENT_SOURCE_DIR}/scripts/count-instructions ./small-gets 1500 WITH ${on_tcp})
+  add_check(cost ${CMAKE_CURRENT_SOURCE_DIR}/scripts/count-instructions ./small-gets 1500 WITH ${on_net})
 else()
   add_check(cost sh -c "echo skipped: it needs Valgrind, and a release build for this machine && exit 77")
 endif()
@@ -135,6 +137,7 @@ set(threaded ./shmem-tests threaded --gtest_filter=Threads.*:ActiveSets.*:Setup.
 add_job(tcp.shmem 3 ${unthreaded} WITH ${on_tcp} EXPECT_SHARING=1)
 add_job(tcp.threads 2 ${threaded} WITH ${on_tcp} EXPECT_SHARING=1)
 add_job(tcp.typed 2 ./typed-inline WITH ${on_tcp})
+add_job(net.shmem 3 ${unthreaded} WITH ${on_net} EXPECT_SHARING=1)
 add_job(udp.example 3 $<TARGET_FILE:heat> WITH ${on_udp})
 # Pinning touches every page, and a round trip for each of so many contexts is slow here.
 add_job(efa-direct.shmem 3 ${unthreaded}:Heap.CostsOnlyWhatIsTouched:Contexts.TensOfThousands*
@@ -158,7 +161,7 @@ target_link_libraries(profiler PRIVATE farside-shmem)
 add_dependencies(test-programs profiler)
 add_test_program(job-tests
   jobs/bad_input_test.cpp jobs/diagnoses_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp
-  jobs/network_test.cpp jobs/shell.cpp jobs/toolchain_test.cpp
+  jobs/layouts_test.cpp jobs/network_test.cpp jobs/shell.cpp jobs/toolchain_test.cpp
   LINK farside-engine GTest::gmock_main nlohmann_json::nlohmann_json)
 # Optimising these two would take far longer than running them.
 target_compile_options(job-tests PRIVATE -O0)
@@ -166,11 +169,12 @@ target_compile_options(unit-tests PRIVATE -O0)
 foreach(suite BadInput Ending Launcher Processes Toolchain)
   add_check(jobs.${suite} job-tests --gtest_filter=${suite}.*)
 endforeach()
-foreach(suite Checks Commands Hosts Launchers Network Status Traffic)
+foreach(suite Checks Commands DeadEnds Hosts Launchers Layouts Network Status Traffic)
   add_check(jobs.${suite} ${script}/isolated ./job-tests --gtest_filter=${suite}.*)
 endforeach()
 
-add_check(faults ${script}/soak ./traffic 0 11)
+add_check(faults.tcp ${script}/soak ./traffic 0 11)
+add_check(faults.net ${script}/soak ./traffic 0 11 WITH FI_PROVIDER=tcp,net)
 
 include(nccl/tests.cmake)
 if(with_mpi)
@@ -196,8 +200,11 @@ if(FARSIDE_SANITIZE MATCHES fuzzer)
     target_include_directories(fuzz-${decoder} PRIVATE ../frontends)
     target_link_options(fuzz-${decoder} PRIVATE -fsanitize=fuzzer)
   endforeach()
+  add_test_program(fuzz-connections fuzz/connections.cpp LINK farside-engine)
+  target_link_options(fuzz-connections PRIVATE -fsanitize=fuzzer)
 else()
-  add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL fuzz/decoders.cpp)
+  add_library(fuzz-sources OBJECT EXCLUDE_FROM_ALL fuzz/connections.cpp fuzz/decoders.cpp)
+  set_target_properties(fuzz-sources PROPERTIES UNITY_BUILD OFF)
   target_compile_definitions(fuzz-sources PRIVATE FUZZ=key)
   target_include_directories(fuzz-sources PRIVATE ../frontends)
   target_link_libraries(fuzz-sources PRIVATE farside-engine)

@@ -48,8 +48,7 @@ Heap::Heap(job::Job& job, const std::vector<int>& neighbours, int gpu, const Set
     staging_.gpu().prepare_for_nics(whole());
     zero(whole().subspan(size_));
     heaps_[static_cast<std::size_t>(pe_)] = memory_.get();
-    map_neighbours(job, neighbours,
-                   job.world().holds_for_all(settings.transport != Transport::ofi));
+    map_neighbours(job, neighbours, job.world().holds_for_all(!settings.network_only));
 
     const ByteView heaps = std::as_bytes(std::span(heaps_));
     const ByteView numbers = std::as_bytes(std::span(neighbours));

@@ -36,7 +36,7 @@ std::unique_ptr<Device> Library::take_device() {
         running_ = nullptr;
         job_.reset();
         Settings networked = settings_;
-        networked.transport = Transport::ofi;
+        networked.network_only = true;
         start_job(networked);
     }
     return std::make_unique<Device>(*job_, bootstrap_.neighbours(), std::move(heap));

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "transport/tcp/name.hpp"
 
 namespace farside::nccl {
 namespace {
@@ -39,8 +40,15 @@ std::uint16_t digest_of(const std::string& family) {
 
 PackedContact::Rail shorten(const RailAddress& rail) {
     Blob endpoint = rail.endpoint;
+    if (rail.family == tcp::family) {
+        tcp::Name name = tcp::Name::unpack(endpoint);
+        name.addresses.resize(std::min<std::size_t>(name.addresses.size(), 2));
+        if (name.addresses.back().ip.is_link_local_v6()) name.addresses.resize(1);
+        endpoint = name.pack();
+    }
+    const auto whole = static_cast<std::uint8_t>(endpoint.size());
     while (!endpoint.empty() && endpoint.back() == std::byte{0}) endpoint.pop_back();
-    return {endpoint, static_cast<std::uint8_t>(rail.endpoint.size()), rail.ip.prefix_bits};
+    return {endpoint, whole, rail.ip.prefix_bits};
 }
 
 }  // namespace
@@ -74,17 +82,22 @@ Contact Contact::unpack(const Handle& handle, const RailAddress& ours) {
     Decoder(handle_envelope.open(handle.contact), handle_envelope.what)(packed);
     if (packed.family != digest_of(ours.family)) {
         throw Error(Fault::unreachable,
-                    "the listening rank's provider is not {}; give all ranks the same FI_PROVIDER",
+                    "the listening rank's provider is not {}; give all ranks the same "
+                    "FARSIDE_TRANSPORT and FI_PROVIDER",
                     ours.family);
     }
     Contact contact{{packed.engine, packed.host, {}}, packed.box};
     for (const PackedContact::Rail& each : packed.rails) {
         RailAddress rail{ours.family, "its NIC", each.endpoint, {}, ours.max_message};
         rail.endpoint.resize(each.endpoint_bytes);
-        if (!ours.ip.empty()) {
+        if (ours.family == tcp::family) {
+            for (const os::IpAddress& ip : tcp::Name::unpack(rail.endpoint).ips()) {
+                if (rail.ip.empty()) rail.ip = ip;
+            }
+        } else if (!ours.ip.empty()) {
             rail.ip = {os::IpAddress::of_local_socket(rail.endpoint).bytes, each.prefix_bits};
-            rail.name = rail.ip.text();
         }
+        if (!rail.ip.empty()) rail.name = rail.ip.text();
         contact.address.rails.push_back(std::move(rail));
     }
     return contact;

@@ -17,7 +17,7 @@ std::string name_of_this_process() {
 std::shared_ptr<rma::Engine> open_engine(Settings settings, const std::string& name) {
     if (settings.transport == Transport::shm)
         throw Error(Fault::unsupported, "FARSIDE_TRANSPORT=shm leaves it no rail; unset that");
-    settings.transport = Transport::ofi;
+    settings.network_only = true;
     return rma::Engine::open(settings, name, [](std::size_t /*rail*/, const std::string& warning) {
         log("warning: {}", warning);
     });

@@ -57,19 +57,61 @@ bool set_wait(Settings& settings, std::string_view value) {
 
 bool set_transport(Settings& settings, std::string_view value) {
     if (value == "shm") settings.transport = Transport::shm;
+    if (value == "tcp") settings.transport = Transport::tcp;
     if (value == "ofi") settings.transport = Transport::ofi;
+    settings.network_only = settings.transport > Transport::shm;
     return settings.transport != Transport::automatic || is_automatic(value);
+}
+
+// Nothing if an item is empty.
+std::optional<std::vector<std::string>> split_at_commas(std::string_view value) {
+    std::vector<std::string> items;
+    for (std::size_t start = 0; start <= value.size();) {
+        const std::size_t end = std::min(value.find(',', start), value.size());
+        if (end == start) return std::nullopt;
+        items.emplace_back(value.substr(start, end - start));
+        start = end + 1;
+    }
+    return items;
 }
 
 bool set_rails(Settings& settings, std::string_view value) {
     if (is_automatic(value)) return true;
-    for (std::size_t start = 0; start <= value.size();) {
-        const std::size_t end = std::min(value.find(',', start), value.size());
-        if (end == start) return false;
-        settings.rails.emplace_back(value.substr(start, end - start));
-        start = end + 1;
+    settings.rails = split_at_commas(value).value_or(settings.rails);
+    return !settings.rails.empty();
+}
+
+// 0 if it is invalid.
+std::uint16_t parse_port(std::string_view text) {
+    std::uint16_t port = 0;
+    return std::from_chars(text.begin(), text.end(), port).ptr == text.end() ? port : 0;
+}
+
+bool set_ports(Settings& settings, std::string_view value) {
+    if (value.empty()) return true;
+    const std::size_t dash = value.find('-');
+    const PortRange range{
+        parse_port(value.substr(0, dash)),
+        parse_port(dash == std::string_view::npos ? value : value.substr(dash + 1))};
+    settings.ports = range;
+    return range.low != 0 && range.low <= range.high;
+}
+
+bool set_advertised(Settings& settings, std::string_view value) {
+    if (value.empty()) return true;
+    for (const std::string& item : split_at_commas(value).value_or(std::vector<std::string>())) {
+        // An IPv6 address has colons of its own, so it has a port only if it is in brackets.
+        const std::size_t colon = item.rfind(':');
+        const bool has_port = colon != std::string::npos && colon != 0 &&
+                              (item.find(':') == colon || item[colon - 1] == ']');
+        std::string host = item.substr(0, has_port ? colon : item.size());
+        if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+        const std::uint16_t port =
+            has_port ? parse_port(std::string_view(item).substr(colon + 1)) : 0;
+        if (has_port && port == 0) return false;
+        settings.advertised.emplace_back(std::move(host), port);
     }
-    return true;
+    return !settings.advertised.empty();
 }
 
 template <std::string Settings::* text>
@@ -103,14 +145,18 @@ constexpr auto variables = std::to_array<Variable>({
     {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "", "the start of an interface's name",
      "Where a unique id's maker listens. By default, the first interface with an address.",
      set_text<&Settings::start_up_interface>},
-    {"FARSIDE_TRANSPORT", "", "auto, shm or ofi",
-     "How processes reach each other. By default, shared memory within a host and libfabric "
-     "between hosts.",
+    {"FARSIDE_TRANSPORT", "", "auto, shm, tcp or ofi",
+     "How processes reach each other. By default, shared memory within a host, and between hosts "
+     "RDMA, or else TCP.",
      set_transport},
     {"FARSIDE_RAILS", "", "names or patterns with commas between, such as eth0,eth1",
      "The NICs that may be used. `farside info` lists them.", set_rails},
+    {"FARSIDE_PORTS", "", "a port or a range of them, such as 20000-20099",
+     "The ports that Farside may listen on. By default, any.", set_ports},
+    {"FARSIDE_ADVERTISE", "", "HOST, HOST:PORT or [IPV6]:PORT, with commas between",
+     "More addresses at which peers may reach this process over TCP.", set_advertised},
     {"FI_PROVIDER", "", "a provider's name, such as tcp",
-     "Limits libfabric's providers. By default, Farside prefers RDMA.",
+     "Uses that provider of libfabric's. By default, only those with RDMA.",
      set_text<&Settings::provider>},
     {"FARSIDE_LIBFABRIC", "", "a file", "The libfabric to load. By default, libfabric.so.1.",
      set_text<&Settings::libfabric>},

@@ -11,7 +11,12 @@
 namespace farside {
 
 enum class WaitStyle : std::uint8_t { automatic, spin, yield };
-enum class Transport : std::uint8_t { automatic, shm, ofi };
+enum class Transport : std::uint8_t { automatic, shm, tcp, ofi };
+
+struct PortRange {
+    std::uint16_t low = 0;
+    std::uint16_t high = 0;
+};
 
 // Everything that users can set in the environment. One table in settings.cpp defines it.
 struct Settings {
@@ -24,6 +29,9 @@ struct Settings {
     WaitStyle wait = WaitStyle::automatic;
     Transport transport = Transport::automatic;
     std::vector<std::string> rails;  // patterns; with none, Farside chooses
+    std::optional<PortRange> ports;
+    // Hosts, each with its port or 0.
+    std::vector<std::pair<std::string, std::uint16_t>> advertised;
     std::string provider;
     std::string libfabric = "libfabric.so.1";
     std::chrono::milliseconds timeout = std::chrono::seconds(10);
@@ -32,6 +40,8 @@ struct Settings {
     std::string trace;  // a file
     bool log_packets = false;
 
+    // Shared memory is not used. A transport of tcp or ofi sets it, and so may a front end.
+    bool network_only = false;
     // No variable sets this: a job does, since it ends when it loses a peer. See RailInfo::lingers.
     bool accepts_lingering_transfers = false;
 

@@ -14,8 +14,9 @@ Terms Terms::of(const Card& card) {
             true,
             card.concurrent,
             card.checks,
-            card.transport == Transport::ofi,
-            card.transport == Transport::shm};
+            card.network_only,
+            card.transport == Transport::shm,
+            card.transport == Transport::shm ? Transport::automatic : card.transport};
 }
 
 void Terms::merge(const Terms& later) {
@@ -23,8 +24,9 @@ void Terms::merge(const Terms& later) {
     one_program = one_program && later.one_program && program == later.program;
     any_concurrent = any_concurrent || later.any_concurrent;
     any_checks = any_checks || later.any_checks;
-    any_asks_for_ofi = any_asks_for_ofi || later.any_asks_for_ofi;
+    any_network_only = any_network_only || later.any_network_only;
     any_asks_for_shm = any_asks_for_shm || later.any_asks_for_shm;
+    transport = std::max(transport, later.transport);
 }
 
 std::size_t Board::size_for(int pes) {

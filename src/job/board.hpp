@@ -25,6 +25,7 @@ struct Card {
     bool concurrent;
     bool checks;
     Transport transport;
+    bool network_only;
     std::uintptr_t vacancy;  // see MemoryPlan::find_vacancy; 0 if any address will do
 };
 
@@ -35,8 +36,9 @@ struct Terms {
     bool one_program;
     bool any_concurrent;
     bool any_checks;
-    bool any_asks_for_ofi;
+    bool any_network_only;
     bool any_asks_for_shm;
+    Transport transport;  // ofi if any asks for that, or else tcp if any does
 
     static Terms of(const Card& card);
     // With those of later PEs.

@@ -34,9 +34,10 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
       crowded_(is_crowded(bootstrap.board(), settings.wait)),
       waiter_(roster_, front_end, crowded_),
       memory_(share_memory(globals, settings, front_end, concurrent)),
-      network_(std::ssize(mapped_pes_) == pes()
-                   ? nullptr
-                   : std::make_unique<Network>(settings, bootstrap, memory_, waiter_)),
+      network_(
+          std::ssize(mapped_pes_) == pes()
+              ? nullptr
+              : std::make_unique<Network>(settings, terms_.transport, bootstrap, memory_, waiter_)),
       heap_(memory_, network_ ? &network_->heap_keys() : nullptr),
       sync_area_(memory_, pe()),
       team_resources_{pe(),
@@ -100,6 +101,7 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings,
                            concurrent,
                            settings.check,
                            settings.transport,
+                           settings.network_only,
                            front_end.shares_pointers ? plan.find_vacancy(neighbours) : 0};
     roster_.mine().process = ::getpid();
     bootstrap_.publish(
@@ -135,7 +137,7 @@ std::uintptr_t Job::common_address_of_heap(int neighbour) const {
 
 // One PE's setting counts for all, since both ends must agree.
 std::vector<int> Job::choose_mapped_pes() const {
-    if (terms_.any_asks_for_ofi) return {pe()};
+    if (terms_.any_network_only) return {pe()};
     if (terms_.any_asks_for_shm && std::ssize(bootstrap_.neighbours()) != pes()) {
         throw Error(
             "FARSIDE_TRANSPORT is shm, but only {} of the {} PEs are on this host; unset it",
@@ -145,7 +147,7 @@ std::vector<int> Job::choose_mapped_pes() const {
 }
 
 int Job::host_of(int pe) const {
-    return terms_.any_asks_for_ofi ? pe : roster_.board().host_of(pe);
+    return terms_.any_network_only ? pe : roster_.board().host_of(pe);
 }
 
 void Job::wait_for_neighbours(const std::function<bool(int)>& absent) {

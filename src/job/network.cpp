@@ -32,13 +32,13 @@ std::shared_ptr<const LocalRegion> expose_unregistered(rma::Engine& engine, os::
 
 }  // namespace
 
-Network::Network(const Settings& settings, Bootstrap& bootstrap, const SymmetricMemory& memory,
-                 Waiter& waiter)
+Network::Network(const Settings& settings, Transport transport, Bootstrap& bootstrap,
+                 const SymmetricMemory& memory, Waiter& waiter)
     : bootstrap_(bootstrap),
       memory_(memory),
       waiter_(waiter),
       timeout_(settings.timeout),
-      engine_(open_engine(settings)),
+      engine_(open_engine(settings, transport)),
       heap_keys_(std::make_unique<HeapKeys>(*this, memory.heap())),
       regions_per_pe_(memory.segments().size() + 1),
       shortcuts_(static_cast<std::size_t>(bootstrap.pes()) * regions_per_pe_) {
@@ -59,8 +59,9 @@ Network::Network(const Settings& settings, Bootstrap& bootstrap, const Symmetric
 // First, so that no region waits for peers that may have gone.
 Network::~Network() { close(); }
 
-std::shared_ptr<rma::Engine> Network::open_engine(Settings settings) {
-    settings.transport = Transport::ofi;  // what shares a host is mapped
+std::shared_ptr<rma::Engine> Network::open_engine(Settings settings, Transport transport) {
+    settings.transport = transport;
+    settings.network_only = true;  // what shares a host is mapped
     settings.accepts_lingering_transfers = true;
     const std::string name = fmt::format("PE {}", bootstrap_.pe());
     return rma::Engine::open(settings, name,

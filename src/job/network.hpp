@@ -34,8 +34,9 @@ class Waiter;
 class Network {
   public:
     // Collective. Other PEs can be reached after the next meeting.
-    Network(const Settings& settings, Bootstrap& bootstrap, const SymmetricMemory& memory,
-            Waiter& waiter);
+    // `transport` is the one that the PEs have agreed on.
+    Network(const Settings& settings, Transport transport, Bootstrap& bootstrap,
+            const SymmetricMemory& memory, Waiter& waiter);
     Network(const Network&) = delete;
     Network& operator=(const Network&) = delete;
     ~Network();
@@ -90,7 +91,7 @@ class Network {
     [[gnu::cold]] rma::RemoteRegion& find_segment(int pe, std::size_t index);
     Contact& contact(int pe);  // under the lock
     Blob introduction() const;
-    std::shared_ptr<rma::Engine> open_engine(Settings settings);
+    std::shared_ptr<rma::Engine> open_engine(Settings settings, Transport transport);
 
     const Bootstrap& bootstrap_;
     const SymmetricMemory& memory_;

@@ -152,7 +152,7 @@ class ByUniqueId final : public Gathering {
 Blob make_unique_id(const Settings& settings) {
     std::unique_ptr<os::TcpListener> listener;
     try {
-        listener = std::make_unique<os::TcpListener>(settings.start_up_interface);
+        listener = std::make_unique<os::TcpListener>(settings.start_up_interface, settings.ports);
     } catch (const Error& error) {
         throw Error(error.fault(), "{}, and {}", error.what(), interface_variable);
     }

@@ -9,16 +9,10 @@
 #include <array>
 #include <memory>
 
-#include "os/fd.hpp"
+#include "os/socket_address.hpp"
 
 namespace farside::os {
 namespace {
-
-union SocketAddress {
-    sockaddr_in6 v6;
-    sockaddr_in v4;
-    sockaddr any;
-};
 
 template <typename T>
 Blob copy_of(const T& value) {
@@ -41,23 +35,27 @@ int family_of(const IpAddress& ip) {
 
 }  // namespace
 
+IpAddress IpAddress::of(const sockaddr* address, const sockaddr* mask) {
+    IpAddress ip{ip_in(address)};
+    std::size_t bits = mask == nullptr ? ip.bytes.size() * 8 : 0;
+    for (const std::byte part : ip_in(mask))
+        bits += static_cast<std::size_t>(std::popcount(std::to_integer<unsigned>(part)));
+    ip.prefix_bits = static_cast<std::uint8_t>(bits);
+    return ip;
+}
+
 IpAddress IpAddress::of_local_socket(ByteView socket_address) {
     if (socket_address.empty()) return {};
-    SocketAddress address{};
-    std::memcpy(&address, socket_address.data(), std::min(sizeof address, socket_address.size()));
-    IpAddress ip{ip_in(&address.any)};
-    ip.prefix_bits = static_cast<std::uint8_t>(ip.bytes.size() * 8);
+    SocketAddress::Native address{};
+    std::memcpy(&address, socket_address.data(),
+                std::min(sizeof address.v6, socket_address.size()));
+    IpAddress ip = of(&address.any);
 
     ifaddrs* first = nullptr;
     if (ip.empty() || ::getifaddrs(&first) != 0) return ip;
     const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, ::freeifaddrs);
     for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-        if (ip_in(entry->ifa_addr) != ip.bytes) continue;
-        int bits = 0;
-        for (const std::byte part : ip_in(entry->ifa_netmask)) {
-            bits += std::popcount(std::to_integer<unsigned>(part));
-        }
-        ip.prefix_bits = static_cast<std::uint8_t>(bits);
+        if (ip_in(entry->ifa_addr) == ip.bytes) ip = of(entry->ifa_addr, entry->ifa_netmask);
     }
     return ip;
 }
@@ -86,6 +84,13 @@ bool IpAddress::shares_subnet_with(const IpAddress& other) const {
     return true;
 }
 
+IpAddress IpAddress::subnet() const {
+    IpAddress cleared = *this;
+    for (std::size_t bit = prefix_bits; bit < 8 * bytes.size(); ++bit)
+        cleared.bytes[bit / 8] &= ~(std::byte{0x80} >> (bit % 8));
+    return cleared;
+}
+
 std::string IpAddress::text() const {
     std::array<char, INET6_ADDRSTRLEN> text{};
     if (empty()) return "";
@@ -94,15 +99,10 @@ std::string IpAddress::text() const {
 }
 
 std::optional<Blob> source_for(const IpAddress& destination) {
-    SocketAddress address{};
-    const int family = family_of(destination);
-    address.any.sa_family = static_cast<sa_family_t>(family);
-    std::memcpy(
-        family == AF_INET ? static_cast<void*>(&address.v4.sin_addr) : &address.v6.sin6_addr,
-        destination.bytes.data(), destination.bytes.size());
+    SocketAddress::Native address = SocketAddress{destination, 0}.native();
     // Connecting a datagram socket only consults the routing table.
-    const Fd socket(::socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    socklen_t length = sizeof address;
+    const Fd socket(::socket(family_of(destination), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    socklen_t length = address.size;
     if (!socket || ::connect(socket.get(), &address.any, length) != 0 ||
         ::getsockname(socket.get(), &address.any, &length) != 0) {
         return std::nullopt;

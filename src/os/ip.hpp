@@ -6,6 +6,8 @@
 
 #include "base/codec.hpp"
 
+struct sockaddr;
+
 namespace farside::os {
 
 // An interface's IPv4 or IPv6 address, and its subnet. Empty for a device that has none.
@@ -13,6 +15,8 @@ struct IpAddress {
     Blob bytes;
     std::uint8_t prefix_bits = 0;
 
+    // Empty if it is null, or of another family. Without a mask, it is alone in its subnet.
+    static IpAddress of(const sockaddr* address, const sockaddr* mask = nullptr);
     // From one of this host's own socket addresses. Empty if it is of another family.
     static IpAddress of_local_socket(ByteView socket_address);
 
@@ -21,6 +25,8 @@ struct IpAddress {
     bool is_loopback() const;
     bool is_link_local_v6() const;
     bool shares_subnet_with(const IpAddress& other) const;
+    // With the bits beyond its prefix cleared.
+    IpAddress subnet() const;
     std::string text() const;
 
     bool operator==(const IpAddress&) const = default;

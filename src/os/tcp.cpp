@@ -1,18 +1,17 @@
 #include "os/tcp.hpp"
 
 #include <fmt/format.h>
-#include <ifaddrs.h>
-#include <net/if.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <memory>
+#include <filesystem>
 
 #include "base/error.hpp"
-#include "os/ip.hpp"
+#include "os/interfaces.hpp"
+#include "os/socket_address.hpp"
 
 namespace farside::os {
 namespace {
@@ -32,32 +31,17 @@ sockaddr_storage socket_address_in(ByteView bytes) {
     return address;
 }
 
-Fd open_socket(const sockaddr_storage& address) {
-    return Fd::adopt(::socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
-                     "open a TCP socket");
-}
-
-Blob address_on_interface(const std::string& prefix) {
-    ifaddrs* first = nullptr;
-    if (::getifaddrs(&first) != 0) throw_errno("list the network's interfaces");
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, ::freeifaddrs);
-    Blob best;
+IpAddress address_on_interface(const std::string& prefix) {
+    IpAddress best;
     int least_doubt = INT32_MAX;
-    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-        const std::string_view name = entry->ifa_name;
-        const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
-        if ((family != AF_INET && family != AF_INET6) || (entry->ifa_flags & IFF_RUNNING) == 0 ||
-            !name.starts_with(prefix))
-            continue;
-        const ByteView address(reinterpret_cast<const std::byte*>(entry->ifa_addr),
-                               family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
-        const IpAddress ip = IpAddress::of_local_socket(address);
+    for (const auto& [name, index, addresses] : list_interfaces()) {
+        const IpAddress& ip = addresses[0];
         const bool is_bridge = name.starts_with("docker") || name.starts_with("virbr");
-        const int doubt =
-            (ip.is_loopback() ? 4 : 0) + (is_bridge ? 2 : 0) + (family == AF_INET ? 0 : 1);
-        if (ip.is_link_local_v6() || doubt >= least_doubt) continue;
+        const int doubt = (ip.is_loopback() ? 4 : 0) + (is_bridge ? 2 : 0) +
+                          (ip.bytes.size() == sizeof(in_addr) ? 0 : 1);
+        if (!name.starts_with(prefix) || ip.is_link_local_v6() || doubt >= least_doubt) continue;
         least_doubt = doubt;
-        best.assign(address.begin(), address.end());
+        best = ip;
     }
     if (best.empty())
         throw Error("no interface that is up and has an address starts with {:?}; see `ip address`",
@@ -74,7 +58,7 @@ TcpLink::TcpLink(Fd socket) : socket_(std::move(socket)) {
 
 TcpLink TcpLink::connect(ByteView address, Clock::time_point deadline) {
     const sockaddr_storage target = socket_address_in(address);
-    Fd socket = open_socket(target);
+    Fd socket = open_tcp_socket(IpAddress::of(reinterpret_cast<const sockaddr*>(&target)));
     int error = 0;
     if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&target), sizeof target) != 0)
         error = errno;
@@ -119,16 +103,32 @@ std::optional<Blob> TcpLink::receive(std::size_t longest, Clock::time_point dead
     return message;
 }
 
-TcpListener::TcpListener(const std::string& prefix) : address_(address_on_interface(prefix)) {
-    sockaddr_storage address = socket_address_in(address_);
-    auto* const generic = reinterpret_cast<sockaddr*>(&address);
-    auto size = static_cast<socklen_t>(address_.size());
-    socket_ = open_socket(address);
-    if (::bind(socket_.get(), generic, size) != 0 || ::listen(socket_.get(), SOMAXCONN) != 0 ||
-        ::getsockname(socket_.get(), generic, &size) != 0) {
-        throw_errno("listen on {}", IpAddress::of_local_socket(address_).text());
+TcpListener::TcpListener(const std::string& prefix, const std::optional<PortRange>& ports) {
+    SocketAddress address{address_on_interface(prefix), 0};
+    socket_ = listen_on(address, ports);
+    const SocketAddress::Native native = address.native();
+    append(address_, &native, native.size);
+}
+
+void keep_alive(int socket) {
+    for (const auto [level, option, value] : {std::array{int{IPPROTO_TCP}, TCP_KEEPIDLE, 10},
+                                              {IPPROTO_TCP, TCP_KEEPINTVL, 3},
+                                              {IPPROTO_TCP, TCP_KEEPCNT, 5},
+                                              {SOL_SOCKET, SO_KEEPALIVE, 1}})
+        ::setsockopt(socket, level, option, &value, sizeof value);
+}
+
+void keep_callers_alive(ByteView address) {
+    std::error_code unreadable;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", unreadable)) {
+        const auto socket =
+            static_cast<int>(std::strtol(entry.path().filename().c_str(), nullptr, 10));
+        SocketAddress::Native own{{}, sizeof own.v6};
+        if (::getsockname(socket, &own.any, &own.size) == 0 &&
+            std::ranges::equal(address, std::as_bytes(std::span(&own, 1))
+                                            .first(std::min<std::size_t>(own.size, sizeof own.v6))))
+            keep_alive(socket);
     }
-    std::memcpy(address_.data(), &address, address_.size());
 }
 
 std::optional<TcpLink> TcpListener::accept(Clock::time_point deadline) const {

@@ -5,9 +5,16 @@
 
 #include "base/clock.hpp"
 #include "base/codec.hpp"
+#include "base/settings.hpp"
 #include "os/fd.hpp"
 
 namespace farside::os {
+
+// Has the kernel send a packet after 10 idle seconds, so that firewalls remember the connection,
+// and end it after 15 more without an answer. A listener's connections inherit that.
+void keep_alive(int socket);
+// The same for a listener of another library's, if this process has one at that socket address.
+void keep_callers_alive(ByteView address);
 
 // A connection that carries whole messages, for start-up.
 class TcpLink {
@@ -31,7 +38,7 @@ class TcpListener {
   public:
     // On the first interface whose name starts so. With an empty prefix, on the first that is
     // likely to lead to other hosts, or else on loopback.
-    explicit TcpListener(const std::string& prefix);
+    TcpListener(const std::string& prefix, const std::optional<PortRange>& ports);
 
     const Blob& address() const { return address_; }
     std::optional<TcpLink> accept(Clock::time_point deadline) const;

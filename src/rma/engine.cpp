@@ -149,6 +149,8 @@ void Engine::begin_revoke(const LocalRegion& region) {
         const Worker::Turn turn(*worker);
         turn.context().regions.remove(region.key.region);
         turn.context().devices.remove(region);
+        for (const auto& [rail, endpoint] : turn.context().endpoints)
+            endpoint->let_go(region.range);
     }
 }
 

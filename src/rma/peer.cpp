@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "rma/wire/message.hpp"
-
 namespace farside::rma {
 namespace {
 
@@ -40,7 +38,7 @@ Peer::Peer(const Address& ours, Address theirs, std::string name,
     if (pairs_.empty()) {
         throw Error(Fault::unreachable,
                     "no rail reaches {}, which is on {} host and has {}; we have {}; give both the "
-                    "same FI_PROVIDER, and FARSIDE_RAILS on one network",
+                    "same FARSIDE_TRANSPORT and FI_PROVIDER, and FARSIDE_RAILS on one network",
                     name_, address_.host == ours.host ? "this" : "another", list_rails(address_),
                     list_rails(ours));
     }

@@ -7,7 +7,9 @@
 #include <string>
 
 #include "base/error.hpp"
+#include "rma/routing/lane_load.hpp"
 #include "rma/routing/pairing.hpp"
+#include "rma/wire/message.hpp"
 
 namespace farside::rma {
 
@@ -63,7 +65,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
     const std::optional<Preference> preference_;
     const std::size_t home_;
     std::vector<RailPair> pairs_;
-    std::size_t room_ = largest_message;
+    std::size_t room_ = LaneLoad::largest_stripe + sizeof(Head);
     std::once_flag failing_;
     std::atomic<bool> failed_ = false;
     Status failure_;

@@ -11,8 +11,8 @@
 
 namespace farside {
 
-// A socket's messages carry whole stripes. Other rails keep to the usual size, beyond which a
-// transfer beats the copies that a message needs.
+// Those of libfabric's sockets carry whole stripes. Its other rails keep to the usual size, beyond
+// which a transfer beats the copies that a message needs.
 inline constexpr std::size_t largest_message = 262'272;
 inline constexpr std::size_t usual_message = 16'384;
 // What small operations fill. A message over a socket costs so much that long ones pay.

@@ -14,6 +14,13 @@
 
 namespace farside {
 
+// Estimates, for ranking.
+inline constexpr std::uint32_t socket_latency_ns = 15'000;
+// For a link of that speed, which is 0 if it is unknown.
+constexpr std::uint32_t megabytes_per_second_at(long megabits) {
+    return static_cast<std::uint32_t>((megabits > 0 ? megabits : 10'000) / 8);
+}
+
 struct RailInfo {
     RailAddress address;      // that of the domain's first endpoint
     std::string pci_address;  // empty if unknown
@@ -61,6 +68,8 @@ struct Outgoing {
     int file = -1;      // only within a host
     bool more = false;  // another post to this endpoint follows at once
     bool bulk = false;  // it should queue behind the messages that are gathered
+    // The rail may gather from the payload, without a report, until let_go() names its memory.
+    bool lasts = false;
 
     std::size_t size() const { return head.size() + payload.size(); }
     void copy_to(std::byte* out) const {
@@ -169,6 +178,10 @@ class Endpoint {
     virtual std::shared_ptr<shm::CrossMemory> cross_memory(Destination /*to*/) { return nullptr; }
     // Has on_done() come for that post, even if its peer never answers. Other posts go on.
     virtual void take_back(void* /*context*/) {}
+    // Afterwards no message that `lasts` refers to that memory.
+    virtual void let_go(ByteView /*range*/) {}
+    // For an error's message: the ways to that peer that have been tried, and how each has failed.
+    virtual std::string describe_attempts(Destination /*to*/) const { return ""; }
 
     // Returns whether anything happened.
     virtual bool poll(EndpointEvents& events) = 0;

@@ -20,6 +20,17 @@ struct Candidate {
     std::string objection;  // empty if it was chosen
 };
 
+// What the patterns of FARSIDE_RAILS are matched against.
+struct RailName {
+    std::string name;
+    std::string fabric;
+
+    bool matches(const std::string& pattern) const;
+    bool is_allowed_by(const Settings& settings) const;
+};
+// Throws for a pattern that matches none, since a misspelt name would cost a rail without a word.
+void check_rail_names(const Settings& settings, std::span<const RailName> all);
+
 // The rails that a process uses, and how they were chosen.
 struct Rails {
     std::vector<std::unique_ptr<Domain>> open;

@@ -58,7 +58,8 @@ inline Protocol expected_for_large() {
 
 inline bool on_network() {
     const char* const transport = std::getenv("FARSIDE_TRANSPORT");
-    return transport != nullptr && transport == std::string_view("ofi");
+    return transport != nullptr &&
+           (transport == std::string_view("ofi") || transport == std::string_view("tcp"));
 }
 
 // An emulator sets a long timeout, and needs more than the usual short one too.

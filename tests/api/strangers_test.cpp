@@ -13,6 +13,7 @@
 #include "transport/ofi/address_vector.hpp"
 #include "transport/ofi/port.hpp"
 #include "transport/rails.hpp"
+#include "transport/tcp/name.hpp"
 
 namespace farside {
 namespace {
@@ -120,6 +121,10 @@ TEST_F(Strangers, AnOversizedMessageIsDropped) {
                                      huge, {}));
         return;
     }
+    if (door.family == tcp::family) {
+        send(huge);
+        return;
+    }
     if (door.ip.empty()) GTEST_SKIP() << "the strict provider aborts on one";
     if (door.family.starts_with("verbs")) GTEST_SKIP() << "one crashes libfabric 1.17's ofi_rxm";
     // Our own rails would not send it.
@@ -142,6 +147,7 @@ TEST_F(Strangers, AnOversizedMessageIsDropped) {
 TEST_F(Strangers, ConnectionsThatSpeakAnotherProtocolAreDropped) {
     if (door.ip.empty() || door.family.starts_with("verbs"))
         GTEST_SKIP() << "this rail has no port";
+    if (door.family == tcp::family) GTEST_SKIP() << "this rail has tests of its own for that";
     if (door.family.starts_with("udp"))
         GTEST_SKIP() << "a stray datagram crashes libfabric's ofi_rxd";
     for (const std::size_t bytes : {0UL, 1UL, 7UL, 64UL, 1000UL, 60'000UL}) {

@@ -82,7 +82,8 @@ TEST(groups_have_a_default) {
 static int expected_node_of(int rank) {
     const char* hosts = getenv("HOSTS");
     const char* transport = getenv("FARSIDE_TRANSPORT");
-    if (transport != NULL && strcmp(transport, "ofi") == 0) return rank;
+    if (transport != NULL && (strcmp(transport, "tcp") == 0 || strcmp(transport, "ofi") == 0))
+        return rank;
     int node = 0;
     for (int i = 1; hosts != NULL && i <= rank; ++i) node += hosts[i] != hosts[i - 1];
     return node;

@@ -10,8 +10,11 @@ namespace harness {
 namespace {
 
 TEST(Failures, InitFailsWithoutARail) {
-    EXPECT_TRUE(fails([] { start_plugin({{"FARSIDE_LIBFABRIC", "/no/such/library"}}); },
-                      system_error, "/no/such/library"));
+    EXPECT_TRUE(fails(
+        [] {
+            start_plugin({{"FARSIDE_TRANSPORT", "ofi"}, {"FARSIDE_LIBFABRIC", "/no/such/library"}});
+        },
+        system_error, "/no/such/library"));
     EXPECT_TRUE(fails([] { start_plugin({{"FARSIDE_RAILS", "no-such-rail"}}); }, invalid_argument,
                       "FARSIDE_RAILS"));
     EXPECT_TRUE(fails([] { start_plugin({{"FARSIDE_TRANSPORT", "shm"}}); }, system_error, "unset"));

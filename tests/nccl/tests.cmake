@@ -12,6 +12,7 @@ add_dependencies(test-programs farside-nccl)
 
 set(one_host --gtest_filter=-TwoRails.*)
 add_check(nccl.tcp nccl-tests ${one_host} WITH ${on_tcp})
+add_check(nccl.net nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${on_net})
 add_check(nccl.rxm nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${on_rxm})
 add_check(nccl.efa nccl-strict-tests ${one_host} WITH ${on_strict} STRICT_RULES=efa DOUBLE_OWNS_ALL_MEMORY=1)
 add_check(nccl.efa-direct nccl-strict-tests --gtest_filter=EachVersion.*:Traffic.*:Strict.*

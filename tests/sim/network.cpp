@@ -50,6 +50,7 @@ class SimulatedDomain final : public Domain {
 
   private:
     std::unique_ptr<Endpoint> new_endpoint() const {
+        if (network_.rules.real_tcp) return open_tcp_endpoint(network_, nic_, wake_);
         return (network_.rules.rdma ? open_rdma_endpoint : open_socket_endpoint)(network_, nic_,
                                                                                  wake_);
     }
@@ -129,8 +130,7 @@ Blob SimulatedEndpoint::name_for(std::uint64_t number) {
 Destination SimulatedEndpoint::resolve(ByteView name) {
     Destination destination = 0;
     Decoder{name, "name"}(destination);
-    known_.insert(destination);
-    return destination;
+    return remember(destination);
 }
 
 void SimulatedEndpoint::release(Destination destination) {

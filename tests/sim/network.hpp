@@ -11,7 +11,8 @@
 namespace farside::sim {
 
 struct Rules {
-    bool rdma = false;  // if not, they are those of sockets
+    bool rdma = false;      // if not, they are those of sockets
+    bool real_tcp = false;  // those sockets are the TCP rail's own, and not a model of libfabric's
     bool needs_descriptors = false;
     std::uint32_t max_message = 0;
     std::size_t queue_depth = 0;  // for each peer
@@ -89,13 +90,15 @@ class SimulatedEndpoint : public Endpoint {
     int prepare_to_wait() override { return events_.empty() ? 0 : -1; }
 
     const Nic& nic() const { return nic_; }
-    std::size_t addresses() const { return known_.size(); }
+    virtual std::size_t addresses() const { return known_.size(); }
     bool knows(std::uint64_t name) const { return known_.contains(name); }
+    void wake() const { wake_(); }
     // For the next poll.
     void report(std::function<void(EndpointEvents&)> event);
 
   protected:
     static Blob name_for(std::uint64_t number);
+    Destination remember(Destination destination) { return *known_.insert(destination).first; }
     // Throws a Violation unless the engine may post that.
     void check_post(Destination destination, std::size_t message_bytes) const;
 
@@ -112,6 +115,7 @@ class SimulatedEndpoint : public Endpoint {
 
 std::unique_ptr<Endpoint> open_socket_endpoint(Network& network, Nic& nic,
                                                std::function<void()> wake);
+std::unique_ptr<Endpoint> open_tcp_endpoint(Network& network, Nic& nic, std::function<void()> wake);
 std::unique_ptr<Endpoint> open_rdma_endpoint(Network& network, Nic& nic,
                                              std::function<void()> wake);
 

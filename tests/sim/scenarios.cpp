@@ -9,7 +9,8 @@ constexpr Clock::duration timeout = 1s;
 
 Rules any_rules(World& world) {
     Rules rules;
-    rules.rdma = world.one_in(2);
+    rules.rdma = world.one_in(3);
+    rules.real_tcp = !rules.rdma && !world.one_in(3);
     rules.needs_descriptors = rules.rdma && world.one_in(3);
     rules.max_message =
         world.one_of<std::uint32_t>({1000, 4096, 16'384, rules.rdma ? 8192U : 65'600U});

@@ -80,7 +80,7 @@ void print_text(const Json& all) {
         fmt::print("\n    {} ns, {} MB/s; messages to {}, {}, {} at once{}{}\n",
                    number(rail["latency_ns"]), number(rail["megabytes_per_second"]),
                    format_bytes(number(rail["max_message"])),
-                   transfer == 0 ? "transfers only over a job's lone lane"
+                   transfer == 0 ? "large transfers in messages"
                                  : "transfers to " + format_bytes(transfer),
                    number(rail["queue_depth"]), rail["features"].empty() ? "" : "; ",
                    list(rail["features"]));

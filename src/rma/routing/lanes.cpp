@@ -118,7 +118,7 @@ void Lanes::check(bool expecting) {
         expecting = expecting || (lane->is_lost() && !lane->is_broken());
     }
     for (Lane* lane : opened_) {
-        if (lane->hopeless) continue;
+        if (!is_worth_asking(*lane)) continue;
         if (opened_.size() > 1) lane->load.forget_speed_if_unused();
         if (std::exchange(lane->heard, false)) {
             lane->silence = lane->outdone = 0;
@@ -127,11 +127,19 @@ void Lanes::check(bool expecting) {
             if (lane->link->queue.empty()) ask(*lane);
         }
     }
+    // The likeliest have had a whole tick.
+    if (expecting && !was_welcomed() && silence_ == 1) greet_all_by_ip();
     if (any_heard) {
         silence_ = 0;
     } else if (expecting && ++silence_ >= worker_.engine.ticks_in_timeout()) {
         give_up();
     }
+}
+
+// A long shot that has never answered is tried again only if no other lane is left.
+bool Lanes::is_worth_asking(const Lane& lane) const {
+    const bool is_long_shot = lane.token == 0 && lane.pair.affinity == Affinity::doubtful;
+    return !lane.hopeless && (!is_long_shot || lane.state == Lane::State::greeted || !any_up());
 }
 
 void Lanes::count_silence(Lane& lane, bool outdone) {
@@ -149,18 +157,36 @@ void Lanes::count_silence(Lane& lane, bool outdone) {
                                     peer_.name(), peer_.describe(lane.pair)));
 }
 
-void Lanes::give_up() {
-    constexpr std::size_t most_named = 4;
-    std::vector<std::string> tried;
-    for (const Lane& lane : all_) {
-        if (lane.cookie != 0 && tried.size() < most_named)
-            tried.push_back(peer_.describe(lane.pair));
+void Lanes::greet_all_by_ip() {
+    for (Lane& lane : all_) {
+        if (!lane.rail->address.ip.empty()) greet(lane);
     }
+}
+
+void Lanes::give_up() {
+    constexpr std::size_t most_named = 16;
+    std::vector<const Lane*> greeted;
+    for (const Lane& lane : all_) {
+        if (lane.cookie != 0) greeted.push_back(&lane);
+    }
+    std::ranges::sort(greeted, {},
+                      [](const Lane* lane) { return std::pair(lane->pair.affinity, lane); });
+    std::vector<std::string> tried;
+    bool any_explained = false;
+    for (const Lane* lane : std::span(greeted).first(std::min(greeted.size(), most_named))) {
+        const std::string attempts =
+            lane->link->endpoint->describe_attempts(lane->link->destination);
+        tried.push_back(peer_.describe(lane->pair) +
+                        (attempts.empty() ? "" : " (" + attempts + ")"));
+        any_explained = any_explained || !attempts.empty();
+    }
+    if (greeted.size() > most_named)
+        tried.push_back(fmt::format("and {} more", greeted.size() - most_named));
     peer_.fail(fmt::format(
         "did not answer over {} in {} s{}; check that it runs and that no link or firewall is at "
         "fault, or set FARSIDE_RAILS or FARSIDE_TIMEOUT",
         fmt::join(tried, ", "), in_seconds(worker_.engine.timeout),
-        last_error_.empty() ? "" : " (" + last_error_ + ")"));
+        last_error_.empty() || any_explained ? "" : " (" + last_error_ + ")"));
 }
 
 void Lanes::mention(Kind kind, ByteView payload) {

@@ -121,7 +121,9 @@ class Lanes {
 
   private:
     void set(Lane& lane, Lane::State state);
+    bool is_worth_asking(const Lane& lane) const;
     void count_silence(Lane& lane, bool outdone);
+    void greet_all_by_ip();
     void give_up();
 
     WorkerContext& worker_;

@@ -4,6 +4,9 @@
 #include <numeric>
 #include <tuple>
 
+#include "os/interfaces.hpp"
+#include "transport/tcp/name.hpp"
+
 namespace farside::rma {
 namespace {
 
@@ -28,6 +31,28 @@ std::optional<Affinity> between_hosts(const RailAddress& ours, const RailAddress
     return source == ours.ip.bytes ? std::optional(Affinity::routed) : std::nullopt;
 }
 
+// Our TCP rail finds out by trying, so it keeps every pair, and guesses only their order.
+void pair_tcp_rails(const Address& ours, const Address& theirs, std::size_t far,
+                    const SourceFor& source_for, std::vector<RailPair>& pairs) {
+    const RailAddress& other = theirs.rails[far];
+    std::vector<std::pair<os::IpAddress, std::optional<Blob>>> sources;
+    for (const os::IpAddress& ip : tcp::Name::unpack(other.endpoint).ips())
+        sources.emplace_back(ip, source_for(ip));
+    for (std::size_t near = 0; near < ours.rails.size(); ++near) {
+        const RailAddress& mine = ours.rails[near];
+        if (mine.family != tcp::family) continue;
+        const std::vector<os::IpAddress> own = tcp::Name::unpack(mine.endpoint).ips();
+        os::Prospect best = os::Prospect::doubtful;
+        for (const auto& [ip, source] : sources)
+            best = std::min(best, os::prospect_of(own, ip, source));
+        Affinity affinity = best == os::Prospect::routed ? Affinity::routed : Affinity::doubtful;
+        if (best == os::Prospect::same_subnet) affinity = Affinity::same_network;
+        if (ours.host == theirs.host && mine.ip == other.ip) affinity = within_a_host(mine, other);
+        pairs.push_back(
+            {static_cast<std::uint8_t>(near), static_cast<std::uint8_t>(far), affinity});
+    }
+}
+
 // Among equals, rails in the same position are likely to share a switch.
 template <typename Cost>
 std::vector<std::size_t> best_first(std::span<const RatedPair> pairs, Cost cost) {
@@ -48,6 +73,10 @@ std::vector<RailPair> pair_rails(const Address& ours, const Address& theirs,
     std::vector<RailPair> pairs;
     for (std::size_t far = 0; far < theirs.rails.size(); ++far) {
         const RailAddress& other = theirs.rails[far];
+        if (other.family == tcp::family) {
+            pair_tcp_rails(ours, theirs, far, source_for, pairs);
+            continue;
+        }
         const std::optional<Blob> source =
             same_host || other.ip.empty() ? std::nullopt : source_for(other.ip);
         for (std::size_t near = 0; near < ours.rails.size(); ++near) {

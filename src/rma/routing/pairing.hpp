@@ -14,7 +14,7 @@ namespace farside::rma {
 
 // How sure we are that a pair works, and that nothing is better. A later kind is tried only when
 // all of an earlier one have failed.
-enum class Affinity : std::uint8_t { shared_memory, loopback, same_network, routed };
+enum class Affinity : std::uint8_t { shared_memory, loopback, same_network, routed, doubtful };
 
 struct RailPair {
     std::uint8_t ours = 0;

@@ -77,7 +77,8 @@ struct Stalled : std::exception {
 
 [[gnu::flatten]] std::optional<std::size_t> Applier::try_apply(ByteView records,
                                                                std::byte* fetched) {
-    std::byte* start = nullptr;
+    std::byte nowhere{};  // check() has refused any record that comes before its region
+    std::byte* start = &nowhere;
     try {
         RecordReader::for_each(records, [&](const Record& record) __attribute__((always_inline)) {
             if (record.kind == Record::Kind::region) {

@@ -177,8 +177,10 @@ void Responder::serve_read(const Turn& turn, const Head& head, ByteView payload)
         return;
     }
     turn.entry.state = State::applied;
-    worker_.links.send(*turn.lane.link, Head::of(Kind::data, turn.lane.cookie, turn.number),
-                       region->range.subspan(get.offset, get.bytes));
+    worker_.links.send(
+        *turn.lane.link, Head::of(Kind::data, turn.lane.cookie, turn.number),
+        Outgoing{
+            .head = {}, .payload = region->range.subspan(get.offset, get.bytes), .lasts = true});
 }
 
 os::Bytes Responder::place(InboundLane& lane, const Head& head) {

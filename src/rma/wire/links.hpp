@@ -81,7 +81,10 @@ class Links {
         return true;
     }
     void send(Link& link, Head head, ByteView payload = {}, int file = -1) {
-        Outgoing message{.head = {}, .payload = payload, .file = file};
+        send(link, head, Outgoing{.head = {}, .payload = payload, .file = file});
+    }
+    // `message` has all but the head.
+    void send(Link& link, Head head, Outgoing message) {
         complete(link, head, message);
         settle_ack(link);
         if (!link.queue.empty() || post_to(link, message) == Post::retry) hold(link, message);

@@ -32,6 +32,10 @@ class ObservedEndpoint final : public Endpoint, private EndpointEvents {
     // For a transfer through cross_memory(), which passes this by.
     void note_copy(bool write, std::size_t bytes, Clock::duration time);
     void take_back(void* context) override { inner_->take_back(context); }
+    void let_go(ByteView range) override { inner_->let_go(range); }
+    std::string describe_attempts(Destination to) const override {
+        return inner_->describe_attempts(to);
+    }
     bool poll(EndpointEvents& events) override;
     void tick() override { inner_->tick(); }
     bool sending() const override { return inner_->sending(); }

@@ -1,7 +1,6 @@
 #include "transport/ofi/discovery.hpp"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 #include <netinet/in.h>
 
 #include <algorithm>
@@ -60,10 +59,7 @@ struct Offer {
     // Only hardware that reaches memory by itself needs the pages to exist.
     bool is_rdma() const { return (info->domain_attr->mr_mode & FI_MR_ALLOCATED) != 0; }
 
-    bool matches(const std::string& pattern) const {
-        return ::fnmatch(pattern.c_str(), candidate.name.c_str(), 0) == 0 ||
-               ::fnmatch(pattern.c_str(), (candidate.name + "@" + fabric()).c_str(), 0) == 0;
-    }
+    RailName name() const { return {candidate.name, fabric()}; }
 };
 
 // Best first. Among equals libfabric's own order stands. It lists TCP without the RxM layer last,
@@ -88,10 +84,7 @@ std::string objection_to(const Offer& offer, const Settings& settings) {
     if (offer.info->addr_format == FI_ADDR_STR && (offer.info->caps & FI_REMOTE_COMM) == 0) {
         return "it reaches only this host, which the shm rail does";
     }
-    const auto matches = [&](const std::string& pattern) { return offer.matches(pattern); };
-    if (!settings.rails.empty() && std::ranges::none_of(settings.rails, matches)) {
-        return "FARSIDE_RAILS does not name it";
-    }
+    if (!offer.name().is_allowed_by(settings)) return "FARSIDE_RAILS does not name it";
     if (offer.ip.is_link_local_v6()) return "a link-local address means nothing on another host";
     return "";
 }
@@ -101,6 +94,11 @@ const fi_info& with_device_memory(const Offer& offer, const std::vector<Offer>& 
     const auto twin =
         std::ranges::find_if(able, [&](const Offer& other) { return offer.is_same_as(other); });
     return offer.is_rdma() && twin != able.end() ? *twin->info : *offer.info;
+}
+
+std::string preference_for(const Offer& chosen, const Offer& other) {
+    return fmt::format("{} is preferred{}", chosen.group(),
+                       chosen.is_rdma() && !other.is_rdma() ? ", as it has RDMA" : "");
 }
 
 void open_best(const Libfabric& library, const Settings& settings, std::vector<Offer>& offers,
@@ -114,8 +112,7 @@ void open_best(const Libfabric& library, const Settings& settings, std::vector<O
         std::string& objection = offer.candidate.objection = objection_to(offer, settings);
         if (!objection.empty()) continue;
         if (first != nullptr && first->group() != offer.group()) {
-            objection = fmt::format("{} is preferred{}", first->group(),
-                                    first->is_rdma() && !offer.is_rdma() ? ", as it has RDMA" : "");
+            objection = preference_for(*first, offer);
         } else if (names.contains(offer.candidate.name)) {
             objection = "another address of this NIC is in use";
         } else if (rails.open.size() == most_rails) {
@@ -127,21 +124,11 @@ void open_best(const Libfabric& library, const Settings& settings, std::vector<O
                 names.insert(offer.candidate.name);
                 if (first == nullptr) first = &offer;
             } catch (const Error& error) {
+                // Another address would have ports left, but not the peers.
+                if (settings.ports && !offer.is_rdma()) throw;
                 objection = error.what();
             }
         }
-    }
-}
-
-// A misspelt name would otherwise cost a rail without a word.
-void check_names(const Settings& settings, const std::vector<Offer>& offers) {
-    for (const std::string& pattern : settings.rails) {
-        const auto matches = [&](const Offer& offer) { return offer.matches(pattern); };
-        if (offers.empty() || std::ranges::any_of(offers, matches)) continue;
-        std::set<std::string> names;
-        for (const Offer& offer : offers) names.insert(offer.candidate.name);
-        throw Error("FARSIDE_RAILS names {:?}, which is no rail here; choose from {}", pattern,
-                    fmt::join(names, ", "));
     }
 }
 
@@ -167,7 +154,7 @@ void check_names(const Settings& settings, const std::vector<Offer>& offers) {
 
 }  // namespace
 
-void discover(const Settings& settings, Rails& rails) {
+void discover(const Settings& settings, bool only_rdma, Rails& rails) {
     const Libfabric library(settings.libfabric);
     rails.libfabric = fmt::format("{}.{}", FI_MAJOR(library.version), FI_MINOR(library.version));
     const Info providers = ask(library, nullptr, FI_PROV_ATTR_ONLY);
@@ -177,10 +164,16 @@ void discover(const Settings& settings, Rails& rails) {
 
     const Info list = ask_for_endpoints(library, 0);
     std::vector<Offer> offers = rank(list.get());
+    if (only_rdma) std::erase_if(offers, [](const Offer& offer) { return !offer.is_rdma(); });
     const std::size_t before = rails.open.size();
     open_best(library, settings, offers, rails);
-    for (const Offer& offer : offers) rails.candidates.push_back(offer.candidate);
-    check_names(settings, offers);
+    std::vector<RailName> names;
+    for (const Offer& offer : offers) {
+        rails.candidates.push_back(offer.candidate);
+        names.push_back(offer.name());
+    }
+    if (only_rdma && rails.open.size() == before) return;
+    check_rail_names(settings, names);
     if (rails.open.size() == before) refuse_for_lack_of_rails(settings, rails, offers);
 }
 

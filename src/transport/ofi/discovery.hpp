@@ -6,6 +6,7 @@
 namespace farside::ofi {
 
 // Opens the NICs of the best provider, and notes why it leaves the others. Throws if none opens.
-void discover(const Settings& settings, Rails& rails);
+// With `only_rdma`, finding none is no error.
+void discover(const Settings& settings, bool only_rdma, Rails& rails);
 
 }  // namespace farside::ofi

@@ -1,9 +1,9 @@
 #include "transport/ofi/domain.hpp"
 
-#include <cstdlib>
-
 #include "base/bytes.hpp"
+#include "os/interfaces.hpp"
 #include "os/limits.hpp"
+#include "os/tcp.hpp"
 #include "transport/ofi/endpoint.hpp"
 
 namespace farside::ofi {
@@ -34,12 +34,8 @@ std::uint32_t megabytes_per_second_of(const fi_info& offer) {
     if (offer.nic != nullptr && offer.nic->link_attr != nullptr) {
         megabits = static_cast<long>(offer.nic->link_attr->speed / 1'000'000);
     }
-    if (megabits <= 0) {
-        const std::string file = fmt::format("/sys/class/net/{}/speed", offer.domain_attr->name);
-        megabits = std::strtol(os::read_file(file).value_or("").c_str(), nullptr, 10);
-    }
-    constexpr long assumed = 10'000;
-    return static_cast<std::uint32_t>((megabits > 0 ? megabits : assumed) / 8);
+    if (megabits <= 0) megabits = os::megabits_per_second_of(offer.domain_attr->name);
+    return megabytes_per_second_at(megabits);
 }
 
 }  // namespace
@@ -102,6 +98,7 @@ FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const
       offer_(library.own(library.dupinfo(&offer))),
       keys_(offer.domain_attr->mr_key_size) {
     library_.check(offer_ ? 0 : -FI_ENOMEM, "copy its description");
+    if (has_socket_addresses(offer) && !has_mr_mode(FI_MR_ALLOCATED)) ports_ = settings.ports;
     // Only writes need delivery completion, and they ask for it.
     offer_->tx_attr->op_flags = 0;
     fid_fabric* fabric = nullptr;
@@ -118,11 +115,13 @@ FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const
                      static_cast<std::uint32_t>(first->max_message())};
     info_.pci_address = pci_address_of(offer);
     info_.pins = has_mr_mode(FI_MR_ALLOCATED);
-    info_.latency_ns = info_.pins ? 2'000 : 15'000;
+    info_.latency_ns = info_.pins ? 2'000 : socket_latency_ns;
     info_.megabytes_per_second = megabytes_per_second_of(offer);
     info_.lingers = !info_.pins && has_socket_addresses(offer);
     if (!info_.lingers || settings.accepts_lingering_transfers)
         info_.max_transfer = std::min(home.size_limit(later::opt_max_rma_size), GiB);
+    // Or writers that vanish in the middle of a message would hold our receive buffers for good.
+    if (info_.lingers) os::keep_callers_alive(first->name());
     info_.queue_depth = Port::most_posted(offer);
     info_.needs_descriptors = has_mr_mode(FI_MR_LOCAL);
     info_.takes_immediates = offer.domain_attr->cq_data_size >= sizeof(std::uint32_t);

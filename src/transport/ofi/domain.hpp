@@ -25,6 +25,8 @@ class FabricDomain final : public Domain {
     fid_fabric* fabric() const { return fabric_.get(); }
     fid_domain* domain() const { return domain_.get(); }
     bool has_mr_mode(int bit) const { return (offer_->domain_attr->mr_mode & bit) != 0; }
+    // Only for a provider that listens on the kernel's ports.
+    const std::optional<PortRange>& ports() const { return ports_; }
     // Throws with the size, the rail and the limit. Some providers bind memory to an `endpoint`.
     std::unique_ptr<RailMemory> register_for(fid_ep* endpoint, os::Bytes range,
                                              const RegionOptions& options, std::uint64_t access);
@@ -36,6 +38,7 @@ class FabricDomain final : public Domain {
 
     Libfabric library_;
     Info offer_;
+    std::optional<PortRange> ports_;
     Owned<fid_fabric> fabric_;
     Owned<fid_domain> domain_;
 

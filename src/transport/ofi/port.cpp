@@ -2,18 +2,43 @@
 
 #include <rdma/fi_cm.h>
 
+#include "os/socket_address.hpp"
+
 namespace farside::ofi {
 
 Port::Port(const FabricDomain& domain, fid_av* addresses, bool receives)
     : domain_(domain), library_(domain.library()) {
     open_completion_queue(receives);
+    const std::optional<PortRange>& ports = domain.ports();
+    if (!ports) {
+        open_endpoint(domain.offer(), addresses);
+        return;
+    }
+    const Info offer = library_.own(library_.dupinfo(&domain.offer()));
+    library_.check(offer ? 0 : -FI_ENOMEM, "copy its description");
+    // Providers report a port that is taken at different steps, and in different ways.
+    for (unsigned port = ports->low; port <= ports->high; ++port) {
+        static_cast<sockaddr_in*>(offer->src_addr)->sin_port =
+            htons(static_cast<std::uint16_t>(port));
+        try {
+            open_endpoint(*offer, addresses);
+            return;
+        } catch (const Error&) {
+            ep_.reset();
+            eq_.reset();
+        }
+    }
+    os::refuse_for_lack_of_ports(domain.offer().domain_attr->name, ports);
+}
+
+void Port::open_endpoint(fi_info& offer, fid_av* addresses) {
     fid_ep* ep = nullptr;
-    library_.check(fi_endpoint(domain.domain(), &domain.offer(), &ep, nullptr), "open an endpoint");
+    library_.check(fi_endpoint(domain_.domain(), &offer, &ep, nullptr), "open an endpoint");
     ep_.reset(ep);
     library_.check(fi_ep_bind(ep, &addresses->fid, 0), "bind the address vector");
     library_.check(fi_ep_bind(ep, &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
     bind_event_queue();
-    takes_cuda_ = (domain.offer().caps & FI_HMEM) != 0 && try_forbid_cuda_calls();
+    takes_cuda_ = (offer.caps & FI_HMEM) != 0 && try_forbid_cuda_calls();
     library_.check(fi_enable(ep), "enable the endpoint");
 }
 

@@ -36,6 +36,7 @@ class Port {
 
   private:
     void open_completion_queue(bool waitable);
+    void open_endpoint(fi_info& offer, fid_av* addresses);
     void open_wait_set();
     void bind_event_queue();
     bool try_forbid_cuda_calls() const;

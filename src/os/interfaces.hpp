@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "os/ip.hpp"
+
+namespace farside::os {
+
+struct Interface {
+    std::string name;
+    unsigned index = 0;
+    std::vector<IpAddress> addresses;  // IPv4 first, and link-local ones last
+};
+
+// Those that are up and have an address.
+std::vector<Interface> list_interfaces();
+
+// 0 if the kernel does not say.
+long megabits_per_second_of(const std::string& interface);
+
+// How likely it is that an interface reaches an address, best first. Only trying tells.
+enum class Prospect : std::uint8_t { same_subnet, routed, doubtful };
+// `own` are the interface's addresses, and `source` is source_for(destination).
+Prospect prospect_of(std::span<const IpAddress> own, const IpAddress& destination,
+                     const std::optional<Blob>& source);
+
+}  // namespace farside::os
