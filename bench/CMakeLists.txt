@@ -20,6 +20,10 @@ target_include_directories(workers-bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(workers-bench PRIVATE farside-engine)
 set_target_properties(workers-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+add_executable(transfers-bench EXCLUDE_FROM_ALL transfers.cpp)
+target_link_libraries(transfers-bench PRIVATE farside-cxx)
+set_target_properties(transfers-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 if(TARGET farside::nvshmem)
   add_executable(nvshmem-bench EXCLUDE_FROM_ALL nvshmem.cu)
   target_compile_options(nvshmem-bench PRIVATE --extended-lambda)

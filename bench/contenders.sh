@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Builds and runs one program under Farside and under Debian's Open MPI. The script that sources this
 # has a build folder as its first argument, and goes on in a network namespace that has only loopback.
-# With FARSIDE_TRANSPORT=ofi, both libraries use TCP.
+# With FARSIDE_TRANSPORT=tcp or ofi, both libraries use TCP.
 export LC_ALL=C
 
 die() {
@@ -30,7 +30,7 @@ run() {
     local launcher=("$ours/oshrun")
     if [[ $1 == openmpi ]]; then
         launcher=(/usr/bin/oshrun --allow-run-as-root --oversubscribe --mca memory ^patcher)
-        if [[ ${FARSIDE_TRANSPORT-} == ofi ]]; then
+        if [[ ${FARSIDE_TRANSPORT-} =~ ^(tcp|ofi)$ ]]; then
             launcher+=(-x 'UCX_TLS=tcp,self' -x UCX_NET_DEVICES=lo --mca btl 'tcp,self'
                 --mca btl_tcp_if_include lo --mca coll '^sm,han')
         fi

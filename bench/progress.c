@@ -1,6 +1,6 @@
 /* What progress costs, and how soon it comes. Both PEs are on one machine, and so share a clock.
  *
- * usage: FARSIDE_TRANSPORT=ofi oshrun -n 2 progress
+ * usage: FARSIDE_TRANSPORT=tcp oshrun -n 2 progress
  */
 #include <pthread.h>
 #include <shmem.h>
