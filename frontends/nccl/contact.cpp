@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/error.hpp"
+#include "os/interfaces.hpp"
 #include "transport/tcp/name.hpp"
 
 namespace farside::nccl {
@@ -38,11 +39,11 @@ std::uint16_t digest_of(const std::string& family) {
     return static_cast<std::uint16_t>(std::accumulate(family.begin(), family.end(), 0U, add));
 }
 
-PackedContact::Rail shorten(const RailAddress& rail) {
+PackedContact::Rail shorten(const RailAddress& rail, std::size_t most_addresses) {
     Blob endpoint = rail.endpoint;
     if (rail.family == tcp::family) {
         tcp::Name name = tcp::Name::unpack(endpoint);
-        name.addresses.resize(std::min<std::size_t>(name.addresses.size(), 2));
+        name.addresses.resize(std::min<std::size_t>(name.addresses.size(), most_addresses));
         if (name.addresses.back().ip.is_link_local_v6()) name.addresses.resize(1);
         endpoint = name.pack();
     }
@@ -58,13 +59,23 @@ Handle Contact::pack(const RailSet& device) const {
     const std::size_t room = handle.contact.size() - handle_envelope.seal({}).size();
     PackedContact packed{address.engine, address.host, box, digest_of(address.rails[0].family), {}};
     Blob body;
-    for (const bool in_device : {true, false}) {
-        for (std::size_t rail = 0; rail < address.rails.size(); ++rail) {
-            if (device[rail] != in_device) continue;
-            packed.rails.push_back(shorten(address.rails[rail]));
-            Blob longer;
-            Encoder{longer}(packed);
-            if (longer.size() <= room) body = longer;
+    std::vector<std::size_t> order(address.rails.size());
+    std::iota(order.begin(), order.end(), std::size_t{0});
+    const auto is_loopback = [](const RailAddress& rail) { return rail.ip.is_loopback(); };
+    std::ranges::sort(order, {}, [&](std::size_t index) {
+        const RailAddress& rail = address.rails[index];
+        return std::tuple(is_loopback(rail), os::is_private_bridge(rail.name), !device[index],
+                          index);
+    });
+    const bool is_lone = std::ssize(order) - std::ranges::count_if(address.rails, is_loopback) < 2;
+    for (const std::size_t rail : order) {
+        packed.rails.push_back(shorten(address.rails[rail], is_lone ? 2 : 1));
+        Blob longer;
+        Encoder{longer}(packed);
+        if (longer.size() <= room) {
+            body = longer;
+        } else {
+            packed.rails.pop_back();
         }
     }
     if (body.empty()) {

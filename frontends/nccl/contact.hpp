@@ -20,7 +20,7 @@ struct Contact {
     Address address;
     std::uint64_t box = 0;
 
-    // It takes as many rails as fit, and those of the device first.
+    // It takes as many rails as fit, those of the device first, and containers' bridges last.
     Handle pack(const RailSet& device) const;
     // Throws unless it is whole, and of the same provider as `ours`.
     static Contact unpack(const Handle& handle, const RailAddress& ours);

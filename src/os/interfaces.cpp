@@ -19,9 +19,7 @@ std::vector<Interface> list_interfaces() {
     for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
         const IpAddress ip = IpAddress::of(entry->ifa_addr, entry->ifa_netmask);
         if (ip.empty() || (entry->ifa_flags & IFF_RUNNING) == 0) continue;
-        // An address may have a label, as in eth0:1.
-        const std::string_view label = entry->ifa_name;
-        const std::string name(label.substr(0, label.find(':')));
+        const std::string name = entry->ifa_name;
         auto known = std::ranges::find(all, name, &Interface::name);
         if (known == all.end())
             known = all.insert(known, {name, ::if_nametoindex(name.c_str()), {}});
@@ -32,6 +30,11 @@ std::vector<Interface> list_interfaces() {
         addresses.insert(std::ranges::upper_bound(addresses, rank(ip), {}, rank), ip);
     }
     return all;
+}
+
+bool is_private_bridge(std::string_view interface) {
+    return std::ranges::any_of(std::array{"docker", "virbr", "cni", "br-"},
+                               [&](const char* start) { return interface.starts_with(start); });
 }
 
 long megabits_per_second_of(const std::string& interface) {

@@ -15,8 +15,12 @@ struct Interface {
     std::vector<IpAddress> addresses;  // IPv4 first, and link-local ones last
 };
 
-// Those that are up and have an address.
+// Those that are up and have an address. A label such as eth0:1 counts as one, with its NIC's
+// index.
 std::vector<Interface> list_interfaces();
+
+// Whether that name is one that containers and virtual machines give their networks.
+bool is_private_bridge(std::string_view interface);
 
 // 0 if the kernel does not say.
 long megabits_per_second_of(const std::string& interface);

@@ -36,8 +36,7 @@ IpAddress address_on_interface(const std::string& prefix) {
     int least_doubt = INT32_MAX;
     for (const auto& [name, index, addresses] : list_interfaces()) {
         const IpAddress& ip = addresses[0];
-        const bool is_bridge = name.starts_with("docker") || name.starts_with("virbr");
-        const int doubt = (ip.is_loopback() ? 4 : 0) + (is_bridge ? 2 : 0) +
+        const int doubt = (ip.is_loopback() ? 4 : 0) + (is_private_bridge(name) ? 2 : 0) +
                           (ip.bytes.size() == sizeof(in_addr) ? 0 : 1);
         if (!name.starts_with(prefix) || ip.is_link_local_v6() || doubt >= least_doubt) continue;
         least_doubt = doubt;

@@ -21,7 +21,7 @@ TEST_P(Layouts, NeedNoMoreSettingsThanTheyMust) {
 INSTANTIATE_TEST_SUITE_P(, Layouts,
                          testing::Values("nat", "published-port", "dual-stack", "link-local",
                                          "second-address", "misleading-subnet", "one-subnet",
-                                         "open-ports", "open-ports-ofi"));
+                                         "open-ports", "open-ports-ofi", "one-port-ofi"));
 
 TEST(DeadEnds, AreListedWithWhatHappenedAtEach) {
     using testing::ContainsRegex;

@@ -164,15 +164,16 @@ void discover(const Settings& settings, bool only_rdma, Rails& rails) {
 
     const Info list = ask_for_endpoints(library, 0);
     std::vector<Offer> offers = rank(list.get());
+    std::vector<RailName> names;
+    std::ranges::transform(offers, std::back_inserter(names), &Offer::name);
     if (only_rdma) std::erase_if(offers, [](const Offer& offer) { return !offer.is_rdma(); });
     const std::size_t before = rails.open.size();
     open_best(library, settings, offers, rails);
-    std::vector<RailName> names;
-    for (const Offer& offer : offers) {
-        rails.candidates.push_back(offer.candidate);
-        names.push_back(offer.name());
-    }
-    if (only_rdma && rails.open.size() == before) return;
+    for (const Offer& offer : offers) rails.candidates.push_back(offer.candidate);
+    const auto is_named = [&](const Offer& offer) {
+        return !settings.rails.empty() && offer.name().is_allowed_by(settings);
+    };
+    if (only_rdma && rails.open.size() == before && std::ranges::none_of(offers, is_named)) return;
     check_rail_names(settings, names);
     if (rails.open.size() == before) refuse_for_lack_of_rails(settings, rails, offers);
 }

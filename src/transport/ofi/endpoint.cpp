@@ -71,6 +71,17 @@ FabricEndpoint::Queue& FabricEndpoint::outlet() {
     return opened;
 }
 
+// Without a port or a descriptor for one, a socket's messages are copied, and leave by the home
+// port.
+bool FabricEndpoint::has_outlet() {
+    try {
+        outlet();
+        return true;
+    } catch (const Error&) {
+        return false;
+    }
+}
+
 Post FabricEndpoint::send(Destination destination, const Outgoing& message) {
     if (message.head.size() > longest_bare_inject_ || !message.payload.empty() || message.bulk)
         return send_in_parts(destination, message);
@@ -97,9 +108,11 @@ Post FabricEndpoint::send(Destination destination, const Outgoing& message) {
     const bool is_short = message.size() <= longest_inject_;
     const bool gathers = message.context != nullptr && message.payload.size() >= shortest_gather &&
                          prefix_ == 0 && !domain_.info().needs_descriptors &&
-                         domain_.offer().tx_attr->iov_limit > 1;
+                         domain_.offer().tx_attr->iov_limit > 1 && has_outlet();
     Queue& queue =
-        is_rdma_ || gathers || message.bulk || home_.posted == most_posted_ ? outlet() : home_;
+        is_rdma_ || gathers || ((message.bulk || home_.posted == most_posted_) && has_outlet())
+            ? outlet()
+            : home_;
     Slot* const slot = next_slot(queue, destination);
     if (slot == nullptr || !have_buffer()) return Post::retry;
     slot->use = Slot::Use::send;

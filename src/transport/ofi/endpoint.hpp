@@ -76,6 +76,7 @@ class FabricEndpoint final : public Endpoint {
     inline Post inject(Destination destination, ByteView message);
     Post send_in_parts(Destination destination, const Outgoing& message);
     Queue& outlet();
+    bool has_outlet();
     Slot* next_slot(const Queue& queue, Destination destination);
     bool may_defer(const Queue& queue, Destination destination) const;
     bool accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt);

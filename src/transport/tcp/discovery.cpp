@@ -41,6 +41,7 @@ class TcpDomain final : public Domain {
                 sockets->listen(address, settings.ports, shares_a_subnet(nic, ip, all));
                 name.addresses.push_back(address);
             } catch (const Error& error) {
+                if (settings.ports && ip.bytes.size() == sizeof(in_addr)) throw;
                 failure = failure.value_or(error);  // an IPv6 address may not be ready for use
             }
         }
@@ -118,18 +119,18 @@ void discover(const Settings& settings, Rails& rails) {
             {std::string(family), nic.name, nic.addresses[0].text(), std::move(objection)});
     };
     for (const os::Interface& nic : all) {
-        bool allowed = false;
+        os::Interface allowed{nic.name, nic.index, {}};
         // As with libfabric's sockets, each subnet counts as a fabric.
         for (const os::IpAddress& ip : nic.addresses) {
             names.push_back({nic.name, ip.subnet().text()});
-            allowed = allowed || names.back().is_allowed_by(settings);
+            if (names.back().is_allowed_by(settings)) allowed.addresses.push_back(ip);
         }
-        if (!allowed) {
+        if (allowed.addresses.empty()) {
             note(nic, "FARSIDE_RAILS does not name it");
         } else if (skips_link_local && is_only_link_local(nic)) {
             note(nic, "it has only a link-local address; name it in FARSIDE_RAILS to use it");
         } else {
-            wanted.push_back(nic);
+            wanted.push_back(std::move(allowed));
         }
     }
     check_rail_names(settings, names);

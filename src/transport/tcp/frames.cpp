@@ -95,7 +95,7 @@ void FrameQueue::send(Socket* socket, const Outgoing& message, std::vector<void*
     const std::array pieces{std::as_bytes(std::span<const FrameLength>(&length, 1)), message.head,
                             message.payload};
     if (socket != nullptr && empty()) {
-        // An error shows when the socket is read.
+        // An error shows when the socket is read, or at the next flush.
         written_ = static_cast<std::size_t>(std::max<std::ptrdiff_t>(socket->write(pieces), 0));
         if (written_ == sizeof length + length) {
             if (message.context != nullptr) done.push_back(message.context);
@@ -127,6 +127,11 @@ bool FrameQueue::flush(Socket& socket, std::vector<void*>& done) {
         }
     }
     const std::ptrdiff_t result = count == 0 ? 0 : socket.write({pieces.data(), count});
+    // The kernel would refuse an unreadable buffer for ever. A copy faults, as it does on other
+    // rails.
+    if (result == -EFAULT) {
+        for (Frame& frame : frames_) copy_payload(frame);
+    }
     if (result <= 0) return false;
     written_ += static_cast<std::size_t>(result);
     while (!empty()) {

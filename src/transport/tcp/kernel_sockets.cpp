@@ -143,8 +143,7 @@ void KernelSockets::add_listener(os::Fd listener) {
 
 // Before Linux 5.7 this needs a privilege. The routing table then decides.
 bool KernelSockets::try_bind_to_nic(const os::Fd& socket) const {
-    return ::setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, nic_.name.data(),
-                        static_cast<socklen_t>(nic_.name.size())) == 0;
+    return set_option(socket, SOL_SOCKET, SO_BINDTOIFINDEX, static_cast<int>(nic_.index));
 }
 
 os::Prospect KernelSockets::prospect_of(const os::IpAddress& destination) const {
