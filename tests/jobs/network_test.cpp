@@ -192,13 +192,18 @@ TEST(Hosts, APeBehindASlowBusyRailIsNotTakenForDead) {
 }
 
 TEST(Hosts, RailsThatLeadNowhereAreNamed) {
-    expect_failure_saying(with_two_hosts("FARSIDE_RAILS=docker0 across ab network-scenarios bulk"),
-                          "no rail reaches PE");
+    expect_failure_saying(
+        with_two_hosts(
+            "FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=docker0 across ab network-scenarios bulk"),
+        "no rail reaches PE");
     expect_failure_saying(
         with_two_hosts("FARSIDE_RAILS=decoy FARSIDE_TIMEOUT=0.5 across ab network-scenarios bulk"),
         "did not answer over decoy -> decoy");
     expect_failure_saying(with_two_hosts("FARSIDE_TRANSPORT=shm across ab scenarios hello"),
                           "only 1 of the 2 PEs are on this host");
+    expect_failure_saying(
+        with_two_hosts("FARSIDE_TIMEOUT=1 FARSIDE_RAILS=docker0 across ab network-scenarios bulk"),
+        "over docker0 -> docker0 (172.17.0.1:");
 }
 
 TEST(Hosts, TheExampleMovesPagesWithinAndBetweenThem) {
@@ -300,8 +305,9 @@ TEST(Commands, InfoSaysWhatWasChosenAndWhyNotTheRest) {
     EXPECT_EQ(report["settings"]["FARSIDE_TRANSPORT"], "ofi");
 
     EXPECT_THAT(lines_of(shell("farside info").out),
-                AllOf(Contains("  shm (shm)"),
-                      Contains(testing::ContainsRegex("^  lo .(tcp|net).* 127.0.0.1/8$")),
+                AllOf(Contains("  shm (shm)"), Contains("  lo (farside-tcp) 127.0.0.1/8")));
+    EXPECT_THAT(lines_of(shell(ofi + "farside info").out),
+                AllOf(Contains(testing::ContainsRegex("^  lo .(tcp|net).* 127.0.0.1/8$")),
                       Contains(testing::ContainsRegex("udp;ofi_rxd.* is preferred"))));
 }
 
