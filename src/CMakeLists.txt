@@ -1,18 +1,18 @@
+# The order decides which files a unity build joins, and so what is inlined on the short path. The test `cost` shows
+# when a change of it matters.
 add_library(farside-engine STATIC
   base/bytes.cpp base/codec.cpp base/log.cpp base/recycled.cpp base/settings.cpp
 
-  os/cpu_counters.cpp os/cuda.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp os/identity.cpp os/interfaces.cpp
-  os/ip.cpp os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
-  os/protection.cpp os/shared_library.cpp os/socket_address.cpp os/source_line.cpp os/tcp.cpp os/threads.cpp
-  os/topology.cpp os/unmap_watch.cpp
+  os/cpu_counters.cpp os/cuda.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp os/identity.cpp os/ip.cpp
+  os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp
+  os/protection.cpp os/shared_library.cpp os/source_line.cpp os/tcp.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
 
   observe/recorder.cpp observe/trace_file.cpp
 
   transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/address_vector.cpp
   transport/ofi/discovery.cpp transport/ofi/domain.cpp transport/ofi/endpoint.cpp transport/ofi/libfabric.cpp
   transport/ofi/port.cpp transport/shm/access.cpp transport/shm/accumulator.cpp transport/shm/cross_memory.cpp
-  transport/shm/local_endpoint.cpp transport/tcp/connections.cpp transport/tcp/discovery.cpp transport/tcp/endpoint.cpp
-  transport/tcp/frames.cpp transport/tcp/kernel_sockets.cpp
+  transport/shm/local_endpoint.cpp
 
   memory/device_regions.cpp memory/distances.cpp memory/key.cpp memory/nic_groups.cpp
   memory/range_allocator.cpp memory/region.cpp memory/registration.cpp memory/registration_cache.cpp
@@ -34,7 +34,10 @@ add_library(farside-engine STATIC
   job/memory_plan.cpp job/named_teams.cpp job/network.cpp job/notes.cpp job/notices.cpp
   job/oshrun_bootstrap.cpp job/pmi1.cpp job/pmix.cpp job/process_manager.cpp job/reduce_kernels.cpp
   job/reductions.cpp job/sentinel.cpp job/stall_detector.cpp job/symmetric_memory.cpp
-  job/sync_area.cpp job/team.cpp job/unique_id.cpp job/waiter.cpp)
+  job/sync_area.cpp job/team.cpp job/unique_id.cpp job/waiter.cpp
+
+  os/interfaces.cpp os/socket_address.cpp transport/tcp/connections.cpp transport/tcp/discovery.cpp
+  transport/tcp/endpoint.cpp transport/tcp/frames.cpp transport/tcp/kernel_sockets.cpp)
 target_include_directories(farside-engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(farside-engine SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR} ${pmix_INCLUDE_DIRS})
 target_compile_definitions(farside-engine PUBLIC FARSIDE_VERSION="${PROJECT_VERSION}")

@@ -184,15 +184,10 @@ bool FabricEndpoint::may_defer(const Queue& queue, Destination destination) cons
 bool FabricEndpoint::accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt) {
     queue.polls_due = polls_after_a_post;
     if (result != 0 && retry_after(result, attempt) == Post::retry) {
-        // A peer that has not seen a connection end rejects every new one from the same port.
-        const unsigned since =
-            queue.refused_since.try_emplace(slot.destination, ticks_).first->second;
-        if (&queue != &home_ && ticks_ - since >= ticks_of_refusals &&
-            outlets_.size() < most_outlets)
-            queue.retired_at = ticks_;
+        note_refusal(queue, slot.destination);
         return false;
     }
-    if (!queue.refused_since.empty()) queue.refused_since.erase(slot.destination);
+    if (queue.refusals && queue.refusals->destination == slot.destination) queue.refusals.reset();
     free_slots_.pop_back();
     slot.queue = &queue;
     slot.unwanted = false;
@@ -200,6 +195,18 @@ bool FabricEndpoint::accepted(Slot& slot, Queue& queue, ssize_t result, const ch
     ++queue.posted;
     addresses_.on_posted(slot.destination);
     return true;
+}
+
+// A peer that has not seen a connection end rejects every new one from the same port.
+[[gnu::noinline]] void FabricEndpoint::note_refusal(Queue& queue, Destination destination) {
+    if (!queue.refusals || ticks_ - queue.refusals->latest > ticks_of_refusals / 2)
+        queue.refusals = Queue::Refusals{destination, ticks_, ticks_};
+    Queue::Refusals& refusals = *queue.refusals;
+    if (refusals.destination != destination) return;
+    refusals.latest = ticks_;
+    if (&queue != &home_ && ticks_ - refusals.first >= ticks_of_refusals &&
+        outlets_.size() < most_outlets)
+        queue.retired_at = ticks_;
 }
 
 // For a post that has failed. Throws unless it is only to be tried again.
@@ -220,8 +227,6 @@ void FabricEndpoint::release(Destination destination) {
         if (slot.queue != nullptr && slot.queue != &home_ && slot.destination == destination)
             give_up(slot);
     }
-    home_.refused_since.erase(destination);
-    for (Queue& queue : outlets_) queue.refused_since.erase(destination);
     addresses_.release(destination);
 }
 

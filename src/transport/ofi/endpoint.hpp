@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <list>
-#include <map>
 
 #include "transport/ofi/address_vector.hpp"
 #include "transport/ofi/port.hpp"
@@ -44,8 +43,14 @@ class FabricEndpoint final : public Endpoint {
         std::size_t posted = 0;
         unsigned polls_due = 0;  // even if nothing is posted, since it may be connecting
         std::optional<unsigned> retired_at;
-        // The peers for which the provider has refused every post, and the tick of the first.
-        std::map<Destination, unsigned> refused_since;
+        // A peer for which the provider refuses every post, and the ticks of the first and the
+        // latest.
+        struct Refusals {
+            Destination destination = 0;
+            unsigned first = 0;
+            unsigned latest = 0;
+        };
+        std::optional<Refusals> refusals;
     };
     struct Buffer {
         std::byte* start = nullptr;
@@ -80,6 +85,7 @@ class FabricEndpoint final : public Endpoint {
     Slot* next_slot(const Queue& queue, Destination destination);
     bool may_defer(const Queue& queue, Destination destination) const;
     bool accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt);
+    void note_refusal(Queue& queue, Destination destination);
     Post retry_after(ssize_t result, const char* attempt) const;
 
     inline bool read_completions(Queue& queue, EndpointEvents& events);
