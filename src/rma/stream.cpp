@@ -132,6 +132,7 @@ bool Stream::do_directly(Work& work) const {
 
 // The ticket is empty if it does not suit one.
 Ticket Stream::try_to_batch(const Work& work) {
+    if (size_in_batch(work) == 0) return {};  // a batch without a record has no room for its head
     RemoteRegion& region = work.first_region();
     const void* const destination = destination_of(region);
     const std::size_t room = region.batch_room();
