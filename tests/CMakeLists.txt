@@ -46,6 +46,8 @@ add_check(sim.chaos simulate --count 500)
 add_check(sim.crowd simulate --scenario crowd --first 1 --count 2)
 add_check(sim.slow-links simulate --scenario slow-links --count 10)
 add_check(sim.flood simulate --scenario flood --count 6)
+add_check(sim.faulty-nic simulate --scenario faulty-nic --count 100)
+add_check(sim.idle-cut simulate --scenario idle-cut --count 100)
 
 # The rails. Those with sockets are pinned to loopback.
 set(on_tcp FARSIDE_TRANSPORT=tcp FARSIDE_RAILS=lo)

@@ -39,6 +39,7 @@ struct Nic {
     Clock::time_point busy_until;
     bool queue_is_full = false;
     bool registration_fails = false;
+    bool transfers_fail = false;  // at either end, while messages still pass
     std::unordered_map<std::uint64_t, Key> keys;
 };
 
@@ -70,6 +71,7 @@ class Network {
     std::unordered_map<std::uint64_t, Nic*> nics;           // by the names of endpoints, for good
     std::size_t payload_bytes = 0;                          // that have crossed
     std::size_t refused_transfers = 0;
+    std::size_t failed_transfers = 0;  // by a link's error
 
   private:
     std::multiset<std::pair<std::size_t, std::size_t>> partitions_;

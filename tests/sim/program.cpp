@@ -51,6 +51,9 @@ Window* Program::pick_window(Program& target) const {
 Program::Contact& Program::contact_for(const Window& window) {
     Contact& contact = contacts_[window.host];
     if (contact.address == window.address && !contact.peer->has_failed()) return contact;
+    if (contact.address == window.address && !cluster_.is_excused(host(), window.host))
+        throw Violation("host {} has lost a peer for no good reason: {}", host(),
+                        contact.peer->status().message);
     rma::Engine& engine = process_.engine();
     world_.tell("host {} adds host {}", process_.host(), window.host);
     contact = {window.address,

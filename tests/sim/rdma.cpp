@@ -113,8 +113,9 @@ class RdmaEndpoint final : public SimulatedEndpoint {
         if (cut == Nic::Cut::silence) return;
         Clock::duration delay =
             travel(network_, nic_, far, transfer.write ? transfer.local.size() : 32);
-        if (cut == Nic::Cut::errors) {
+        if (cut == Nic::Cut::errors || nic_.transfers_fail || far.transfers_fail) {
             finish(serial, "link error");
+            ++network_.failed_transfers;
             delay += lateness();
         }
         Blob data;

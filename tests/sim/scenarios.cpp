@@ -190,4 +190,52 @@ Summary flood(World& world) {
     return conclude(cluster);
 }
 
+Summary faulty_nic(World& world) {
+    Rules rules = any_rules(world);
+    rules.rdma = true;
+    rules.real_tcp = false;
+    rules.max_message = 8192;
+    Cluster cluster(world, rules, timeout);
+    add_hosts(cluster, 2, 2, MiB);
+    Program& from = *cluster.programs[0];
+    Program& to = *cluster.programs[1];
+    from.start_operation(to, Operation::Kind::get, 8);
+    expect_all_to_end(cluster, timeout);
+
+    const std::size_t faulty = world.below(2);
+    for (const auto& program : cluster.programs) {
+        program->process().nics()[faulty].transfers_fail = true;
+        for (Nic& nic : program->process().nics()) nic.delay = world.up_to(timeout / 40);
+    }
+    from.start_operation(to, world.one_of({Operation::Kind::put, Operation::Kind::get}), 32 * KiB);
+    expect_all_to_end(cluster, 30 * timeout);
+    if (cluster.network.failed_transfers > 3)
+        throw Violation("one stripe failed {} times on three faulty lanes",
+                        cluster.network.failed_transfers);
+    return conclude(cluster);
+}
+
+Summary idle_cut(World& world) {
+    Cluster cluster(world, any_rules(world), timeout);
+    add_hosts(cluster, 2, 2, MiB);
+    Program& idle = *cluster.programs[0];
+    Program& busy = *cluster.programs[1];
+    for (const auto& [from, to] : {std::pair(&idle, &busy), {&busy, &idle}})
+        from->start_operation(*to, Operation::Kind::get, 8);
+    expect_all_to_end(cluster, timeout);
+
+    // The idle host learns of the cut when its answer fails.
+    Nic& nic = idle.process().nics()[world.below(2)];
+    busy.start_operation(idle, Operation::Kind::get, 8);
+    world.run_for(world.up_to(100us));
+    nic.cut = Nic::Cut::errors;
+    world.run_for(10ms);
+    nic.cut = Nic::Cut::silence;
+    world.run_for(3 * timeout);
+    idle.start_operation(busy, Operation::Kind::get, 8);
+    expect_all_to_end(cluster, 3 * timeout);
+    nic.cut = Nic::Cut::none;
+    return conclude(cluster);
+}
+
 }  // namespace farside::sim

@@ -22,12 +22,21 @@ Summary crowd(World& world);
 Summary slow_links(World& world);
 // Small gets on one stream, while another floods their peer with bulk.
 Summary flood(World& world);
+// Transfers beside a NIC that fails them all but answers greetings, over links so slow that its
+// lanes are up again by each retry.
+Summary faulty_nic(World& world);
+// The only lane that an idle connection has used is cut, while others would work.
+Summary idle_cut(World& world);
 
 struct Scenario {
     std::string_view name;
     Summary (*run)(World&);
 };
-inline constexpr std::array<Scenario, 4> scenarios{
-    {{"chaos", chaos}, {"crowd", crowd}, {"slow-links", slow_links}, {"flood", flood}}};
+inline constexpr std::array<Scenario, 6> scenarios{{{"chaos", chaos},
+                                                    {"crowd", crowd},
+                                                    {"slow-links", slow_links},
+                                                    {"flood", flood},
+                                                    {"faulty-nic", faulty_nic},
+                                                    {"idle-cut", idle_cut}}};
 
 }  // namespace farside::sim

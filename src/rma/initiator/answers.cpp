@@ -31,8 +31,7 @@ void Connection::take_from_window(Part& part, bool arrived) {
     if (part.state == Part::State::waiting) unqueue(part);
     if (part.type != Part::Type::stripe) return;
     if (arrived) {
-        part.lane->load.on_end(part.piece.bytes, worker_.now);
-        part.lane->stripe_ended_at = worker_.ticks;
+        lanes_.on_stripe_arrived(*part.lane, part.piece.bytes);
     } else {
         part.lane->load.on_cancel(part.piece.bytes);
     }

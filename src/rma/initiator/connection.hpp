@@ -161,7 +161,7 @@ class Connection {
     void leave_lease(Part& part, bool arrived);
     void end_transfer(Part& part);
     void on_transfer_failed(Part& part, std::string_view error);
-    void blame(Request& request, const Lane& lane, std::string_view error) const;
+    void blame(Request& request, Lane& lane, std::string_view error);
     void resume_withdrawals();
     void on_withdrawal_answered(Part& part, bool key_is_dead);
     void renew_leases_of_mappings();

@@ -64,12 +64,10 @@ void Connection::end_lease(Binding& binding) {
 
 // The lease no longer covers that part.
 void Connection::leave_lease(Part& part, bool arrived) {
-    LaneLoad& load = part.lane->load;
     if (arrived) {
-        load.on_end(part.piece.bytes, worker_.now);
-        part.lane->stripe_ended_at = worker_.ticks;
+        lanes_.on_stripe_arrived(*part.lane, part.piece.bytes);
     } else {
-        load.on_cancel(part.piece.bytes);
+        part.lane->load.on_cancel(part.piece.bytes);
     }
     Binding& binding = *part.binding;
     if (--binding.transfers == 0 && binding.lease == Binding::Lease::ending) end_lease(binding);
@@ -97,7 +95,6 @@ void Connection::put_back(Part& part) {
 void Connection::on_transfer_failed(Part& part, std::string_view error) {
     Binding& binding = *part.binding;
     blame(*part.request, *part.lane, error);
-    lanes_.on_transfer_failed(*part.lane);
     worker_.copies.discard(part.memory);
     ++withdrawals_;
     ++binding.withdrawals;
@@ -110,10 +107,13 @@ void Connection::on_transfer_failed(Part& part, std::string_view error) {
 }
 
 // Lanes that answer while its transfers fail leave only the request to blame. A peer that is lost
-// is found out first, and gives a better message.
-void Connection::blame(Request& request, const Lane& lane, std::string_view error) const {
+// is found out first, and gives a better message. A lane's first failure says little, since a
+// retry may have yet to reach the lanes that work.
+void Connection::blame(Request& request, Lane& lane, std::string_view error) {
+    lanes_.on_transfer_failed(lane);
     request.failing_since = request.failing_since.value_or(worker_.now);
-    if (worker_.now - *request.failing_since <= 2 * worker_.engine.timeout) return;
+    const Clock::duration patience = (lane.failures > 1 ? 2 : 6) * worker_.engine.timeout;
+    if (worker_.now - *request.failing_since <= patience) return;
     request.fail(
         {Fault::unreachable, fmt::format("a transfer with {} failed on {}: {}", peer_->name(),
                                          peer_->describe(lane.pair), error)});

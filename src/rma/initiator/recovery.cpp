@@ -29,7 +29,7 @@ void Connection::lose(const Link& link, std::string_view why) {
 void Connection::tick() {
     if (state_ != State::open) return;
     if (!peer_->has_failed()) {
-        const bool expecting = watched_ || !flows_.empty() || parts_ != 0;
+        const bool expecting = watched_ || !flows_.empty() || parts_ != 0 || lanes_.any_in_doubt();
         if (expecting && !lanes_.any_up()) quickest_lane();
         lanes_.check(expecting);
     }

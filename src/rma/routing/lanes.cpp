@@ -102,9 +102,17 @@ void Lanes::lose(Lane& lane, std::string_view why) {
         peer_.fail(fmt::format("cannot be reached over {}: {}", peer_.describe(lane.pair), why));
 }
 
-void Lanes::on_transfer_failed(Lane& lane) const {
+void Lanes::on_transfer_failed(Lane& lane) {
+    retrying_ = true;
+    ++changes_;
     if (worker_.ticks < lane.rests_until) return;
     lane.rests_until = worker_.ticks + (ticks_until_silent << std::min(lane.failures++, 3U));
+}
+
+void Lanes::on_stripe_arrived(Lane& lane, std::size_t bytes) {
+    lane.load.on_end(bytes, worker_.now);
+    lane.stripe_ended_at = worker_.ticks;
+    if (std::exchange(retrying_, false)) ++changes_;
 }
 
 void Lanes::check(bool expecting) {
@@ -115,7 +123,6 @@ void Lanes::check(bool expecting) {
         if (std::exchange(lane->requests_heard, requests) != requests && lane->is_up())
             lane->heard = true;
         any_heard = any_heard || lane->heard;
-        expecting = expecting || (lane->is_lost() && !lane->is_broken());
     }
     for (Lane* lane : opened_) {
         if (!is_worth_asking(*lane)) continue;

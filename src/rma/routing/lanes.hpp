@@ -87,8 +87,13 @@ class Lanes {
     std::span<Lane> all() { return all_; }
     std::span<Lane* const> opened() const { return opened_; }
     bool any_up() const { return std::ranges::any_of(opened_, &Lane::is_up); }
+    // Whether one is lost, and it is not known yet if the lane or the peer is at fault.
+    bool any_in_doubt() const {
+        return std::ranges::any_of(
+            opened_, [](const Lane* lane) { return lane->is_lost() && !lane->is_broken(); });
+    }
     bool was_welcomed() const { return nonce_ != 0; }
-    // Rises whenever a lane's state changes.
+    // Rises whenever routes may have changed.
     std::uint64_t changes() const { return changes_; }
 
     void greet(Lane& lane);
@@ -103,7 +108,10 @@ class Lanes {
     }
     // Its rail reports an error.
     void lose(Lane& lane, std::string_view why);
-    void on_transfer_failed(Lane& lane) const;
+    void on_transfer_failed(Lane& lane);
+    void on_stripe_arrived(Lane& lane, std::size_t bytes);
+    // Whether no stripe has arrived since a transfer failed.
+    bool is_retrying() const { return retrying_; }
     // Whether the kernel says that the peer's process, or its engine, has ended.
     bool peer_has_ended() const { return peer_has_ended_; }
     // Once a tick. Asks after the lanes that are quiet, and gives up on those that stay so.
@@ -136,6 +144,7 @@ class Lanes {
     std::vector<Lane*> opened_;
     std::uint64_t changes_ = 1;
     unsigned silence_ = 0;
+    bool retrying_ = false;
     bool peer_has_ended_ = false;
     std::string last_error_;
 };

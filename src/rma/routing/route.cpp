@@ -1,5 +1,7 @@
 #include "rma/routing/route.hpp"
 
+#include <climits>
+
 namespace farside::rma {
 namespace {
 
@@ -53,9 +55,18 @@ Route Route::find(Lanes& lanes, const Key& key, const Origin& origin) {
     };
     const auto choose = [&](auto filter) { return rate(lanes, key, origin, filter); };
 
+    // A faulty NIC may still answer greetings, so a retry takes the lanes that have failed least.
+    unsigned most_failures = UINT_MAX;
+    for (const Lane& lane : lanes.all()) {
+        if (lanes.is_retrying() && promising(lane) && carries(lane))
+            most_failures = std::min(most_failures, lane.failures);
+    }
+    const auto suits = [&](const Lane& lane) {
+        return promising(lane) && carries(lane) && lane.failures <= most_failures;
+    };
+
     Route route;
-    std::vector<Lane*> wanted =
-        choose([&](const Lane& lane) { return promising(lane) && carries(lane); }).for_transfers();
+    std::vector<Lane*> wanted = choose(suits).for_transfers();
     if (Lane* lane = choose(promising).for_messages()) wanted.push_back(lane);
     route.settled = true;
     for (Lane* lane : wanted) {
@@ -65,7 +76,7 @@ Route Route::find(Lanes& lanes, const Key& key, const Origin& origin) {
 
     route.messages = choose([](const Lane& lane) { return lane.state == up; }).for_messages();
     route.transfers =
-        choose([&](const Lane& lane) { return lane.state == up && carries(lane); }).for_transfers();
+        choose([&](const Lane& lane) { return lane.state == up && suits(lane); }).for_transfers();
     if (route.messages == nullptr) {
         // Hosts have few interfaces, and any may be a dead end, so the first contact tries them
         // all.
