@@ -30,10 +30,7 @@ void pass_round(Hosts& hosts, std::vector<Blob>& parcels) {
 void broadcast(Team& team, std::byte* dest, const std::byte* source, std::size_t bytes, int root) {
     const bool is_root = team.rank() == root;
     if (bytes <= Team::longest_to_combine) {
-        const Blob value =
-            team.combine({source, is_root ? bytes : 0}, bytes, [](Blob& lower, ByteView higher) {
-                if (lower.empty()) lower.assign(higher.begin(), higher.end());
-            });
+        const Blob value = team.spread({source, bytes}, root);
         Team::expect_size(value, bytes);
         copy_unless_same(dest, value.data(), bytes);
         return;

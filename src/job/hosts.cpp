@@ -86,6 +86,19 @@ Blob Hosts::combine(Blob value, const Merge& merge) {
     return value;
 }
 
+// A binomial tree. The larger subtrees come first, since they have further to go.
+Blob Hosts::spread(Blob value, int root_host) {
+    const int position = (mine_ - root_host + count()) % count();
+    const auto leader_at = [&](int other) { return leader_pe((root_host + other) % count()); };
+    const int span =
+        position == 0 ? static_cast<int>(std::bit_ceil(leaders_.size())) : position & -position;
+    if (position != 0) value = receive(leader_at(position - span));
+    for (int distance = span / 2; distance != 0; distance /= 2) {
+        if (position + distance < count()) send(leader_at(position + distance), value);
+    }
+    return value;
+}
+
 // Whoever we told may close before its answer is out, so a lost answer is no failure.
 void Hosts::finish_parting() {
     const Clock::time_point deadline = Clock::now() + resources_.network->timeout();

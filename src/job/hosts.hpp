@@ -32,6 +32,8 @@ class Hosts {
     using Merge = std::function<void(Blob& lower, ByteView higher)>;
     // For the leaders. All get the same bytes, since all merge the same values in the same order.
     Blob combine(Blob value, const Merge& merge);
+    // For the leaders too. All get the bytes of that host's, and it waits for nobody.
+    Blob spread(Blob value, int root_host);
 
     // For the job's last sync, which PEs come to after they have left, and then its end.
     void expect_leavers() { parting_ = true; }

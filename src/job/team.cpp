@@ -38,13 +38,35 @@ Team::Team(const TeamResources& resources, PeRange pes, std::uint64_t name,
       hosts_(host_.size() == size() ? nullptr : std::make_unique<Hosts>(resources, pes, name)) {}
 
 Blob Team::combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge) {
+    return through_leaders(mine, longest, merge,
+                           [&](Blob value) { return hosts_->combine(std::move(value), merge); });
+}
+
+Blob Team::spread(ByteView value, int root) {
+    // Now and then all meet, which bounds what a root that runs ahead leaves in the others'
+    // inboxes.
+    constexpr unsigned spreads_between_syncs = 32;
+    const ByteView mine = value.first(rank_ == root ? value.size() : 0);
+    const Hosts::Merge keep_any = [](Blob& lower, ByteView higher) {
+        if (lower.empty()) lower.assign(higher.begin(), higher.end());
+    };
+    if (++spreads_ % spreads_between_syncs == 0) return combine(mine, value.size(), keep_any);
+    return through_leaders(mine, value.size(), keep_any, [&](Blob ours) {
+        return hosts_->spread(std::move(ours), hosts_->host_of_pe(pes_.at(root)));
+    });
+}
+
+// The leader merges its host's values, and gives the host what `across` makes of that.
+template <typename Across>
+Blob Team::through_leaders(ByteView mine, std::size_t longest, const Hosts::Merge& merge,
+                           Across across) {
     channel_.flush();
-    if (host_.size() == 1) return hosts_->combine({mine.begin(), mine.end()}, merge);
+    if (host_.size() == 1) return across(Blob(mine.begin(), mine.end()));
     std::vector<Blob> values = host_.gather(mine, longest);
     Blob result;
     if (leads_host()) {
         for (const Blob& value : std::span(values).subspan(1)) merge(values[0], value);
-        result = hosts_->combine(std::move(values[0]), merge);
+        result = across(std::move(values[0]));
     }
     host_.spread(result);
     return result;

@@ -83,6 +83,8 @@ class Team {
     // A sync across hosts that merges the members' values, of up to `longest` bytes, in an order
     // that depends only on where they run.
     Blob combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge);
+    // The same for the root's `value`, of which the others give only the size. It is no sync.
+    Blob spread(ByteView value, int root);
     // Throws unless another member's value has the size that our own call implies.
     static void expect_size(ByteView value, std::size_t bytes);
 
@@ -94,6 +96,9 @@ class Team {
     Split split(PeRange ranks);
 
   private:
+    template <typename Across>
+    Blob through_leaders(ByteView mine, std::size_t longest, const Hosts::Merge& merge,
+                         Across across);
     void sync_across();
     void exchange_across(const void* payload, std::size_t bytes);
 
@@ -102,6 +107,7 @@ class Team {
     int rank_;
     std::uint64_t name_;
     std::uint64_t splits_ = 0;
+    unsigned spreads_ = 0;
     Channel channel_;
     HostSync host_;
     std::unique_ptr<Hosts> hosts_;

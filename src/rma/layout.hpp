@@ -43,6 +43,19 @@ class Layout {
     // The piece that comes so many after rest(), if there is one.
     std::optional<Piece> upcoming(std::size_t ahead) const;
     void advance(std::size_t bytes);
+    // Advances past whole blocks for as long as take(block) returns true. It must be uniform.
+    template <typename Take>
+    [[gnu::always_inline]] void take_blocks(Take take) {
+        if (done_ != 0 || finished()) return;
+        // In locals, since a store of bytes could otherwise change any member.
+        const auto [local_step, remote_step] = std::pair(local_stride_, remote_stride_);
+        std::size_t left = pieces_ - index_;
+        for (Piece block = at(index_); take(block) && --left != 0;) {
+            block.local = static_cast<std::byte*>(block.local) + local_step;
+            block.offset += static_cast<std::size_t>(remote_step);
+        }
+        index_ = pieces_ - left;
+    }
     // For a part whose transfer has failed. It comes next.
     void put_back(const Piece& part) { again_.push_back(part); }
 

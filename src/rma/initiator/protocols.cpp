@@ -31,6 +31,21 @@ bool try_add(Batch& batch, const WordUpdate& update) {
     return batch.try_add(update.region->key().region, update.record(), update.old);
 }
 
+// As many whole blocks of a strided put or get as fit.
+[[gnu::noinline]] void add_blocks(Batch& batch, std::uint64_t region, Work& work) {
+    constexpr std::size_t word = 8;  // the commonest size has a loop in which it is a constant
+    const auto add_each = [&](auto record_of) __attribute__((always_inline)) {
+        work.layout.take_blocks([&](const Piece& block) __attribute__((always_inline)) {
+            return batch.try_add(region, record_of(block), block.local);
+        });
+    };
+    if (work.write && work.layout.at(0).bytes == word) {
+        add_each([](const Piece& block) { return Record::put(block.offset, block.local, word); });
+    } else {
+        add_each([&](const Piece& block) { return Record::transfer(work.write, block); });
+    }
+}
+
 // For the next stripe of `rest` bytes: the lane with room that would end it first. Null if it is
 // better to wait, because a full lane would end all the rest before that.
 Lane* choose_lane(std::span<Lane* const> lanes, std::size_t rest) {
@@ -201,8 +216,9 @@ Connection::Step Connection::issue_message(Request& request, Lane& lane) {
     Layout& layout = work.layout;
     Binding& binding = *request.binding;
     const Route& route = binding.route(lanes_, host_origin());
+    const bool is_strided = layout.is_uniform() && request.devices.empty();
     const auto goes_in_a_message = [&] {
-        return work.factor || (layout.is_uniform() && request.devices.empty()) ||
+        return work.factor || is_strided ||
                (device_of(request, layout.rest()) == nullptr &&
                 choose_for_host(binding, route, layout.whole_bytes(), false) == Method::message);
     };
@@ -216,6 +232,7 @@ Connection::Step Connection::issue_message(Request& request, Lane& lane) {
         piece.bytes = std::min(piece.bytes, longest);
         if (!part.batch.try_add(binding.key.region, work.record_of(piece), piece.local)) break;
         layout.advance(piece.bytes);
+        if (is_strided && !work.factor) add_blocks(part.batch, binding.key.region, work);
     } while (!layout.finished() && goes_in_a_message());
 
     // A signal can follow its data at once if they all go the same way, in order.
