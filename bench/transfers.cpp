@@ -12,6 +12,7 @@
 #include <cstdio>
 #include <farside/farside.hpp>
 #include <functional>
+#include <memory>
 #include <span>
 
 namespace {
@@ -27,6 +28,10 @@ constexpr std::size_t rounds = 9;
 void require(bool holds) {
     if (!holds) throw std::runtime_error("a socket has failed, or the data is wrong");
 }
+
+// Pages of their own. At malloc's offset of 16, the kernel's copy takes twice as long on Zen 3,
+// which would hold only the bare socket back.
+struct alignas(4096) Pages : std::array<std::byte, bytes> {};
 
 // These two spin, as the engine's waits do. A read sleeps only until its first byte.
 void write_all(int socket, std::span<const std::byte> data) {
@@ -63,7 +68,8 @@ Blob collect(int socket) {
 }
 
 void serve(int socket) {
-    Blob memory(bytes);
+    const auto pages = std::make_unique<Pages>();
+    Pages& memory = *pages;
     const farside::Engine engine = farside::Engine::open().value();
     const farside::Region region = engine.register_memory(memory.data(), bytes).value();
     post(socket, engine.address());
@@ -72,8 +78,10 @@ void serve(int socket) {
 }
 
 void measure(int socket) {
-    const Blob data(bytes, std::byte{1});
-    Blob back(bytes);
+    const std::array pages{std::make_unique<Pages>(), std::make_unique<Pages>()};
+    Pages& data = *pages[0];
+    Pages& back = *pages[1];
+    data.fill(std::byte{1});
     const farside::Engine engine = farside::Engine::open().value();
     const farside::Peer peer = engine.add_peer(collect(socket)).value();
     const farside::RemoteRegion remote = peer.unpack(collect(socket)).value();

@@ -1,5 +1,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
+set(script ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 
 # The test programs are not part of the default build, so the first test builds them.
 add_custom_target(test-programs)
@@ -33,7 +34,7 @@ add_test_program(unit-tests
   unit/cross_memory_test.cpp unit/lane_load_test.cpp
   unit/line_merger_test.cpp unit/observe_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp
   unit/protection_test.cpp unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp unit/start_up_test.cpp
-  unit/stream_test.cpp unit/target_test.cpp unit/threads_test.cpp unit/unmap_watch_test.cpp
+  unit/stream_test.cpp unit/target_test.cpp unit/tcp_test.cpp unit/threads_test.cpp unit/unmap_watch_test.cpp
   LINK farside-launcher GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 add_check(unit unit-tests)
 
@@ -80,11 +81,13 @@ add_library(contract OBJECT EXCLUDE_FROM_ALL
 target_include_directories(contract SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 target_link_libraries(contract PUBLIC farside-cxx farside-engine gpu-double GTest::gmock)
 add_test_program(api-tests LINK contract)
+add_test_program(outage-tests api/outages_test.cpp LINK farside-cxx farside-engine GTest::gmock_main)
 add_test_program(strict-tests api/lost_rails_test.cpp api/strict_test.cpp LINK contract strict)
 add_check(api.shm api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=cross_memory)
 add_check(api.shm-software api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=software)
 add_check(api.auto api-tests WITH FARSIDE_RAILS=lo EXPECT_LARGE=cross_memory)
 add_check(api.tcp api-tests WITH ${on_tcp} EXPECT_LARGE=software)
+add_check(api.outages ${script}/isolated ./outage-tests WITH FARSIDE_TRANSPORT=tcp)
 add_check(api.net api-tests WITH ${on_net} EXPECT_LARGE=software)
 add_check(api.rxm api-tests WITH ${on_rxm} EXPECT_LARGE=software DOUBLE_WITH_GDRCOPY=1)
 add_check(api.udp api-tests WITH ${on_udp} EXPECT_LARGE=software)
@@ -133,7 +136,6 @@ add_job(sync-in-rounds 66 -x FARSIDE_WAIT=spin ./shmem-tests --gtest_filter=Coll
 add_job(checked.shmem 3 ./shmem-tests --gtest_filter=-Threads.* WITH FARSIDE_CHECK=1)
 
 # The same over the network: between all PEs, and then between hosts of two PEs each.
-set(script ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 set(unthreaded ./shmem-tests --gtest_filter=-Threads.*)
 set(threaded ./shmem-tests threaded --gtest_filter=Threads.*:ActiveSets.*:Setup.*)
 add_job(tcp.shmem 3 ${unthreaded} WITH ${on_tcp} EXPECT_SHARING=1)

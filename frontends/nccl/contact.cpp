@@ -106,7 +106,7 @@ Contact Contact::unpack(const Handle& handle, const RailAddress& ours) {
                 if (rail.ip.empty()) rail.ip = ip;
             }
         } else if (!ours.ip.empty()) {
-            rail.ip = {os::IpAddress::of_local_socket(rail.endpoint).bytes, each.prefix_bits};
+            rail.ip = {os::IpAddress::of(rail.endpoint).bytes, each.prefix_bits};
         }
         if (!rail.ip.empty()) rail.name = rail.ip.text();
         contact.address.rails.push_back(std::move(rail));

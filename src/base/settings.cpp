@@ -68,8 +68,9 @@ std::optional<std::vector<std::string>> split_at_commas(std::string_view value) 
     std::vector<std::string> items;
     for (std::size_t start = 0; start <= value.size();) {
         const std::size_t end = std::min(value.find(',', start), value.size());
-        if (end == start) return std::nullopt;
-        items.emplace_back(value.substr(start, end - start));
+        const std::size_t first = value.find_first_not_of(' ', start);
+        if (first >= end) return std::nullopt;
+        items.emplace_back(value.substr(first, value.find_last_not_of(' ', end - 1) + 1 - first));
         start = end + 1;
     }
     return items;

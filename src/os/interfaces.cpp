@@ -32,6 +32,14 @@ std::vector<Interface> list_interfaces() {
     return all;
 }
 
+IpAddress with_local_prefix(const IpAddress& ip) {
+    for (const Interface& nic : list_interfaces()) {
+        const auto own = std::ranges::find(nic.addresses, ip.bytes, &IpAddress::bytes);
+        if (own != nic.addresses.end()) return *own;
+    }
+    return ip;
+}
+
 bool is_private_bridge(std::string_view interface) {
     return std::ranges::any_of(std::array{"docker", "virbr", "cni", "br-"},
                                [&](const char* start) { return interface.starts_with(start); });

@@ -19,6 +19,9 @@ struct Interface {
 // index.
 std::vector<Interface> list_interfaces();
 
+// That address with the prefix that this host has for it, if it has it.
+IpAddress with_local_prefix(const IpAddress& ip);
+
 // Whether that name is one that containers and virtual machines give their networks.
 bool is_private_bridge(std::string_view interface);
 

@@ -2,12 +2,10 @@
 
 #include <arpa/inet.h>
 #include <fmt/core.h>
-#include <ifaddrs.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
-#include <memory>
 
 #include "os/socket_address.hpp"
 
@@ -29,10 +27,6 @@ Blob ip_in(const sockaddr* address) {
     return copy_of(reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr);
 }
 
-int family_of(const IpAddress& ip) {
-    return ip.bytes.size() == sizeof(in_addr) ? AF_INET : AF_INET6;
-}
-
 }  // namespace
 
 IpAddress IpAddress::of(const sockaddr* address, const sockaddr* mask) {
@@ -44,21 +38,15 @@ IpAddress IpAddress::of(const sockaddr* address, const sockaddr* mask) {
     return ip;
 }
 
-IpAddress IpAddress::of_local_socket(ByteView socket_address) {
+IpAddress IpAddress::of(ByteView socket_address) {
     if (socket_address.empty()) return {};
     SocketAddress::Native address{};
     std::memcpy(&address, socket_address.data(),
                 std::min(sizeof address.v6, socket_address.size()));
-    IpAddress ip = of(&address.any);
-
-    ifaddrs* first = nullptr;
-    if (ip.empty() || ::getifaddrs(&first) != 0) return ip;
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> list(first, ::freeifaddrs);
-    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-        if (ip_in(entry->ifa_addr) == ip.bytes) ip = of(entry->ifa_addr, entry->ifa_netmask);
-    }
-    return ip;
+    return of(&address.any);
 }
+
+int IpAddress::family() const { return bytes.size() == sizeof(in_addr) ? AF_INET : AF_INET6; }
 
 bool IpAddress::valid() const {
     return (empty() || bytes.size() == sizeof(in_addr) || bytes.size() == sizeof(in6_addr)) &&
@@ -66,7 +54,7 @@ bool IpAddress::valid() const {
 }
 
 bool IpAddress::is_loopback() const {
-    if (family_of(*this) == AF_INET) return bytes[0] == std::byte{IN_LOOPBACKNET};
+    if (family() == AF_INET) return bytes[0] == std::byte{IN_LOOPBACKNET};
     return bytes == copy_of(in6addr_loopback);
 }
 
@@ -94,14 +82,14 @@ IpAddress IpAddress::subnet() const {
 std::string IpAddress::text() const {
     std::array<char, INET6_ADDRSTRLEN> text{};
     if (empty()) return "";
-    ::inet_ntop(family_of(*this), bytes.data(), text.data(), text.size());
+    ::inet_ntop(family(), bytes.data(), text.data(), text.size());
     return fmt::format("{}/{}", text.data(), prefix_bits);
 }
 
 std::optional<Blob> source_for(const IpAddress& destination) {
     SocketAddress::Native address = SocketAddress{destination, 0}.native();
     // Connecting a datagram socket only consults the routing table.
-    const Fd socket(::socket(family_of(destination), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    const Fd socket(::socket(destination.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
     socklen_t length = address.size;
     if (!socket || ::connect(socket.get(), &address.any, length) != 0 ||
         ::getsockname(socket.get(), &address.any, &length) != 0) {

@@ -17,11 +17,12 @@ struct IpAddress {
 
     // Empty if it is null, or of another family. Without a mask, it is alone in its subnet.
     static IpAddress of(const sockaddr* address, const sockaddr* mask = nullptr);
-    // From one of this host's own socket addresses. Empty if it is of another family.
-    static IpAddress of_local_socket(ByteView socket_address);
+    // The same from a socket address's bytes.
+    static IpAddress of(ByteView socket_address);
 
     bool empty() const { return bytes.empty(); }
     bool valid() const;
+    int family() const;  // AF_INET or AF_INET6
     bool is_loopback() const;
     bool is_link_local_v6() const;
     bool shares_subnet_with(const IpAddress& other) const;

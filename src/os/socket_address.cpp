@@ -11,7 +11,7 @@ namespace farside::os {
 
 SocketAddress::Native SocketAddress::native(unsigned interface) const {
     Native out{};
-    if (ip.bytes.size() == sizeof(in_addr)) {
+    if (ip.family() == AF_INET) {
         out.v4 = {AF_INET, htons(port), {}, {}};
         std::memcpy(&out.v4.sin_addr, ip.bytes.data(), sizeof(in_addr));
         out.size = sizeof out.v4;
@@ -39,13 +39,12 @@ std::vector<SocketAddress> SocketAddress::look_up(const std::string& host, std::
 std::string SocketAddress::text() const {
     const std::string with_prefix = ip.text();
     const std::string host = with_prefix.substr(0, with_prefix.find('/'));
-    return ip.bytes.size() == sizeof(in_addr) ? fmt::format("{}:{}", host, port)
-                                              : fmt::format("[{}]:{}", host, port);
+    return ip.family() == AF_INET ? fmt::format("{}:{}", host, port)
+                                  : fmt::format("[{}]:{}", host, port);
 }
 
 Fd open_tcp_socket(const IpAddress& like) {
-    const int family = like.bytes.size() == sizeof(in_addr) ? AF_INET : AF_INET6;
-    return Fd::adopt(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+    return Fd::adopt(::socket(like.family(), SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
                      "open a TCP socket");
 }
 

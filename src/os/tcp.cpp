@@ -57,7 +57,7 @@ TcpLink::TcpLink(Fd socket) : socket_(std::move(socket)) {
 
 TcpLink TcpLink::connect(ByteView address, Clock::time_point deadline) {
     const sockaddr_storage target = socket_address_in(address);
-    Fd socket = open_tcp_socket(IpAddress::of(reinterpret_cast<const sockaddr*>(&target)));
+    Fd socket = open_tcp_socket(IpAddress::of(address));
     int error = 0;
     if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&target), sizeof target) != 0)
         error = errno;
@@ -68,8 +68,7 @@ TcpLink TcpLink::connect(ByteView address, Clock::time_point deadline) {
             ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
     }
     if (error != 0) {
-        throw Error(Fault::unreachable, "cannot connect to {}: {}",
-                    IpAddress::of_local_socket(address).text(),
+        throw Error(Fault::unreachable, "cannot connect to {}: {}", IpAddress::of(address).text(),
                     std::generic_category().message(error));
     }
     return TcpLink(std::move(socket));

@@ -34,6 +34,16 @@ TEST_P(Contract, PutsAndGetsTouchExactlyTheirBytes) {
     }
 }
 
+// A long batch gives its buffer back, and the next operation gets what is left of it.
+TEST_P(Contract, AnEmptyPutMayFollowALongBatch) {
+    const Blob data = noise(400);
+    const Region region = make_region(data.size());
+    const RemoteRegion remote = reach(region);
+    for (const std::size_t bytes : {data.size(), 0UL, data.size(), 0UL})
+        ASSERT_TRUE(ends(stream.put(remote, 0, data.data(), bytes)));
+    EXPECT_TRUE(same(contents(region), data));
+}
+
 TEST_P(Contract, TheStackAndConstantsServeAsBuffers) {
     static constexpr auto constant = [] {
         std::array<std::byte, 40'000> bytes{};

@@ -62,6 +62,24 @@ TEST(Settings, AnInvalidValueIsNamedWithTheValidOnes) {
                 ThrowsMessage<Error>(HasSubstr("pigeon")));
 }
 
+TEST(Settings, PortsAndAddressesAreReadAsPeopleWriteThem) {
+    using testing::FieldsAre;
+    using testing::Optional;
+    using testing::Pair;
+    EXPECT_THAT(read({"FARSIDE_PORTS=1-65535"}).ports, Optional(FieldsAre(1, 65535)));
+    EXPECT_THAT(read({"FARSIDE_PORTS=7000"}).ports, Optional(FieldsAre(7000, 7000)));
+    EXPECT_THAT(read({"FARSIDE_ADVERTISE=a:1, 10.1.0.5,fd00::5,[fd00::5]:7,[::1]"}).advertised,
+                ElementsAre(Pair("a", 1), Pair("10.1.0.5", 0), Pair("fd00::5", 0),
+                            Pair("fd00::5", 7), Pair("::1", 0)));
+    for (const char* const bad : {"FARSIDE_PORTS=0", "FARSIDE_PORTS=9-8", "FARSIDE_PORTS=1-65536",
+                                  "FARSIDE_PORTS=7-", "FARSIDE_PORTS=7,8", "FARSIDE_ADVERTISE=a:",
+                                  "FARSIDE_ADVERTISE=a:65536", "FARSIDE_ADVERTISE=,"}) {
+        const std::string_view name(bad, std::string_view(bad).find('='));
+        EXPECT_THAT([&] { read({bad}); }, ThrowsMessage<Error>(HasSubstr(std::string(name))))
+            << bad;
+    }
+}
+
 TEST(Settings, AMisspeltNameLeadsToTheNearest) {
     EXPECT_THAT(read({"FARSIDE_TRANSPROT=shm", "FARSIDE_WAIT=spin", "FARSIDE_DEBUG=1"}).warnings,
                 ElementsAre(HasSubstr("did you mean FARSIDE_TRANSPORT?"),

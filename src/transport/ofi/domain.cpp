@@ -47,8 +47,8 @@ bool has_socket_addresses(const fi_info& offer) {
 
 os::IpAddress ip_of(const fi_info& offer) {
     if (!has_socket_addresses(offer)) return {};
-    return os::IpAddress::of_local_socket(
-        {static_cast<const std::byte*>(offer.src_addr), offer.src_addrlen});
+    return os::with_local_prefix(os::IpAddress::of(
+        ByteView(static_cast<const std::byte*>(offer.src_addr), offer.src_addrlen)));
 }
 
 class FabricDomain::Memory final : public RailMemory {
