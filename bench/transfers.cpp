@@ -4,6 +4,7 @@
 // usage: FARSIDE_TRANSPORT=tcp FARSIDE_RAILS=lo transfers-bench
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -23,7 +24,7 @@ using farside::Blob;
 constexpr std::size_t bytes = 256 << 20;
 // One call for all of it would hold the socket's lock, and so be slower.
 constexpr std::size_t chunk = 512 << 10;
-constexpr std::size_t rounds = 9;
+constexpr std::size_t rounds = 21;
 
 void require(bool holds) {
     if (!holds) throw std::runtime_error("a socket has failed, or the data is wrong");
@@ -65,6 +66,12 @@ Blob collect(int socket) {
     Blob blob(size);
     require(read_all(socket, blob));
     return blob;
+}
+
+int without_delay(int socket) {
+    const int yes = 1;
+    require(::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof yes) == 0);
+    return socket;
 }
 
 void serve(int socket) {
@@ -127,12 +134,12 @@ int main() try {
     require(child >= 0);
     ::alarm(300);
     if (child == 0) {
-        serve(::accept(listener, nullptr, nullptr));
+        serve(without_delay(::accept(listener, nullptr, nullptr)));
         return 0;
     }
     const int socket = ::socket(AF_INET, SOCK_STREAM, 0);
     require(socket >= 0 && ::connect(socket, generic, size) == 0);
-    measure(socket);
+    measure(without_delay(socket));
     ::close(socket);
     ::waitpid(child, nullptr, 0);
     return 0;

@@ -151,6 +151,8 @@ void Delegates::fold_in(int position, int count, SymmetricAddress input, ReduceK
     for_each_range(position_, count, [&](std::size_t start, std::size_t bytes) {
         for (std::size_t at = start; at < start + bytes; at += tile_bytes) {
             newer.offset = at;
+            // Unless ours is there, the result's own place saves a pass through the cache.
+            if (input != buffer_) newer.copy = mine(buffer_ + at);
             newer.bytes = std::min(tile_bytes, start + bytes - at);
             newer.channel.get(newer.copy, team_.memory().on(pe_at(position), theirs + at),
                               newer.bytes, Blocking::no);
