@@ -1,5 +1,6 @@
-// Times a put and a get of 256 MiB between two processes over loopback, through the C++ API, beside
-// the same bytes over a bare socket. They take turns, and each figure is a median.
+// Times a put and a get of 256 MiB between two processes over loopback, through the C++ API, whole
+// and as lists of pages, beside the same bytes over a bare socket. They take turns, and each figure
+// is a median.
 //
 // usage: FARSIDE_TRANSPORT=tcp FARSIDE_RAILS=lo transfers-bench
 
@@ -24,7 +25,7 @@ using farside::Blob;
 constexpr std::size_t bytes = 256 << 20;
 // One call for all of it would hold the socket's lock, and so be slower.
 constexpr std::size_t chunk = 512 << 10;
-constexpr std::size_t rounds = 21;
+constexpr std::size_t rounds = 15;
 
 void require(bool holds) {
     if (!holds) throw std::runtime_error("a socket has failed, or the data is wrong");
@@ -97,13 +98,29 @@ void measure(int socket) {
         const farside::Status status = completion.wait(Clock::now() + std::chrono::minutes(1));
         if (!status.ok()) throw farside::Failure(status);
     };
-    const std::array<std::pair<const char*, std::function<void()>>, 3> contenders{{
+    // Every page goes to another place, so that no two can be joined.
+    const auto in_pages = [&](Pages& local, std::size_t page) {
+        std::vector<farside::Piece> list;
+        for (std::size_t at = 0; at < bytes; at += page)
+            list.push_back({&local[at], bytes - page - at, page});
+        return list;
+    };
+    std::vector<std::pair<std::string, std::function<void()>>> contenders{{
         {"bare socket",
          [&] { write_all(socket, data), require(read_all(socket, {back.data(), 1})); }},
         {"put", [&] { finish(stream.put(remote, 0, data.data(), bytes)); }},
         {"get", [&] { finish(stream.get(remote, 0, back.data(), bytes)); }},
     }};
-    std::array<std::array<double, rounds>, contenders.size()> rates{};
+    for (const std::size_t kib : {4U, 16U, 64U}) {
+        const std::string pages_of = " in pages of " + std::to_string(kib) + " KiB";
+        contenders.emplace_back("put" + pages_of, [&, list = in_pages(data, kib << 10)] {
+            finish(stream.put(remote, list));
+        });
+        contenders.emplace_back("get" + pages_of, [&, list = in_pages(back, kib << 10)] {
+            finish(stream.get(remote, list));
+        });
+    }
+    std::vector<std::array<double, rounds>> rates(contenders.size());
     for (std::size_t round = 0; round < rounds; ++round) {
         for (std::size_t i = 0; i < contenders.size(); ++i) {
             const Clock::time_point start = Clock::now();
@@ -116,7 +133,7 @@ void measure(int socket) {
     for (std::size_t i = 0; i < contenders.size(); ++i) {
         std::ranges::sort(rates.at(i));
         const double rate = rates.at(i)[rounds / 2];
-        std::printf("%s: %.2f GB/s, %.0f%%\n", contenders.at(i).first, rate / 1e9,
+        std::printf("%s: %.2f GB/s, %.0f%%\n", contenders.at(i).first.c_str(), rate / 1e9,
                     100 * rate / rates[0][rounds / 2]);
     }
 }

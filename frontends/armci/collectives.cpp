@@ -93,6 +93,10 @@ void for_each_part(os::Bytes whole, std::size_t longest, Visit visit) {
 
 void Collectives::broadcast(job::Team& team, os::Bytes buffer, int root) const {
     if (team.size() == 1) return;
+    if (!team.is_mapped() && !buffer.empty() && buffer.size() <= job::Team::longest_to_combine) {
+        team.spread(buffer, root, false);
+        return;
+    }
     for_each_part(buffer, staging_.size(), [&](os::Bytes part) {
         if (team.rank() == root) std::ranges::copy(part, staging_.begin());
         job::broadcast(team, staging_.data(), staging_.data(), part.size(), root, false);

@@ -14,6 +14,7 @@ Terms Terms::of(const Card& card) {
             true,
             card.concurrent,
             card.checks,
+            card.crowded,
             card.network_only,
             card.transport == Transport::shm,
             card.transport == Transport::shm ? Transport::automatic : card.transport};
@@ -24,6 +25,7 @@ void Terms::merge(const Terms& later) {
     one_program = one_program && later.one_program && program == later.program;
     any_concurrent = any_concurrent || later.any_concurrent;
     any_checks = any_checks || later.any_checks;
+    any_crowded = any_crowded || later.any_crowded;
     any_network_only = any_network_only || later.any_network_only;
     any_asks_for_shm = any_asks_for_shm || later.any_asks_for_shm;
     transport = std::max(transport, later.transport);

@@ -36,6 +36,7 @@ struct Terms {
     bool one_program;
     bool any_concurrent;
     bool any_checks;
+    bool any_crowded;
     bool any_network_only;
     bool any_asks_for_shm;
     Transport transport;  // ofi if any asks for that, or else tcp if any does

@@ -30,8 +30,8 @@ void pass_round(Hosts& hosts, std::vector<Blob>& parcels) {
 void broadcast(Team& team, std::byte* dest, const std::byte* source, std::size_t bytes, int root) {
     const bool is_root = team.rank() == root;
     if (bytes <= Team::longest_to_combine) {
-        const Blob value = team.spread({source, bytes}, root);
-        Team::expect_size(value, bytes);
+        Blob value = is_root ? Blob(source, source + bytes) : Blob(bytes);
+        team.spread(value, root, true);
         copy_unless_same(dest, value.data(), bytes);
         return;
     }

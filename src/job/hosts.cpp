@@ -62,28 +62,59 @@ Blob Hosts::receive(int pe) {
     return std::move(letter).value_or(Blob());
 }
 
-// Recursive doubling, among a power of two of the hosts. Each of the others lets the host before it
-// stand in.
+// A power of two of the hosts merge. Each of the others lets the host before it stand in.
 Blob Hosts::combine(Blob value, const Merge& merge) {
-    const auto doubling = static_cast<int>(std::bit_floor(leaders_.size()));
-    const int extra = count() - doubling;
+    const auto size = static_cast<int>(std::bit_floor(leaders_.size()));
+    const int extra = count() - size;
     const bool paired = mine_ < 2 * extra;
     if (paired && mine_ % 2 == 1) {
         send(leader_pe(mine_ - 1), value);
         return receive(leader_pe(mine_ - 1));
     }
     if (paired) merge(value, receive(leader_pe(mine_ + 1)));
-    const int me = paired ? mine_ / 2 : mine_ - extra;
-    for (int distance = 1; distance < doubling; distance *= 2) {
-        const int partner = me ^ distance;
-        const int pe = leader_pe(partner + std::min(partner, extra));
-        send(pe, value);
-        Blob theirs = receive(pe);
-        if (partner < me) std::swap(value, theirs);
-        merge(value, theirs);
+    const Circle circle{size, extra, paired ? mine_ / 2 : mine_ - extra};
+    // When PEs share cores, every message takes time from another PE.
+    if (resources_.any_crowded && size > 2 && !parting_) {
+        merge_by_tree(circle, value, merge);
+    } else {
+        merge_by_doubling(circle, value, merge);
     }
     if (paired) send(leader_pe(mine_ + 1), value);
     return value;
+}
+
+void Hosts::merge_by_doubling(const Circle& circle, Blob& value, const Merge& merge) {
+    for (int distance = 1; distance < circle.size; distance *= 2) {
+        const int partner = circle.me ^ distance;
+        const int pe = leader_in(circle, partner);
+        send(pe, value);
+        Blob theirs = receive(pe);
+        if (partner < circle.me) std::swap(value, theirs);
+        merge(value, theirs);
+    }
+}
+
+// Up and down a tree of radix 4. It has as many steps as doubling and merges the same pairs, but
+// takes 2 n messages instead of n log n.
+void Hosts::merge_by_tree(const Circle& circle, Blob& value, const Merge& merge) {
+    const auto child = [&](int offset) { return leader_in(circle, circle.me + offset); };
+    int span = 1;
+    for (; span < circle.size && circle.me % (4 * span) == 0; span *= 4) {
+        merge(value, receive(child(span)));
+        if (2 * span == circle.size) continue;
+        Blob upper = receive(child(2 * span));
+        merge(upper, receive(child(3 * span)));
+        merge(value, upper);
+    }
+    if (circle.me != 0) {
+        const int parent = leader_in(circle, circle.me - (circle.me % (4 * span)));
+        send(parent, value);
+        value = receive(parent);
+    }
+    while ((span /= 4) != 0) {
+        for (int offset = span; offset < std::min(4 * span, circle.size); offset += span)
+            send(child(offset), value);
+    }
 }
 
 // A binomial tree. The larger subtrees come first, since they have further to go.

@@ -43,6 +43,18 @@ class Hosts {
     Blob scratch;
 
   private:
+    // The hosts that merge, of which there are a power of two.
+    struct Circle {
+        int size;
+        int extra;  // the hosts that others stand in for
+        int me;
+    };
+    int leader_in(const Circle& circle, int index) const {
+        return leader_pe(index + std::min(index, circle.extra));
+    }
+    void merge_by_doubling(const Circle& circle, Blob& value, const Merge& merge);
+    void merge_by_tree(const Circle& circle, Blob& value, const Merge& merge);
+
     const TeamResources& resources_;
     PeRange pes_;
     std::uint64_t name_;

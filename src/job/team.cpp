@@ -42,18 +42,20 @@ Blob Team::combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge
                            [&](Blob value) { return hosts_->combine(std::move(value), merge); });
 }
 
-Blob Team::spread(ByteView value, int root) {
-    // Now and then all meet, which bounds what a root that runs ahead leaves in the others'
-    // inboxes.
+void Team::spread(os::Bytes value, int root, bool syncs) {
+    // This bounds what a root that runs ahead leaves in the others' inboxes.
     constexpr unsigned spreads_between_syncs = 32;
-    const ByteView mine = value.first(rank_ == root ? value.size() : 0);
+    syncs = syncs || ++spreads_ % spreads_between_syncs == 0;
     const Hosts::Merge keep_any = [](Blob& lower, ByteView higher) {
         if (lower.empty()) lower.assign(higher.begin(), higher.end());
     };
-    if (++spreads_ % spreads_between_syncs == 0) return combine(mine, value.size(), keep_any);
-    return through_leaders(mine, value.size(), keep_any, [&](Blob ours) {
-        return hosts_->spread(std::move(ours), hosts_->host_of_pe(pes_.at(root)));
-    });
+    const Blob roots = through_leaders(
+        value.first(rank_ == root ? value.size() : 0), value.size(), keep_any, [&](Blob ours) {
+            return syncs ? hosts_->combine(std::move(ours), keep_any)
+                         : hosts_->spread(std::move(ours), hosts_->host_of_pe(pes_.at(root)));
+        });
+    expect_size(roots, value.size());
+    if (rank_ != root) std::ranges::copy(roots, value.begin());
 }
 
 // The leader merges its host's values, and gives the host what `across` makes of that.

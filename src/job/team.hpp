@@ -83,8 +83,9 @@ class Team {
     // A sync across hosts that merges the members' values, of up to `longest` bytes, in an order
     // that depends only on where they run.
     Blob combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge);
-    // The same for the root's `value`, of which the others give only the size. It is no sync.
-    Blob spread(ByteView value, int root);
+    // Across hosts, gives every member the root's `value`. Unless it `syncs`, a member may
+    // return before the others have come.
+    void spread(os::Bytes value, int root, bool syncs);
     // Throws unless another member's value has the size that our own call implies.
     static void expect_size(ByteView value, std::size_t bytes);
 

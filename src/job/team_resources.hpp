@@ -21,6 +21,8 @@ struct TeamResources {
     std::function<int(int pe)> host_of;
     // How many members a PE hears from in each round of a sync. The same on all of a host's PEs.
     int radix;
+    // Whether PEs share cores on some host.
+    bool any_crowded;
 };
 
 // Makes a team's name, which all its members must work out alike, from numbers that tell it apart.

@@ -15,6 +15,9 @@ class AmHandler {
     // For messages that the handler holds back. A progress thread calls it under no lock, between
     // 10 and 200 times a second. It must not wait.
     virtual void send_overdue() {}
+    // Whether its senders ask for an ack when they need one. If so, a lone message's ack waits for
+    // a ride until the next tick, which spares both sides a wake-up.
+    virtual bool acks_may_wait() const { return false; }
 
   protected:
     AmHandler() = default;

@@ -27,6 +27,7 @@ class Inbox final : public AmHandler {
         held.insert(held.end(), part.begin(), part.end());
         ++deliveries_;
     }
+    bool acks_may_wait() const override { return true; }
     // While this stays the same, so does the answer of a try_take() that found nothing.
     std::uint64_t deliveries() const { return deliveries_.load(); }
 

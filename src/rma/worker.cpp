@@ -274,7 +274,7 @@ void Worker::end_traffic(bool tell_peers) {
 
 void Worker::send_last_answers(bool tell_peers) {
     const Turn turn(*this);
-    context_.links.send_acks();
+    context_.links.send_noted_acks();
     if (tell_peers) target_.say_closed();
 }
 

@@ -121,6 +121,16 @@ TEST(messages_are_broadcast_in_every_scope_at_any_length) {
     }
 }
 
+/* Across hosts a root does not wait for the others, so they may be several calls apart. */
+TEST(broadcasts_in_a_row_keep_their_order) {
+    for (int call = 0; call < 100; ++call) {
+        const int root = call / 40 % ranks;
+        int value = me == root ? call : -1;
+        armci_msg_bcast(&value, sizeof value, root);
+        EXPECT(value == call);
+    }
+}
+
 TEST(messages_select_among_those_that_contribute) {
     struct {
         double key;

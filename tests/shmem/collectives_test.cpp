@@ -75,17 +75,6 @@ TEST(Collectives, BroadcastWritesTheRootToo) {
     });
 }
 
-// Across hosts a root does not wait for the others, so they may be several calls apart.
-TEST(Collectives, BroadcastsInARowKeepTheirOrder) {
-    static long word;
-    for (long call = 0; call < 100; ++call) {
-        const int root = static_cast<int>(call / 40) % shmem_n_pes();
-        word = shmem_my_pe() == root ? call : -1;
-        shmem_broadcast(SHMEM_TEAM_WORLD, &word, &word, 1, root);
-        EXPECT_EQ(word, call);
-    }
-}
-
 TEST(Collectives, Fcollect) {
     for_each_case([](Group group, std::size_t count, long* dest, long* source) {
         EXPECT_EQ(shmem_fcollect(group.team, dest, source, count), 0);

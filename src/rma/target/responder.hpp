@@ -107,9 +107,10 @@ class Responder {
         !window.is_due(head.number, head.follows)) {
         return false;
     }
+    bool delivered = false;
     const auto apply = [&](std::uint64_t id, const Record& record) __attribute__((always_inline)) {
         if (record.kind == Record::Kind::active_message)
-            return try_deliver(*entry, id, record.offset, {record.data, record.bytes});
+            return delivered = try_deliver(*entry, id, record.offset, {record.data, record.bytes});
         if (record.kind > Record::Kind::get || record.bytes > entry->short_reply.size())
             return false;
         const LocalRegion* const region = worker_.regions.find(id);
@@ -124,6 +125,11 @@ class Responder {
     shm::finish_loads();
     entry->state = Entry::State::applied;
     ++lane.link->requests_heard;
+    if (delivered && head.prompt == 0 && entry->refusal.fault == Fault::none &&
+        worker_.engine.am_handler.load(std::memory_order_acquire)->acks_may_wait()) {
+        worker_.links.note_ack(*lane.link, lane.cookie, head.number);
+        return true;
+    }
 
     std::array<std::byte, Head::usual_size + sizeof entry->short_reply> reply;  // NOLINT(*-init)
     std::memcpy(&reply[Head::usual_size], entry->short_reply.data(), sizeof entry->short_reply);

@@ -85,7 +85,7 @@ bool Links::is_sending() const {
     return false;
 }
 
-void Links::owe_ack(Link& link, std::uint64_t cookie, std::uint64_t request) {
+void Links::note_ack(Link& link, std::uint64_t cookie, std::uint64_t request) {
     Ack& ack = link.ack;
     if (ack.applied != 0) {
         if (ack.cookie == cookie && request - ack.first < widest_window) {
@@ -94,9 +94,19 @@ void Links::owe_ack(Link& link, std::uint64_t cookie, std::uint64_t request) {
         }
         send_ack(link);
     }
-    if (owing_.empty()) owing_since_ = now_;
-    owing_.push_back(link);
     ack = {cookie, request, 1};
+}
+
+void Links::owe_ack(Link& link, std::uint64_t cookie, std::uint64_t request) {
+    note_ack(link, cookie, request);
+    if (owing_.empty()) owing_since_ = now_;
+    if (!owing_.contains(link)) owing_.push_back(link);
+}
+
+void Links::send_noted_acks() {
+    for (auto& [name, link] : links_) {
+        if (link.ack.applied != 0) send_ack(link);
+    }
 }
 
 void Links::on_lost(std::size_t rail, Destination destination, std::string_view why) {
@@ -117,13 +127,13 @@ std::vector<std::pair<Link*, std::string>> Links::take_lost() {
 }
 
 void Links::tick() {
+    send_noted_acks();
     for (auto entry = links_.begin(); entry != links_.end();) {
         Link& link = entry->second;
         if (link.users != 0 || !link.error.empty() || ++link.unused_ticks < ticks_until_closed) {
             ++entry;
             continue;
         }
-        settle_ack(link);
         if (!link.queue.empty()) backed_up_.remove(link);
         link.endpoint->release(link.destination);
         entry = links_.erase(entry);

@@ -95,6 +95,10 @@ class Links {
     }
 
     // Adds a request to the ack that the link's next message will carry.
+    void note_ack(Link& link, std::uint64_t cookie, std::uint64_t request);
+    // Each tick does this too.
+    void send_noted_acks();
+    // As note_ack(), for one that send_acks() must not leave waiting.
     void owe_ack(Link& link, std::uint64_t cookie, std::uint64_t request);
     void send_ack(Link& link) { send(link, Head::of(Kind::ack, link.ack.cookie)); }
     // Sends them all, if some have been owed since that time.
@@ -135,7 +139,7 @@ class Links {
     void settle_ack(Link& link) {
         if (link.ack.applied == 0) return;
         link.ack.applied = 0;
-        owing_.remove(link);
+        if (owing_.contains(link)) owing_.remove(link);
     }
     [[gnu::always_inline]] Post post_to(Link& link, const Outgoing& message) {
         if (link.refused_since) return post_again(link, message);
