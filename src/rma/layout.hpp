@@ -28,6 +28,10 @@ class Layout {
     Piece at(std::size_t index) const;
     // SIZE_MAX if that overflows.
     std::size_t bytes() const { return bytes_; }
+    // As if all later pieces were as long as the current one.
+    std::size_t estimate_rest() const {
+        return rest().bytes + (index_ < pieces_ ? whole_bytes() * (pieces_ - index_ - 1) : 0);
+    }
     // What its copy of a list takes.
     std::size_t list_bytes() const { return list_.size() * sizeof(Piece); }
     // Whether all that is left is pieces of one size.

@@ -177,19 +177,29 @@ Clock::time_point Worker::handover() const {
     if (thread_ && thread_->alarm() < handover() - (short_nap / 2)) thread_->set_alarm(handover());
 }
 
-std::optional<os::Bytes> Worker::place(ByteView head, std::size_t payload_bytes) {
+std::optional<EndpointEvents::Places> Worker::place(ByteView head, std::size_t payload_bytes,
+                                                    std::size_t arrived) {
     const auto kind = static_cast<Kind>(head[offsetof(Head, kind)]);
-    if (kind != Kind::write && kind != Kind::data) return std::nullopt;
+    if (kind < Kind::write || kind > Kind::data) return std::nullopt;
     target_.end_placing();
     const std::optional<Head> read = Head::read(head, head.size() + payload_bytes);
-    if (!read) return os::Bytes();
+    if (!read) return Places();
     if (read->acked != 0) initiator_.on_ack(*read);
-    return kind == Kind::write ? target_.place(*read) : initiator_.place(*read);
+    places_.clear();
+    if (kind == Kind::data) {
+        initiator_.place(*read, places_);
+    } else {
+        target_.place(*read, arrived, places_);
+    }
+    auto first = places_.begin();
+    for (; first != places_.end() && arrived >= first->size(); ++first) arrived -= first->size();
+    if (first != places_.end()) *first = first->subspan(arrived);
+    return Places(first, places_.end());
 }
 
 void Worker::on_placed(ByteView head) {
     const Head placed = Head::of_placed(head);
-    if (placed.kind == Kind::write) {
+    if (placed.kind != Kind::data) {
         target_.on_placed(placed);
     } else {
         initiator_.on_placed(placed);

@@ -87,7 +87,8 @@ class alignas(128) Worker final : private EndpointEvents {
     // For a caller that has made progress, and will again soon.
     inline void hold_thread_off();
 
-    std::optional<os::Bytes> place(ByteView head, std::size_t payload_bytes) override;
+    std::optional<Places> place(ByteView head, std::size_t payload_bytes,
+                                std::size_t arrived) override;
     void on_placed(ByteView head) override;
     void on_message(ByteView message, int file) override;
     inline void serve_batch(const Head& head, ByteView records);
@@ -103,6 +104,7 @@ class alignas(128) Worker final : private EndpointEvents {
     Initiator initiator_;
     Batcher batcher_;
     std::size_t polled_rail_ = 0;
+    std::vector<os::Bytes> places_;  // of the payload that is arriving
     std::atomic<Clock::time_point> attended_at_ = Clock::time_point();
     Clock::time_point last_event_;
     Clock::time_point next_tick_;

@@ -33,6 +33,7 @@ struct RailInfo {
     // A socket's transfers cannot be called back, and may land long after their link has failed. So
     // they suit only a peer that has no other lane, and whose loss is the end of everything.
     bool lingers = false;
+    bool takes_lists = false;  // see Outgoing::list
     bool needs_descriptors = false;
     bool takes_immediates = false;
     bool takes_cuda = false;
@@ -70,11 +71,23 @@ struct Outgoing {
     bool bulk = false;  // it should queue behind the messages that are gathered
     // The rail may gather from the payload, without a report, until let_go() names its memory.
     bool lasts = false;
+    // More of the payload, on the same terms. Only for a rail that takes lists.
+    std::span<const os::Bytes> list = {};
 
-    std::size_t size() const { return head.size() + payload.size(); }
+    std::size_t payload_bytes() const {
+        std::size_t bytes = payload.size();
+        for (const os::Bytes piece : list) bytes += piece.size();
+        return bytes;
+    }
+    std::size_t size() const { return head.size() + payload_bytes(); }
     void copy_to(std::byte* out) const {
         std::memcpy(out, head.data(), head.size());
         if (!payload.empty()) shm::copy(out + head.size(), payload.data(), payload.size());
+        out += head.size() + payload.size();
+        for (const os::Bytes piece : list) {
+            shm::copy(out, piece.data(), piece.size());
+            out += piece.size();
+        }
     }
     Blob joined() const {
         Blob whole(size());
@@ -107,10 +120,15 @@ class EndpointEvents {
     // A message that is longer than this may be received in place.
     static constexpr std::size_t head_bytes = 64;
 
-    // Where the payload after that head belongs: nothing if the message is wanted whole, and an
-    // empty range if it is to be dropped. The answer holds only until the next event, or the end of
-    // the poll. So a rail that gets a payload bit by bit asks again for each.
-    virtual std::optional<os::Bytes> place(ByteView head, std::size_t payload_bytes) = 0;
+    // Where consecutive bytes go.
+    using Places = std::span<const os::Bytes>;
+
+    // Where the payload after that head belongs, beyond the bytes that have `arrived` there, and as
+    // far as those tell: nothing if the message is wanted whole, and no places if it is to be
+    // dropped. The answer holds only until the next event, or the end of the poll. So a rail that
+    // gets a payload bit by bit asks again for each.
+    virtual std::optional<Places> place(ByteView head, std::size_t payload_bytes,
+                                        std::size_t arrived) = 0;
     // All of the payload is in its place.
     virtual void on_placed(ByteView head) = 0;
     // `file` is -1, or a descriptor that stays open during the call.
@@ -125,6 +143,17 @@ class EndpointEvents {
         if (message.size() <= head_bytes || !try_place(message)) on_message(message, file);
     }
 
+    // Returns how many of the bytes had a place.
+    static std::size_t scatter(ByteView bytes, Places places) {
+        std::size_t done = 0;
+        for (auto place = places.begin(); place != places.end() && done != bytes.size(); ++place) {
+            const std::size_t count = std::min(place->size(), bytes.size() - done);
+            shm::copy(place->data(), bytes.data() + done, count);
+            done += count;
+        }
+        return done;
+    }
+
   protected:
     EndpointEvents() = default;
     EndpointEvents(const EndpointEvents&) = default;
@@ -135,9 +164,11 @@ class EndpointEvents {
     [[gnu::noinline]] bool try_place(ByteView message) {
         const ByteView head = message.first(head_bytes);
         const ByteView payload = message.subspan(head_bytes);
-        const std::optional<os::Bytes> home = place(head, payload.size());
-        if (!home || home->empty()) return home.has_value();
-        shm::copy(home->data(), payload.data(), payload.size());
+        for (std::size_t arrived = 0; arrived != payload.size();) {
+            const std::optional<Places> places = place(head, payload.size(), arrived);
+            if (!places || places->empty()) return places.has_value();
+            arrived += scatter(payload.subspan(arrived), *places);
+        }
         on_placed(head);
         return true;
     }

@@ -38,8 +38,13 @@ class Endpoints : public testing::Test, private EndpointEvents {
     std::vector<std::uint32_t> immediates;
 
   private:
-    std::optional<os::Bytes> place(ByteView /*head*/, std::size_t payload_bytes) override {
-        return payload_bytes == home.size() ? std::optional<os::Bytes>(home) : std::nullopt;
+    os::Bytes rest_;
+
+    std::optional<Places> place(ByteView /*head*/, std::size_t payload_bytes,
+                                std::size_t arrived) override {
+        if (payload_bytes != home.size()) return std::nullopt;
+        rest_ = os::Bytes(home).subspan(arrived);
+        return Places(&rest_, 1);
     }
     void on_placed(ByteView head) override { heads.emplace_back(head.begin(), head.end()); }
     void on_message(ByteView message, int /*file*/) override {

@@ -30,7 +30,8 @@ class Strangers : public testing::Test, protected EndpointEvents {
         EXPECT_TRUE(same(contents(region), data));
     }
 
-    std::optional<os::Bytes> place(ByteView /*head*/, std::size_t /*payload_bytes*/) override {
+    std::optional<Places> place(ByteView /*head*/, std::size_t /*payload_bytes*/,
+                                std::size_t /*arrived*/) override {
         return std::nullopt;
     }
     void on_placed(ByteView /*head*/) override {}

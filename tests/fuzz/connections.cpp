@@ -62,13 +62,13 @@ class FedSockets final : public Sockets {
         FedSocket& operator=(const FedSocket&) = delete;
         ~FedSocket() override { std::erase(all.open_, this); }
 
-        std::ptrdiff_t read(os::Bytes first, os::Bytes second) override {
+        std::ptrdiff_t read(std::span<const os::Bytes> pieces) override {
             const std::size_t wanted = all.input_.number();
             if (wanted == 255) return -EAGAIN;
-            const ByteView bytes = all.input_.take(std::min(wanted, first.size() + second.size()));
-            const std::size_t in_first = std::min(bytes.size(), first.size());
-            std::ranges::copy(bytes.first(in_first), first.begin());
-            std::ranges::copy(bytes.subspan(in_first), second.begin());
+            std::size_t room = 0;
+            for (const os::Bytes piece : pieces) room += piece.size();
+            const ByteView bytes = all.input_.take(std::min(wanted, room));
+            EndpointEvents::scatter(bytes, pieces);
             return std::ssize(bytes);
         }
         std::ptrdiff_t write(std::span<const ByteView> pieces) override {
@@ -96,14 +96,25 @@ class Engine final : public EndpointEvents {
   public:
     explicit Engine(Input& input) : input_(input) {}
 
-    std::optional<os::Bytes> place(ByteView head, std::size_t payload_bytes) override {
-        if (head.size() != head_bytes || head_bytes + payload_bytes > longest_message) std::abort();
+    std::optional<Places> place(ByteView head, std::size_t payload_bytes,
+                                std::size_t arrived) override {
+        if (head.size() != head_bytes || head_bytes + payload_bytes > longest_message ||
+            arrived >= payload_bytes)
+            std::abort();
         if (head[0] == std::byte{0}) return std::nullopt;
-        home_ = Blob(input_.number() == 1 ? 0 : payload_bytes);
-        return home_;
+        // In up to two pieces, which may not reach to the end.
+        const std::size_t choice = input_.number();
+        homes_.clear();
+        places_.clear();
+        for (std::size_t left = payload_bytes - arrived;
+             choice != 1 && left != 0 && homes_.size() < 2;) {
+            places_.emplace_back(homes_.emplace_back(choice == 0 ? left : std::min(left, choice)));
+            left -= places_.back().size();
+        }
+        return places_;
     }
     void on_placed(ByteView /*head*/) override {
-        if (home_.empty()) std::abort();
+        if (places_.empty()) std::abort();
     }
     void on_message(ByteView message, int /*file*/) override {
         if (Blob(message.begin(), message.end()).empty()) std::abort();
@@ -120,7 +131,8 @@ class Engine final : public EndpointEvents {
 
   private:
     Input& input_;
-    Blob home_;
+    std::vector<Blob> homes_;
+    std::vector<os::Bytes> places_;
 };
 
 void fuzz_connections(ByteView bytes) {
@@ -140,8 +152,10 @@ void fuzz_connections(ByteView bytes) {
             endpoint.send(peers_id, {head, {}});
         } else if (step == 2 && engine.lent.size() < 32) {
             Blob& payload = *engine.lent.emplace_back(std::make_unique<Blob>(300));
-            if (endpoint.send(peers_id, {head, payload, &payload}) == Post::retry)
-                engine.lent.pop_back();
+            const std::array list{os::Bytes(payload).last(7), os::Bytes(payload).first(100)};
+            Outgoing message{head, payload, &payload};
+            if (engine.lent.size() % 2 == 0) message.list = list;
+            if (endpoint.send(peers_id, message) == Post::retry) engine.lent.pop_back();
         } else if (step == 3 && !engine.lent.empty()) {
             endpoint.take_back(engine.lent[input.number() % engine.lent.size()].get());
         } else if (step == 4) {

@@ -160,11 +160,11 @@ class SimulatedSocket final : public tcp::Socket {
         abandoned_ ? pipe_->abandon(side_) : finish_writing();
     }
 
-    std::ptrdiff_t read(os::Bytes first, os::Bytes second) override {
+    std::ptrdiff_t read(std::span<const os::Bytes> pieces) override {
         if (!kernel_.is_alive()) return -EAGAIN;
         if (end_.arrived.empty()) return end_.at_end ? 0 : -(end_.error != 0 ? end_.error : EAGAIN);
         std::ptrdiff_t count = 0;
-        for (const os::Bytes room : {first, second}) {
+        for (const os::Bytes room : pieces) {
             const std::ptrdiff_t taken =
                 std::min(std::ssize(room), std::ssize(end_.arrived) - count);
             std::copy_n(end_.arrived.begin() + count, taken, room.begin());

@@ -23,17 +23,18 @@ void receive(Letter& letter, std::size_t from, std::size_t to, EndpointEvents& e
     constexpr std::size_t head_bytes = EndpointEvents::head_bytes;
     const ByteView whole = letter.bytes;
     if (letter.dropped) return;
-    const auto place = whole.size() <= head_bytes
-                           ? std::nullopt
-                           : events.place(whole.first(head_bytes), whole.size() - head_bytes);
-    if (!place) {
+    from = std::max(from, head_bytes);
+    const auto places =
+        whole.size() <= head_bytes
+            ? std::nullopt
+            : events.place(whole.first(head_bytes), whole.size() - head_bytes, from - head_bytes);
+    if (!places) {
         if (to == whole.size()) events.on_message(whole, -1);
         return;
     }
-    letter.dropped = place->empty();
+    letter.dropped = places->empty();
     if (letter.dropped) return;
-    from = std::max(from, head_bytes);
-    std::ranges::copy(whole.subspan(from, to - from), &(*place)[from - head_bytes]);
+    EndpointEvents::scatter(whole.subspan(from, to - from), *places);
     if (to == whole.size()) events.on_placed(whole.first(head_bytes));
 }
 

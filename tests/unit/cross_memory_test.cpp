@@ -14,7 +14,10 @@ TEST(CrossMemory, NoCopyPassesAClosedGate) {
     Blob near(100, std::byte{1});
     Blob far(100);
     const auto copy = [&](bool write) {
-        return self.copy({write, near, nullptr, os::start_of(far), gate.key()});
+        CrossMemory::Copy halves(write, gate.key(), 2);
+        halves.add(os::Bytes(near).last(50), os::start_of(far) + 50);
+        halves.add(os::Bytes(near).first(50), os::start_of(far));
+        return self.copy(halves);
     };
     if (copy(true) == forbidden) GTEST_SKIP() << "it needs process_vm_writev";
     EXPECT_EQ(far, near);

@@ -37,8 +37,9 @@ class PaperEndpoint final : public Endpoint {
     }
     void release(Destination destination) override { paper_.addresses.erase(destination); }
     Post send(Destination /*destination*/, const Outgoing& message) override {
+        const Blob whole = message.joined();
         paper_.sent.push_back({Head::read(message.head, message.size()).value_or(Head()),
-                               {message.payload.begin(), message.payload.end()}});
+                               {whole.begin() + std::ssize(message.head), whole.end()}});
         return Post::done;
     }
     Post transfer(Destination /*destination*/, const Transfer& /*transfer*/) override {
@@ -61,6 +62,7 @@ class PaperDomain final : public Domain {
     explicit PaperDomain(Paper& paper) : paper_(paper) {
         info_.address = {"paper", "paper", Blob(1), {}, smallest_message_limit};
         info_.max_transfer = MiB;
+        info_.takes_lists = true;
     }
     std::unique_ptr<RailMemory> register_memory(os::Bytes /*range*/,
                                                 const RegionOptions& /*options*/,
@@ -146,6 +148,13 @@ class Serving : public testing::Test, private Runtime {
         Head head = head_of(Kind::write, token, number);
         head.region = region->key.region;
         tell(head, value);
+    }
+    void send_list(Kind kind, std::uint64_t token, std::uint64_t number, std::size_t extents,
+                   const std::vector<std::uint64_t>& table_and_data) {
+        Head head = head_of(kind, token, number);
+        head.region = region->key.region;
+        head.offset = extents;
+        receive(head, std::as_bytes(std::span(table_and_data)));
     }
     void lease(std::uint64_t token, std::uint64_t number) {
         tell(head_of(Kind::lease, token, number),
@@ -237,6 +246,39 @@ TEST_F(Serving, AStripeWaitsForNobodyAndNeverOverwritesNewerData) {
     request(lanes[1], 3, true, {add(1)}, 3);
     put_stripe(lanes[0], 2, 22);
     EXPECT_EQ(words[0], 23);
+}
+
+TEST_F(Serving, AListIsScatteredAndGatheredByItsTable) {
+    const std::uint64_t lane = open_lane(1);
+    send_list(Kind::write_list, lane, 0, 2, {8, 8, 0, 8, 11, 22});
+    EXPECT_THAT(words, testing::ElementsAre(22, 11));
+    send_list(Kind::read, lane, 1, 0, {8, 8, 0, 8});
+    Blob expected;
+    Encoder{expected}(words[1], words[0]);
+    EXPECT_EQ(paper.sent.back().payload, expected);
+}
+
+TEST_F(Serving, AListWithABadTableWritesNothing) {
+    const std::uint64_t lane = open_lane(1);
+    const std::vector<std::pair<std::size_t, std::vector<std::uint64_t>>> lists{
+        {2, {0, 8, 16, 8, 11, 22}},          // the second is out of range
+        {2, {0, 8, 8, UINT64_MAX, 11, 22}},  // or wraps around
+        {2, {0, 8, 8, 8, 11}},               // too little data
+        {1, {0, 8, 11, 22}},                 // too much
+        {2, {0, 8, 8, 0, 11}},               // an empty extent
+        {1, {0, 8}},                         // only a table
+        {0, {11}},
+        {std::size_t{1} << 60, {11}},
+    };
+    for (std::uint64_t number = 0; const auto& [extents, payload] : lists) {
+        paper.sent.clear();
+        send_list(Kind::write_list, lane, number++, extents, payload);
+        ASSERT_EQ(paper.sent.size(), 1) << number;
+        EXPECT_EQ(last_kind(), Kind::refusal) << number;
+    }
+    EXPECT_THAT(words, testing::ElementsAre(0, 0));
+    send_list(Kind::read, lane, lists.size(), 0, {0, 8, 9, 8});
+    EXPECT_EQ(last_kind(), Kind::refusal);
 }
 
 TEST_F(Serving, ASessionThatWasReplacedIsIgnoredAndKeepsItsLeases) {

@@ -26,7 +26,10 @@ class TcpEndpoints : public testing::Test, public EndpointEvents {
         return waker.fd < 0 || ::poll(&waker, 1, milliseconds) == 1;
     }
 
-    std::optional<os::Bytes> place(ByteView /*head*/, std::size_t /*bytes*/) override { return {}; }
+    std::optional<Places> place(ByteView /*head*/, std::size_t /*bytes*/,
+                                std::size_t /*arrived*/) override {
+        return {};
+    }
     void on_placed(ByteView /*head*/) override {}
     void on_message(ByteView message, int /*file*/) override {
         messages.emplace_back(message.begin(), message.end());

@@ -126,15 +126,19 @@ void Connection::on_welcome(Lane& lane, const Head& head, const Welcome& welcome
     on_probe_answered(lane, welcome.probe);
 }
 
-os::Bytes Connection::place(Lane& lane, const Head& head) {
+void Connection::place(Lane& lane, const Head& head, std::vector<os::Bytes>& places) {
     hear(lane, head);
     Part* const part = unanswered(head.number);
     if (part == nullptr || part->type != Part::Type::stripe || part->write ||
         part->piece.bytes != head.payload_bytes) {
-        return {};
+        return;
     }
     part->lane->stripe_ended_at = worker_.ticks;  // or at least it has moved
-    return part->host_memory();
+    if (part->is_list()) {
+        places = part->buffers;
+    } else {
+        places.push_back(part->host_memory());
+    }
 }
 
 void Connection::on_placed(const Head& head) {

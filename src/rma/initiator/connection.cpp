@@ -10,6 +10,9 @@ Connection::Connection(WorkerContext& worker, Initiator& initiator, Peer& peer)
     : worker_(worker),
       initiator_(initiator),
       peer_(peer.shared_from_this()),
+      takes_lists_(std::ranges::all_of(
+          peer.pairs(),
+          [&](RailPair pair) { return worker.engine.rails[pair.ours]->info().takes_lists; })),
       lanes_(worker, initiator.lanes, peer, *this) {}
 
 void Connection::activate() { initiator_.activate(*this); }
@@ -150,6 +153,8 @@ void Connection::drop_if_unheld(Part& part) {
     if (part.type == Part::Type::batch) {
         part.batch.trim();
     } else {
+        part.extents.clear();
+        part.buffers.clear();
         part.staged = {};
         part.staging = nullptr;
         worker_.copies.discard(part.memory);

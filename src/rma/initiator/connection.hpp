@@ -46,7 +46,8 @@ class Connection {
     // Throws if the payload is malformed.
     void receive(Lane& lane, const Head& head, ByteView payload, int file);
     void on_ack(Lane& lane, const Head& head);
-    os::Bytes place(Lane& lane, const Head& head);
+    // Adds nothing if the payload is not wanted.
+    void place(Lane& lane, const Head& head, std::vector<os::Bytes>& places);
     void on_placed(const Head& head);
     void on_done(Part& part, std::string_view error);
     void lose(const Link& link, std::string_view why);
@@ -109,7 +110,8 @@ class Connection {
     Step issue_update(Request& request, Lane& lane);
     Way choose(Request& request, const Piece& piece, std::size_t whole_bytes);
     Method choose_for_host(const Binding& binding, const Route& route, std::size_t bytes,
-                           bool alone) const;
+                           std::size_t total) const;
+    void extend(Part& part, const Way& way, std::size_t most_bytes);
     Step issue_direct(Request& request);
     void copy_directly(Part& part, std::byte* mapped, Layout layout);
     Step issue_message(Request& request, Lane& lane);
@@ -186,6 +188,7 @@ class Connection {
     WorkerContext& worker_;
     Initiator& initiator_;
     const std::shared_ptr<Peer> peer_;
+    const bool takes_lists_;  // on every lane, since a stripe may have to change lanes
     State state_ = State::open;
     Lanes lanes_;
     SendWindow window_;

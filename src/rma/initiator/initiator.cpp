@@ -140,9 +140,8 @@ void Initiator::serve() {
     } while (!ready_.empty() || !signals_.empty());
 }
 
-os::Bytes Initiator::place(const Head& head) {
-    Lane* const lane = lanes.find(head.to);
-    return lane == nullptr ? os::Bytes() : lane->connection->place(*lane, head);
+void Initiator::place(const Head& head, std::vector<os::Bytes>& places) {
+    if (Lane* const lane = lanes.find(head.to)) lane->connection->place(*lane, head, places);
 }
 
 void Initiator::on_placed(const Head& head) {

@@ -77,7 +77,7 @@ class Initiator {
     void on_ack(const Head& head) {
         if (Lane* const lane = lanes.find(head.ack_cookie)) lane->connection->on_ack(*lane, head);
     }
-    os::Bytes place(const Head& head);
+    void place(const Head& head, std::vector<os::Bytes>& places);
     void on_placed(const Head& head);
     void lose(const Link& link, std::string_view why);
     void tick();

@@ -84,7 +84,7 @@ void Connection::end_transfer(Part& part) {
 void Connection::put_back(Part& part) {
     if (part.type != Part::Type::withdrawal) leave_lease(part, false);
     Request& request = *part.request;
-    request.work.layout.put_back(part.piece);
+    part.for_each_piece([&](const Piece& piece) { request.work.layout.put_back(piece); });
     if (request.state == Request::State::issued) start(request, true);
     activate();
     drop_if_unheld(part);

@@ -2,6 +2,7 @@
 
 #include "base/list.hpp"
 #include "rma/wire/batch.hpp"
+#include "rma/wire/extent.hpp"
 #include "transport/rail.hpp"
 
 namespace farside {
@@ -39,6 +40,23 @@ struct Part {
         if (type == Type::stripe) return write;
         return type == Type::reminder || (type == Type::batch && batch.fetched() == 0);
     }
+    bool is_list() const { return !extents.empty(); }
+    // Makes it a list.
+    void add(const Piece& next) {
+        const auto note = [this](const Piece& each) {
+            extents.push_back({each.offset, each.bytes});
+            buffers.emplace_back(static_cast<std::byte*>(each.local), each.bytes);
+        };
+        if (!is_list()) note(piece);
+        note(next);
+        piece.bytes += next.bytes;
+    }
+    template <typename Visit>
+    void for_each_piece(Visit visit) const {
+        if (!is_list()) visit(piece);
+        for (std::size_t i = 0; i < extents.size(); ++i)
+            visit(Piece{buffers[i].data(), extents[i].offset, extents[i].bytes});
+    }
     // Where the rail reads or writes the piece.
     os::Bytes host_memory() const {
         return {staging != nullptr ? staged.data() : static_cast<std::byte*>(piece.local),
@@ -64,7 +82,9 @@ struct Part {
     Binding* binding = nullptr;    // null for a reminder
     Lane* lane = nullptr;          // that it last took
     Batch batch;
-    Piece piece{};
+    Piece piece{};                // of a list, it has the first's place and the size of all
+    std::vector<Extent> extents;  // the two sides of a list
+    std::vector<os::Bytes> buffers;
     Staging* staging = nullptr;  // if the piece is a GPU's, which `staged` then stands in for
     Buffer staged;
     std::shared_ptr<RailMemory> memory;  // that holds the piece

@@ -124,11 +124,17 @@ void Connection::describe(Part& part, Head& head, Outgoing& message) const {
     head.kind = part.write ? Kind::write : Kind::read;
     head.region = region;
     head.offset = part.piece.offset;
-    if (part.write) {
+    if (part.write) message.context = &part;
+    if (part.is_list()) {
+        message.payload = std::as_bytes(std::span(part.extents));
+        if (!part.write) return;
+        head.kind = Kind::write_list;
+        head.offset = part.extents.size();
+        message.list = part.buffers;
+    } else if (part.write) {
         message.payload = part.host_memory();
-        message.context = &part;
     } else {
-        message.payload = encode(static_cast<std::uint32_t>(part.piece.bytes), scratch);
+        message.payload = encode(Extent{part.piece.offset, part.piece.bytes}, scratch);
     }
 }
 

@@ -15,6 +15,8 @@ constexpr std::size_t longest_copy_job = 16 * MiB;
 // What one job registers, so that the first stripes leave soon.
 constexpr std::size_t largest_pin = 64 * MiB;
 constexpr std::size_t most_pinned_pieces = 64;
+// Shorter pieces cost less to pack than the kernel takes to find them.
+constexpr std::size_t shortest_listed = KiB;
 
 os::Bytes local_of(const Piece& piece) {
     return {static_cast<std::byte*>(piece.local), piece.bytes};
@@ -140,23 +142,26 @@ Connection::Way Connection::choose(Request& request, const Piece& piece, std::si
             Fault::unsupported,
             "a device's memory needs RDMA, and no working lane has both sides' memory registered");
     }
-    Method method = choose_for_host(binding, route, whole_bytes, work.layout.pieces() == 1);
+    Method method = choose_for_host(binding, route, whole_bytes, work.layout.bytes());
     if (method == Method::direct && !request.devices.empty()) method = Method::stripe;
     if (method == Method::transfer && request.cannot_pin) method = Method::stripe;
     return {method, &route};
 }
 
+// For a piece of that size, in an operation of `total` bytes.
 Connection::Method Connection::choose_for_host(const Binding& binding, const Route& route,
-                                               std::size_t bytes, bool alone) const {
+                                               std::size_t bytes, std::size_t total) const {
     if (binding.key.backing == Backing::device) return Method::transfer;
     if (binding.region->mapped() != nullptr) return Method::direct;
-    const Method in_software = bytes < usual_message ? Method::message : Method::stripe;
+    const bool is_listed = takes_lists_ && binding.key.in_host_memory() && bytes >= shortest_listed;
+    const Method in_software =
+        (is_listed ? total : bytes) < usual_message ? Method::message : Method::stripe;
     if (route.transfers.empty() || !route.transfers[0]->transfers || binding.key.rails.empty())
         return in_software;
     if (route.transfers[0]->rail->within_host) {
-        // A system call for each small piece would cost more than packing them.
-        return (!alone && bytes < KiB) || binding.cross_memory_forbidden ? in_software
-                                                                         : Method::copy;
+        return (bytes != total && bytes < shortest_listed) || binding.cross_memory_forbidden
+                   ? in_software
+                   : Method::copy;
     }
     const bool fits = bytes < usual_message && bytes <= Batch::longest_piece(peer_->batch_room());
     return fits ? Method::message : Method::transfer;
@@ -164,7 +169,7 @@ Connection::Method Connection::choose_for_host(const Binding& binding, const Rou
 
 Path Connection::explain(Binding& binding, std::size_t bytes) {
     const Route& route = binding.route(lanes_, host_origin());
-    const Method method = choose_for_host(binding, route, bytes, true);
+    const Method method = choose_for_host(binding, route, bytes, bytes);
     Path path{Protocol::software, {}};
     if (method == Method::direct) path.protocol = Protocol::direct;
     if (method == Method::transfer) path.protocol = Protocol::rdma;
@@ -220,7 +225,8 @@ Connection::Step Connection::issue_message(Request& request, Lane& lane) {
     const auto goes_in_a_message = [&] {
         return work.factor || is_strided ||
                (device_of(request, layout.rest()) == nullptr &&
-                choose_for_host(binding, route, layout.whole_bytes(), false) == Method::message);
+                choose_for_host(binding, route, layout.whole_bytes(), layout.bytes()) ==
+                    Method::message);
     };
     std::size_t longest = Batch::longest_piece(peer_->batch_room());
     if (work.factor) longest = align_down(longest, Factor::longest);
@@ -249,10 +255,14 @@ Connection::Step Connection::issue_stripe(Request& request, const Way& way) {
     const std::span<Lane* const> lanes =
         route.transfers.empty() ? std::span(&route.messages, 1) : std::span(route.transfers);
     Piece piece = request.work.layout.rest();
-    Lane* const lane = choose_lane(lanes, piece.bytes);
+    const bool may_list =
+        takes_lists_ && way.method == Method::stripe && request.binding->key.in_host_memory();
+    Lane* const lane =
+        choose_lane(lanes, may_list ? request.work.layout.estimate_rest() : piece.bytes);
     if (lane == nullptr || !window_.has_room_for_stripe()) return Step::blocked;
-    piece.bytes =
-        std::min({piece.bytes, align_down(peer_->room(), 64), lane->load.stripe(lanes.size() > 1)});
+    const std::size_t room = align_down(peer_->room(), 64);
+    const std::size_t most = std::min(room, lane->load.stripe(lanes.size() > 1));
+    piece.bytes = std::min(piece.bytes, most);
     request.work.layout.advance(piece.bytes);
     request.loose = true;
 
@@ -260,7 +270,8 @@ Connection::Step Connection::issue_stripe(Request& request, const Way& way) {
     part.piece = piece;
     part.write = request.work.write;
     part.lane = lane;
-    lane->load.on_start(piece.bytes, worker_.now);
+    if (may_list) extend(part, way, std::min(most, room - (most_extents * sizeof(Extent))));
+    lane->load.on_start(part.piece.bytes, worker_.now);
     window_.add(part, true);
     if (way.method == Method::staged_stripe) {
         part.staging = way.device != nullptr ? way.device->staging : request.work.staging;
@@ -272,6 +283,22 @@ Connection::Step Connection::issue_stripe(Request& request, const Way& way) {
         queue(part);
     }
     return Step::partial;
+}
+
+// Adds the whole pieces that come next, for as long as they would go the same way.
+void Connection::extend(Part& part, const Way& way, std::size_t most_bytes) {
+    Request& request = *part.request;
+    Layout& layout = request.work.layout;
+    while (!layout.finished() && part.extents.size() < most_extents) {
+        const Piece next = layout.rest();
+        if (part.piece.bytes + next.bytes > most_bytes || device_of(request, next) != nullptr ||
+            choose_for_host(*part.binding, *way.route, layout.whole_bytes(), layout.bytes()) !=
+                way.method) {
+            return;
+        }
+        part.add(next);
+        layout.advance(next.bytes);
+    }
 }
 
 // Copies a stripe from its GPU before it is sent, or to it once it has arrived.
@@ -330,7 +357,8 @@ Connection::Step Connection::issue_transfer(Request& request, const Way& way) {
     part.write = request.work.write;
     part.lane = lane;
     part.memory = std::move(memory);
-    lane->load.on_start(piece.bytes, worker_.now);
+    if (copies) extend(part, way, lane->load.stripe(false));
+    lane->load.on_start(part.piece.bytes, worker_.now);
     ++binding.transfers;
     if (copies) {
         start_copy(part);
@@ -380,29 +408,33 @@ Connection::Step Connection::pin(Request& request) {
 void Connection::start_copy(Part& part) {
     using Outcome = shm::CrossMemory::Outcome;
     const Link& link = *part.lane->link;
-    const Transfer transfer{part.write, local_of(part.piece), nullptr,
-                            part.binding->key.on(part.lane->pair.theirs)->base + part.piece.offset,
-                            part.binding->gate};
+    const std::uint64_t base = part.binding->key.on(part.lane->pair.theirs)->base;
+    shm::CrossMemory::Copy copy(part.write, part.binding->gate, part.extents.size());
+    part.for_each_piece(
+        [&](const Piece& piece) { copy.add(local_of(piece), base + piece.offset); });
     part.state = Part::State::copying;
-    worker_.copies.add(
-        CopyWorker::Length::brief, [this, &part, transfer, began = worker_.now,
-                                    process = link.endpoint->cross_memory(link.destination)] {
-            const Outcome outcome = process ? process->copy(transfer) : Outcome::forbidden;
-            return [this, &part, outcome, began] {
-                part.state = Part::State::loose;
-                if (outcome == Outcome::done) {
-                    WorkerContext::note_copy(*part.lane->link, part.write, part.piece.bytes,
-                                             worker_.now - began);
-                    lanes_.hear(*part.lane);
-                    end_transfer(part);
-                    return;
-                }
-                if (outcome == Outcome::gone) lanes_.lose(*part.lane, "its process has ended");
-                if (outcome == Outcome::forbidden) part.binding->cross_memory_forbidden = true;
-                if (outcome == Outcome::shut_out) end_lease(*part.binding);
-                put_back(part);
-            };
-        });
+    worker_.copies.add(CopyWorker::Length::brief,
+                       [this, &part, copy = std::move(copy), began = worker_.now,
+                        process = link.endpoint->cross_memory(link.destination)]() mutable {
+                           const Outcome outcome =
+                               process ? process->copy(copy) : Outcome::forbidden;
+                           return [this, &part, outcome, began] {
+                               part.state = Part::State::loose;
+                               if (outcome == Outcome::done) {
+                                   WorkerContext::note_copy(*part.lane->link, part.write,
+                                                            part.piece.bytes, worker_.now - began);
+                                   lanes_.hear(*part.lane);
+                                   end_transfer(part);
+                                   return;
+                               }
+                               if (outcome == Outcome::gone)
+                                   lanes_.lose(*part.lane, "its process has ended");
+                               if (outcome == Outcome::forbidden)
+                                   part.binding->cross_memory_forbidden = true;
+                               if (outcome == Outcome::shut_out) end_lease(*part.binding);
+                               put_back(part);
+                           };
+                       });
 }
 
 }  // namespace farside::rma

@@ -1,6 +1,7 @@
 #include "rma/target/responder.hpp"
 
 #include "base/error.hpp"
+#include "rma/wire/extent.hpp"
 
 namespace farside::rma {
 namespace {
@@ -167,8 +168,42 @@ const LocalRegion* Responder::check_stripe(const Turn& turn, const Head& head,
     }
 }
 
+std::size_t Responder::check_list(const Turn& turn, const Head& head, ByteView table,
+                                  std::vector<os::Bytes>& ranges) {
+    try {
+        const LocalRegion& region = Applier(worker_.regions, nullptr).find(head.region);
+        const Rights needed = head.kind == Kind::read ? Rights::read : Rights::write;
+        Decoder decoder(table, "table");
+        decoder.require(turn.lane.link->info->takes_lists && region.staging == nullptr &&
+                        !table.empty() && table.size() % sizeof(Extent) == 0 &&
+                        table.size() <= most_extents * sizeof(Extent));
+        std::size_t total = 0;
+        for (std::size_t left = table.size() / sizeof(Extent); left != 0; --left) {
+            Extent extent;
+            decoder(extent);
+            region.key.check(extent.offset, extent.bytes, needed);
+            total += extent.bytes;
+            decoder.require(extent.bytes != 0 && total <= room_for_reply(turn.lane));
+            ranges.push_back(region.range.subspan(extent.offset, extent.bytes));
+        }
+        return total;
+    } catch (const Error& error) {
+        refuse(turn, {error.fault(), head.region});
+        return 0;
+    }
+}
+
 void Responder::serve_read(const Turn& turn, const Head& head, ByteView payload) {
-    const Record get = Record::get(head.offset, decode<std::uint32_t>(payload));
+    if (payload.size() != sizeof(Extent)) {
+        gathered_.clear();
+        if (check_list(turn, head, payload, gathered_) == 0) return;
+        turn.entry.state = State::applied;
+        worker_.links.send(*turn.lane.link, Head::of(Kind::data, turn.lane.cookie, turn.number),
+                           Outgoing{.head = {}, .payload = {}, .lasts = true, .list = gathered_});
+        return;
+    }
+    const auto extent = decode<Extent>(payload);
+    const Record get = Record::get(extent.offset, extent.bytes);
     const LocalRegion* const region = check_stripe(turn, head, get);
     if (region == nullptr) return;
     if (region->staging != nullptr) {
@@ -183,20 +218,45 @@ void Responder::serve_read(const Turn& turn, const Head& head, ByteView payload)
             .head = {}, .payload = region->range.subspan(get.offset, get.bytes), .lasts = true});
 }
 
-os::Bytes Responder::place(InboundLane& lane, const Head& head) {
+void Responder::place(InboundLane& lane, const Head& head, std::size_t arrived,
+                      std::vector<os::Bytes>& places) {
     Entry* const entry = lane.session->window.admit(head.number, head.lead);
-    if (entry == nullptr) return {};
+    if (entry == nullptr) return;
     const Turn turn{lane, head.number, *entry, head.prompt != 0};
     if (entry->state == State::applied) answer(turn);
-    if (entry->state != State::awaited) return {};
+    if (entry->state != State::awaited) return;
     ++lane.link->requests_heard;
+    if (head.kind == Kind::write_list) {
+        place_list(turn, head, arrived, places);
+        return;
+    }
     const LocalRegion* const region =
         check_stripe(turn, head, Record::put(head.offset, nullptr, head.payload_bytes));
-    if (region == nullptr) return {};
-    if (region->staging == nullptr) return region->range.subspan(head.offset, head.payload_bytes);
-    if (entry->bytes.size() != head.payload_bytes)
+    if (region == nullptr) return;
+    if (region->staging != nullptr && entry->bytes.size() != head.payload_bytes)
         entry->bytes = Buffer(head.payload_bytes, worker_.pool);
-    return entry->bytes.view();
+    places.push_back(region->staging != nullptr
+                         ? entry->bytes.view()
+                         : region->range.subspan(head.offset, head.payload_bytes));
+}
+
+// The table is checked again each time, since the region may have gone meanwhile.
+void Responder::place_list(const Turn& turn, const Head& head, std::size_t arrived,
+                           std::vector<os::Bytes>& places) {
+    Buffer& table = turn.entry.bytes;
+    const std::size_t table_bytes = head.offset * sizeof(Extent);
+    if (head.offset - 1 >= most_extents || table_bytes >= head.payload_bytes ||
+        (arrived != 0 && table.size() != table_bytes)) {
+        refuse(turn, {Fault::malformed, head.region});
+        return;
+    }
+    if (table.size() != table_bytes) table = Buffer(table_bytes, worker_.pool);
+    places.push_back(table.view());
+    if (arrived < table_bytes) return;
+    const std::size_t total = check_list(turn, head, table.view(), places);
+    if (table_bytes + total == head.payload_bytes) return;
+    places.clear();
+    if (total != 0) refuse(turn, {Fault::malformed, head.region});
 }
 
 void Responder::on_placed(InboundLane& lane, const Head& head) {

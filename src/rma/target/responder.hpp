@@ -56,8 +56,10 @@ class Responder {
     // The short way, for a batch of one word or one active message that has come in its turn.
     // Returns false for serve().
     inline bool try_serve_single(InboundLane& lane, const Head& head, ByteView records);
-    // Where a write's payload belongs. It is empty if the payload is not wanted.
-    os::Bytes place(InboundLane& lane, const Head& head);
+    // Adds where a write's payload belongs, from its start, and as far as the bytes that have
+    // `arrived` tell. It adds nothing if the payload is not wanted.
+    void place(InboundLane& lane, const Head& head, std::size_t arrived,
+               std::vector<os::Bytes>& places);
     void on_placed(InboundLane& lane, const Head& head);
 
     // These need no session's lock.
@@ -86,6 +88,11 @@ class Responder {
     void serve_withdraw(const Turn& turn, ByteView payload);
     // Null if it has been refused.
     const LocalRegion* check_stripe(const Turn& turn, const Head& head, const Record& record);
+    // Adds the extents' ranges, and returns their size. That is 0 if it has been refused.
+    std::size_t check_list(const Turn& turn, const Head& head, ByteView table,
+                           std::vector<os::Bytes>& ranges);
+    void place_list(const Turn& turn, const Head& head, std::size_t arrived,
+                    std::vector<os::Bytes>& places);
     template <typename Work>
     void defer(const Turn& turn, Kind kind, Buffer fetched, Work work);
 
@@ -95,6 +102,7 @@ class Responder {
 
     WorkerContext& worker_;
     InboundLanes& lanes_;
+    std::vector<os::Bytes> gathered_;  // for the read that is being served
     bool withdrawing_ = false;
     Clock::time_point next_withdrawal_step_;
 };

@@ -39,12 +39,12 @@ void Target::serve(std::size_t rail, const Head& head, ByteView payload) {
     }
 }
 
-os::Bytes Target::place(const Head& head) {
+void Target::place(const Head& head, std::size_t arrived, std::vector<os::Bytes>& places) {
     InboundLane* const lane = lanes_.find(head.to);
-    if (lane == nullptr) return {};
+    if (lane == nullptr) return;
     placing_ = std::unique_lock(lane->session->lock);
     hear(*lane);
-    return accepts(*lane, head) ? responder_.place(*lane, head) : os::Bytes();
+    if (accepts(*lane, head)) responder_.place(*lane, head, arrived, places);
 }
 
 void Target::on_placed(const Head& head) {

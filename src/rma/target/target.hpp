@@ -24,8 +24,8 @@ class Target {
         if (accepts(*lane, head) && !responder_.try_serve_single(*lane, head, records))
             responder_.serve(*lane, head, records);
     }
-    // As for EndpointEvents.
-    os::Bytes place(const Head& head);
+    // As the responder's.
+    void place(const Head& head, std::size_t arrived, std::vector<os::Bytes>& places);
     void on_placed(const Head& head);
     // Comes before any other event, and after each poll.
     void end_placing() {

@@ -133,7 +133,7 @@ class Links {
         head.ack_first = link.ack.first;
     }
     void complete(const Link& link, Head& head, Outgoing& message) const {
-        complete(link, head, message.payload.size());
+        complete(link, head, message.payload_bytes());
         message.head = head.bytes();
     }
     void settle_ack(Link& link) {

@@ -27,8 +27,9 @@ enum class Kind : std::uint8_t {
     batch,  // its payload is records: see batch.hpp
     lease,
     withdraw,
-    read,   // a stripe of a get. Its payload is the size, in 32 bits
-    write,  // a stripe of a put
+    read,        // a stripe of a get. Its payload is a table of extents
+    write,       // a stripe of a put
+    write_list,  // one with a table of extents before its data. Its head's `offset` counts them
     // From a target to an initiator.
     data,   // answers a read
     reply,  // what a batch has fetched, a Grant, or whether a key has been withdrawn
@@ -110,8 +111,8 @@ struct Head {
         return head;
     }
 
-    bool is_for_target() const { return kind <= Kind::write; }
-    bool is_request() const { return kind >= Kind::batch && kind <= Kind::write; }
+    bool is_for_target() const { return kind <= Kind::write_list; }
+    bool is_request() const { return kind >= Kind::batch && kind <= Kind::write_list; }
     bool is_stripe() const { return kind >= Kind::read && kind <= Kind::data; }
     std::size_t size() const { return is_stripe() ? sizeof(Head) : usual_size; }
     ByteView bytes() const { return {reinterpret_cast<const std::byte*>(this), size()}; }

@@ -58,8 +58,10 @@ bool ObservedEndpoint::poll(EndpointEvents& events) {
     return true;
 }
 
-std::optional<os::Bytes> ObservedEndpoint::place(ByteView head, std::size_t payload_bytes) {
-    return events_->place(head, payload_bytes);
+std::optional<EndpointEvents::Places> ObservedEndpoint::place(ByteView head,
+                                                              std::size_t payload_bytes,
+                                                              std::size_t arrived) {
+    return events_->place(head, payload_bytes, arrived);
 }
 
 void ObservedEndpoint::on_placed(ByteView head) {

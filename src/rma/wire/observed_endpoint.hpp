@@ -55,7 +55,8 @@ class ObservedEndpoint final : public Endpoint, private EndpointEvents {
     void charge(Cost& cost, std::size_t bytes, const Reading& start) const;
     void log_packet(const char* verb, ByteView bytes, std::size_t total) const;
 
-    std::optional<os::Bytes> place(ByteView head, std::size_t payload_bytes) override;
+    std::optional<Places> place(ByteView head, std::size_t payload_bytes,
+                                std::size_t arrived) override;
     void on_placed(ByteView head) override;
     void on_message(ByteView message, int file) override;
     void on_immediate(std::uint32_t data) override { events_->on_immediate(data); }

@@ -42,6 +42,9 @@ std::string text_of_request(const Head& head, ByteView payload) {
             return fmt::format("stripe to {} at {} in region {}",
                                head.kind == Kind::read ? "get" : "put", head.offset,
                                tag(head.region));
+        case Kind::write_list:
+            return fmt::format("stripe to put in {} pieces in region {}", head.offset,
+                               tag(head.region));
         default:
             return "batch";
     }

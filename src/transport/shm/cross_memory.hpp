@@ -6,6 +6,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #include <atomic>
 
@@ -48,6 +49,24 @@ class CrossMemory {
         gone,       // the process has ended
     };
 
+    // What one system call moves.
+    class Copy {
+      public:
+        // `pieces` is only a hint.
+        Copy(bool write, std::uint64_t gate, std::size_t pieces);
+        void add(os::Bytes local, std::uint64_t address);
+
+      private:
+        friend class CrossMemory;
+
+        bool write_;
+        std::uint64_t gate_;
+        std::size_t bytes_ = 0;
+        // The pieces follow room for what goes through the gate.
+        std::vector<iovec> near_;
+        std::vector<iovec> far_;
+    };
+
     explicit CrossMemory(pid_t process) : process_(process), ended_(os::watch_process(process)) {}
 
     // Readable once the process has ended. It is -1 if the kernel cannot tell.
@@ -55,13 +74,13 @@ class CrossMemory {
     // Without that descriptor, the process's number could go to a stranger unnoticed.
     void on_ended() { known_ended_ = true; }
 
-    // The transfer's key is the gate's. This blocks.
-    Outcome copy(const Transfer& transfer);
+    // This blocks, and uses the copy up.
+    Outcome copy(Copy& copy);
 
   private:
-    Outcome read(const Transfer& transfer) const;
-    Outcome write(const Transfer& transfer, std::size_t turnstile) const;
-    Outcome explain_failure(const Transfer& transfer) const;
+    Outcome read(Copy& copy) const;
+    Outcome write(Copy& copy, std::size_t turnstile) const;
+    Outcome explain_failure(std::uint64_t gate) const;
 
     const pid_t process_;
     const os::Fd ended_;

@@ -168,7 +168,7 @@ template <typename Step>
 std::optional<Step> TcpEndpoint::hear(Connection& connection) {
     const os::Bytes missing =
         std::span(connection.heard).first(sizeof(Step)).subspan(connection.heard_bytes);
-    const std::ptrdiff_t result = connection.socket->read({}, missing);
+    const std::ptrdiff_t result = connection.socket->read({&missing, 1});
     if (result == 0 || result == -ECONNRESET) {
         fail(connection, "somebody else listens there, and has hung up");
     } else if (result < 0 && result != -EAGAIN) {

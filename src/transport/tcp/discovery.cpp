@@ -57,6 +57,7 @@ class TcpDomain final : public Domain {
         info_.megabytes_per_second = megabytes_per_second_at(os::megabits_per_second_of(nic.name));
         info_.queue_depth = FrameQueue::most_frames;
         info_.lingers = true;
+        info_.takes_lists = true;
         first_ = open(std::move(sockets), name);
     }
 

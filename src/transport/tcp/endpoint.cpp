@@ -15,7 +15,7 @@ constexpr Clock::duration longest_between_surveys = 20us;
 
 bool is_bulk(const Outgoing& message) {
     return message.bulk || message.context != nullptr ||
-           (message.lasts && message.payload.size() >= usual_message);
+           (message.lasts && message.payload_bytes() >= usual_message);
 }
 
 }  // namespace

@@ -15,13 +15,25 @@ std::size_t length_in(ByteView frame) {
 }  // namespace
 
 std::ptrdiff_t FrameReader::read(Socket& socket, os::Bytes scratch, EndpointEvents& events) {
-    const os::Bytes place = is_placing() ? rest_of_place(events) : os::Bytes();
+    if (is_placing()) return read_in_place(socket, scratch, events);
+    const std::ptrdiff_t result = socket.read({&scratch, 1});
+    if (result <= 0) return result;
+    return consume(scratch.first(static_cast<std::size_t>(result)), events) ? result : -EPROTO;
+}
+
+std::ptrdiff_t FrameReader::read_in_place(Socket& socket, os::Bytes scratch,
+                                          EndpointEvents& events) {
+    const EndpointEvents::Places places = places_of_rest(events);
+    std::array<os::Bytes, Socket::most_pieces> pieces;
+    const std::size_t listed = std::min(places.size(), pieces.size() - 1);
+    std::size_t room = 0;
+    for (std::size_t i = 0; i < listed; ++i) room += (pieces[i] = places[i]).size();
     // One long payload is likely to be followed by another.
-    const std::ptrdiff_t result =
-        socket.read(place, place.empty() ? scratch : scratch.first(lead_bytes));
+    pieces[listed] = places.empty() ? scratch : scratch.first(lead_bytes);
+    const std::ptrdiff_t result = socket.read({pieces.data(), listed + 1});
     if (result <= 0) return result;
     const auto count = static_cast<std::size_t>(result);
-    const std::size_t placed = std::min(count, place.size());
+    const std::size_t placed = std::min(count, room);
     if (placed != 0) advance(placed, events);
     return consume(scratch.first(count - placed), events) ? result : -EPROTO;
 }
@@ -29,9 +41,9 @@ std::ptrdiff_t FrameReader::read(Socket& socket, os::Bytes scratch, EndpointEven
 bool FrameReader::consume(ByteView bytes, EndpointEvents& events) {
     while (!bytes.empty()) {
         if (is_placing()) {
-            const std::size_t count = std::min(left_, bytes.size());
-            if (const os::Bytes place = rest_of_place(events); !place.empty())
-                shm::copy(place.data(), bytes.data(), count);
+            std::size_t count = std::min(left_, bytes.size());
+            if (const EndpointEvents::Places places = places_of_rest(events); !places.empty())
+                count = EndpointEvents::scatter(bytes.first(count), places);
             bytes = bytes.subspan(count);
             advance(count, events);
             continue;
@@ -62,9 +74,9 @@ bool FrameReader::hold(ByteView& bytes, EndpointEvents& events) {
     if (length > EndpointEvents::head_bytes && held_.size() < lead_bytes) {
         if (!fill_to(lead_bytes)) return true;
         payload_bytes_ = length - EndpointEvents::head_bytes;
-        if (const std::optional<os::Bytes> place = events.place(head(), payload_bytes_)) {
+        if (const auto places = events.place(head(), payload_bytes_, 0)) {
             left_ = payload_bytes_;
-            dropping_ = place->empty();
+            dropping_ = places->empty();
             return true;
         }
     }
@@ -76,11 +88,13 @@ bool FrameReader::hold(ByteView& bytes, EndpointEvents& events) {
 }
 
 // Empty if the payload is no longer wanted.
-os::Bytes FrameReader::rest_of_place(EndpointEvents& events) {
-    const os::Bytes place =
-        dropping_ ? os::Bytes() : events.place(head(), payload_bytes_).value_or(os::Bytes());
-    dropping_ = place.empty();
-    return dropping_ ? place : place.last(left_);
+EndpointEvents::Places FrameReader::places_of_rest(EndpointEvents& events) {
+    if (dropping_) return {};
+    const EndpointEvents::Places places =
+        events.place(head(), payload_bytes_, payload_bytes_ - left_)
+            .value_or(EndpointEvents::Places());
+    dropping_ = places.empty();
+    return places;
 }
 
 void FrameReader::advance(std::size_t bytes, EndpointEvents& events) {
@@ -94,7 +108,8 @@ void FrameQueue::send(Socket* socket, const Outgoing& message, std::vector<void*
     const auto length = static_cast<FrameLength>(message.size());
     const std::array pieces{std::as_bytes(std::span<const FrameLength>(&length, 1)), message.head,
                             message.payload};
-    if (socket != nullptr && empty()) {
+    const bool goes_now = socket != nullptr && empty();
+    if (goes_now && message.list.empty()) {
         // An error shows when the socket is read, or at the next flush.
         written_ = static_cast<std::size_t>(std::max<std::ptrdiff_t>(socket->write(pieces), 0));
         if (written_ == sizeof length + length) {
@@ -103,11 +118,14 @@ void FrameQueue::send(Socket* socket, const Outgoing& message, std::vector<void*
             return;
         }
     }
-    Frame& frame = frames_.emplace_back(Frame{{}, message.payload, message.context});
+    Frame& frame =
+        frames_.emplace_back(Frame{{}, {message.payload}, sizeof length + length, message.context});
+    frame.borrowed.insert(frame.borrowed.end(), message.list.begin(), message.list.end());
     append(frame.copied, &length, sizeof length);
     append(frame.copied, message.head.data(), message.head.size());
     copied_bytes_ += frame.copied.size();
     if (message.context == nullptr && !message.lasts) copy_payload(frame);
+    if (goes_now && !message.list.empty()) flush(*socket, done);
 }
 
 bool FrameQueue::flush(Socket& socket, std::vector<void*>& done) {
@@ -115,16 +133,18 @@ bool FrameQueue::flush(Socket& socket, std::vector<void*>& done) {
     std::size_t count = 0;
     std::size_t skipped = written_;
     std::size_t total = 0;
+    const auto add = [&](ByteView piece) {
+        const std::size_t behind = std::min(skipped, piece.size());
+        skipped -= behind;
+        total += piece.size() - behind;
+        if (behind != piece.size() && count != pieces.size())
+            pieces[count++] = piece.subspan(behind);
+    };
     // The worker serves nobody else while the kernel copies.
     for (auto frame = frames_.begin();
-         frame != frames_.end() && count + 2 <= pieces.size() && total < longest_message / 2;
-         ++frame) {
-        for (const ByteView piece : {ByteView(frame->copied), frame->borrowed}) {
-            const std::size_t behind = std::min(skipped, piece.size());
-            skipped -= behind;
-            total += piece.size() - behind;
-            if (behind != piece.size()) pieces[count++] = piece.subspan(behind);
-        }
+         frame != frames_.end() && count != pieces.size() && total < longest_message / 2; ++frame) {
+        add(frame->copied);
+        std::ranges::for_each(frame->borrowed, add);
     }
     const std::ptrdiff_t result = count == 0 ? 0 : socket.write({pieces.data(), count});
     // The kernel would refuse an unreadable buffer for ever. A copy faults, as it does on other
@@ -134,10 +154,8 @@ bool FrameQueue::flush(Socket& socket, std::vector<void*>& done) {
     }
     if (result <= 0) return false;
     written_ += static_cast<std::size_t>(result);
-    while (!empty()) {
-        const std::size_t size = frames_.front().copied.size() + frames_.front().borrowed.size();
-        if (written_ < size) break;
-        written_ -= size;
+    while (!empty() && written_ >= frames_.front().size) {
+        written_ -= frames_.front().size;
         pop(done);
     }
     return true;
@@ -155,10 +173,11 @@ void FrameQueue::discard(std::vector<void*>& done) {
 }
 
 void FrameQueue::let_go(ByteView range) {
+    const auto is_within = [&](ByteView piece) {
+        return piece.data() >= range.data() && piece.data() < range.data() + range.size();
+    };
     for (Frame& frame : frames_) {
-        if (frame.borrowed.data() >= range.data() &&
-            frame.borrowed.data() < range.data() + range.size())
-            copy_payload(frame);
+        if (std::ranges::any_of(frame.borrowed, is_within)) copy_payload(frame);
     }
 }
 
@@ -176,8 +195,10 @@ void FrameQueue::take_back(void* context, std::vector<void*>& done) {
 }
 
 void FrameQueue::copy_payload(Frame& frame) {
-    append(frame.copied, frame.borrowed.data(), frame.borrowed.size());
-    copied_bytes_ += std::exchange(frame.borrowed, {}).size();
+    copied_bytes_ += frame.size - frame.copied.size();
+    frame.copied.reserve(frame.size);
+    for (const ByteView piece : std::exchange(frame.borrowed, {}))
+        append(frame.copied, piece.data(), piece.size());
 }
 
 void FrameQueue::pop(std::vector<void*>& done) {

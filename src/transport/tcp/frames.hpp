@@ -28,7 +28,8 @@ class FrameReader {
   private:
     bool consume(ByteView bytes, EndpointEvents& events);
     bool hold(ByteView& bytes, EndpointEvents& events);
-    os::Bytes rest_of_place(EndpointEvents& events);
+    std::ptrdiff_t read_in_place(Socket& socket, os::Bytes scratch, EndpointEvents& events);
+    EndpointEvents::Places places_of_rest(EndpointEvents& events);
     void advance(std::size_t bytes, EndpointEvents& events);
     ByteView head() const { return ByteView(held_).subspan(sizeof(FrameLength)); }
 
@@ -65,7 +66,8 @@ class FrameQueue {
   private:
     struct Frame {
         Blob copied;
-        ByteView borrowed;  // follows that
+        std::vector<ByteView> borrowed;  // these follow that
+        std::size_t size = 0;
         void* context = nullptr;
     };
 

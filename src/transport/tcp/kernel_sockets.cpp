@@ -21,6 +21,19 @@ bool set_option(const os::Fd& socket, int level, int option, int value) {
 
 std::ptrdiff_t count_or_error(ssize_t result) { return result >= 0 ? result : -errno; }
 
+// Returns what call(message) does, for a message of those pieces.
+template <typename Range, typename Call>
+std::ptrdiff_t with_message(std::span<const Range> pieces, Call call) {
+    std::array<iovec, Socket::most_pieces> list;  // NOLINT(*-member-init)
+    std::ranges::transform(pieces, list.begin(), [](ByteView piece) {
+        return iovec{const_cast<std::byte*>(piece.data()), piece.size()};
+    });
+    msghdr message{};
+    message.msg_iov = list.data();
+    message.msg_iovlen = pieces.size();
+    return count_or_error(call(message));
+}
+
 class KernelSocket final : public Socket {
   public:
     KernelSocket(os::Fd socket, int epoll) : socket_(std::move(socket)), epoll_(epoll) {
@@ -37,20 +50,21 @@ class KernelSocket final : public Socket {
         ::shutdown(socket_.get(), SHUT_WR);
     }
 
-    std::ptrdiff_t read(os::Bytes first, os::Bytes second) override {
-        if (first.empty())
-            return count_or_error(::recv(socket_.get(), second.data(), second.size(), 0));
-        std::array both{iovec{first.data(), first.size()}, iovec{second.data(), second.size()}};
-        msghdr message{};
-        message.msg_iov = both.data();
-        message.msg_iovlen = both.size();
-        return count_or_error(::recvmsg(socket_.get(), &message, 0));
+    std::ptrdiff_t read(std::span<const os::Bytes> pieces) override {
+        if (pieces.size() == 1)
+            return count_or_error(::recv(socket_.get(), pieces[0].data(), pieces[0].size(), 0));
+        return with_message(pieces,
+                            [&](msghdr& list) { return ::recvmsg(socket_.get(), &list, 0); });
     }
 
     std::ptrdiff_t write(std::span<const ByteView> pieces) override {
         std::size_t total = 0;
         for (const ByteView piece : pieces) total += piece.size();
-        if (total > longest_joined) return gather(pieces);
+        if (total > longest_joined) {
+            return with_message(pieces, [&](msghdr& list) {
+                return ::sendmsg(socket_.get(), &list, MSG_NOSIGNAL);
+            });
+        }
         std::array<std::byte, longest_joined> joined;  // NOLINT(*-member-init)
         std::byte* end = joined.data();
         for (const ByteView piece : pieces) end = std::copy_n(piece.data(), piece.size(), end);
@@ -85,17 +99,6 @@ class KernelSocket final : public Socket {
   private:
     // Up to this, a copy costs less than the kernel takes to read a list of pieces.
     static constexpr std::size_t longest_joined = 8 * KiB;
-
-    std::ptrdiff_t gather(std::span<const ByteView> pieces) const {
-        std::array<iovec, most_pieces> list;  // NOLINT(*-member-init)
-        std::ranges::transform(pieces, list.begin(), [](ByteView piece) {
-            return iovec{const_cast<std::byte*>(piece.data()), piece.size()};
-        });
-        msghdr message{};
-        message.msg_iov = list.data();
-        message.msg_iovlen = pieces.size();
-        return count_or_error(::sendmsg(socket_.get(), &message, MSG_NOSIGNAL));
-    }
 
     const os::Fd socket_;
     const int epoll_;

@@ -27,10 +27,10 @@ class Socket {
     virtual ~Socket() = default;
 
     // These return a count of bytes, or a negated errno. A read of 0 is the end.
-    virtual std::ptrdiff_t read(os::Bytes first, os::Bytes second) = 0;
+    virtual std::ptrdiff_t read(std::span<const os::Bytes> pieces) = 0;
     // It takes nothing while it is still connecting.
     virtual std::ptrdiff_t write(std::span<const ByteView> pieces) = 0;
-    static constexpr std::size_t most_pieces = 32;
+    static constexpr std::size_t most_pieces = 264;
 
     // From now on, Sockets::ready() gives `owner` if it can be read, or also if it has room.
     virtual void watch(void* owner, bool for_room) = 0;
