@@ -47,13 +47,15 @@ rma::RemoteRegion& Transfers::heap_of(int rank) const {
 template <typename LayOut>
 Transfers::Result Transfers::send(const Motion& motion, int rank, Extent extent,
                                   std::size_t longest_piece, LayOut lay_out) {
-    // The heap's own region is not registered, so on it the engine packs anything smaller.
-    const bool loose = !motion.factor && longest_piece >= usual_message;
+    // Only long pieces gain from a NIC's transfers. The heap's own region is not registered.
+    const bool is_long = !motion.factor && longest_piece >= usual_message;
     const auto [region, start] =
-        loose ? directory_.registration_of(rank, extent) : Directory::Registration();
+        is_long ? directory_.registration_of(rank, extent) : Directory::Registration();
     rma::Work work = rma::Work::transfer(region ? *region : heap_of(rank), motion.writes,
                                          lay_out(region ? start : 0));
     work.factor = motion.factor;
+    const bool loose =
+        !motion.factor && !rma::always_goes_in_batches(longest_piece, work.layout.bytes());
     auto [link, operation] = links_.submit(rank, std::move(work), {extent, motion.writes, loose});
     return Request{rank, &link.channel(), operation, motion.writes};
 }

@@ -10,6 +10,15 @@ namespace farside::rma {
 
 class RemoteRegion;
 
+// Shorter pieces cost less to pack than the kernel takes to find them in a list.
+inline constexpr std::size_t shortest_listed = KiB;
+
+// For a transfer over the network of `total` bytes, with a region that no rail knows. The target
+// applies batches in order. Anything else may overtake them, or be overtaken.
+constexpr bool always_goes_in_batches(std::size_t longest_piece, std::size_t total) {
+    return longest_piece < shortest_listed || total < usual_message;
+}
+
 struct WordUpdate {
     RemoteRegion* region = nullptr;
     std::size_t offset = 0;

@@ -112,6 +112,8 @@ TEST_F(LostRail, AStuckPeerCostsTheOthersNothing) {
 TEST_F(LostRail, APeerThatIsAddedAgainAtOnceRefusesWhatWasOnItsWay) {
     Peer first = need(caller.add_peer(owner.address()));
     const RemoteRegion before = need(first.unpack(region.key()));
+    // Until the first rail has answered, messages may take the second.
+    ASSERT_EQ(need(before.explain(bytes)).lanes.size(), 2);
     ASSERT_TRUE(ends(stream.atomic64(before, 0, AtomicOp::store, 1)));
     strict::cut(0, strict::Cut::delay);
     const Completion held = caller.new_stream().atomic64(before, 0, AtomicOp::store, 2);

@@ -241,10 +241,13 @@ TEST(Network, AFloodNeedsLittleMemory) {
     for (const std::string& mebibytes : lines_of(outcome.out)) EXPECT_LT(std::stoi(mebibytes), 64);
 }
 
-// They talk to the PEs that are 1, 2, 4 and 8 ahead or behind.
+// They talk to the PEs that are 1, 2, 4 and 8 ahead or behind. Where PEs share cores, a tree
+// adds one that is 3 away.
 TEST(Network, CollectivesReachFewPes) {
     const Outcome outcome = shell(ofi + "oshrun -n 16 network-scenarios connections");
-    EXPECT_THAT(lines_of(outcome.out), AllOf(testing::SizeIs(16), testing::Each("7"))) << outcome;
+    EXPECT_THAT(lines_of(outcome.out),
+                AllOf(testing::SizeIs(16), testing::Each(testing::AnyOf("7", "8"))))
+        << outcome;
 }
 
 TEST(Network, TheHeapPinsOnlyWhatIsInUse) {

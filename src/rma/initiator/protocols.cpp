@@ -15,8 +15,6 @@ constexpr std::size_t longest_copy_job = 16 * MiB;
 // What one job registers, so that the first stripes leave soon.
 constexpr std::size_t largest_pin = 64 * MiB;
 constexpr std::size_t most_pinned_pieces = 64;
-// Shorter pieces cost less to pack than the kernel takes to find them.
-constexpr std::size_t shortest_listed = KiB;
 
 os::Bytes local_of(const Piece& piece) {
     return {static_cast<std::byte*>(piece.local), piece.bytes};
@@ -153,9 +151,9 @@ Connection::Method Connection::choose_for_host(const Binding& binding, const Rou
                                                std::size_t bytes, std::size_t total) const {
     if (binding.key.backing == Backing::device) return Method::transfer;
     if (binding.region->mapped() != nullptr) return Method::direct;
-    const bool is_listed = takes_lists_ && binding.key.in_host_memory() && bytes >= shortest_listed;
+    const bool may_list = takes_lists_ && binding.key.in_host_memory();
     const Method in_software =
-        (is_listed ? total : bytes) < usual_message ? Method::message : Method::stripe;
+        always_goes_in_batches(bytes, may_list ? total : bytes) ? Method::message : Method::stripe;
     if (route.transfers.empty() || !route.transfers[0]->transfers || binding.key.rails.empty())
         return in_software;
     if (route.transfers[0]->rail->within_host) {
