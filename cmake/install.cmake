@@ -28,6 +28,7 @@ install_command(oshc++ oshcc)
 
 install_part(core farside-cxx farside-shmem)
 install(TARGETS farside-nccl DESTINATION lib)
+install(TARGETS farside-nixl DESTINATION lib/farside/nixl)
 install(DIRECTORY include/ DESTINATION include PATTERN armci EXCLUDE PATTERN nvshmem* EXCLUDE)
 install_pkg_config(farside "the C++ API" include -lfarside)
 install_pkg_config(farside-shmem OpenSHMEM include -lfarside-shmem)

@@ -11,6 +11,13 @@ function(add_front_end name folder)
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
 endfunction()
 
+# Its host opens it by that name, and learns the version from its symbols.
+function(name_as_plugin target name)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name})
+  set_property(TARGET ${target} PROPERTY VERSION)
+  set_property(TARGET ${target} PROPERTY SOVERSION)
+endfunction()
+
 # Other projects link it as farside::NAME.
 function(publish target name)
   add_library(farside::${name} ALIAS ${target})
@@ -26,7 +33,26 @@ function(copy_headers from to)
   endforeach()
 endfunction()
 
-add_front_end(farside-cxx cxx engine.cpp recording.cpp stream.cpp)
+# The NIXL plugin and the Python package each have their own copy of the C++ API, and so need no other file.
+add_library(farside-cxx-objects OBJECT
+  cxx/engine.cpp cxx/events.cpp cxx/lists.cpp cxx/pages.cpp cxx/recording.cpp cxx/stream.cpp)
+target_include_directories(farside-cxx-objects PUBLIC .)
+target_link_libraries(farside-cxx-objects PUBLIC farside-engine)
+
+add_front_end(farside-nixl nixl backend.cpp plugin.cpp transfers.cpp)
+target_link_libraries(farside-nixl PRIVATE farside-cxx-objects)
+name_as_plugin(farside-nixl plugin_FARSIDE)
+set_target_properties(farside-nixl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/farside/nixl)
+
+if(with_python)
+  add_subdirectory(python)
+endif()
+if(SKBUILD)
+  return()
+endif()
+
+add_front_end(farside-cxx cxx)
+target_link_libraries(farside-cxx PRIVATE farside-cxx-objects)
 set_target_properties(farside-cxx PROPERTIES OUTPUT_NAME farside)
 target_compile_features(farside-cxx INTERFACE cxx_std_20)
 publish(farside-cxx farside)
@@ -46,10 +72,7 @@ copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 add_front_end(farside-nccl nccl
   connection.cpp contact.cpp devices.cpp exports.cpp handshake.cpp link.cpp loopback.cpp
   mailboxes.cpp network.cpp plugin.cpp receiver.cpp sender.cpp)
-# NCCL opens it by this name, and finds the version in its symbols.
-set_target_properties(farside-nccl PROPERTIES OUTPUT_NAME nccl-net-farside)
-set_property(TARGET farside-nccl PROPERTY VERSION)
-set_property(TARGET farside-nccl PROPERTY SOVERSION)
+name_as_plugin(farside-nccl nccl-net-farside)
 
 add_subdirectory(cuda)
 

@@ -1,6 +1,6 @@
 # The order decides which files a unity build joins, and so what is inlined on the short path. The test `cost` shows
 # when a change of it matters.
-add_library(farside-engine STATIC
+set(sources
   base/bytes.cpp base/codec.cpp base/log.cpp base/recycled.cpp base/settings.cpp
 
   os/cpu_counters.cpp os/cuda.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp os/identity.cpp os/ip.cpp
@@ -37,7 +37,13 @@ add_library(farside-engine STATIC
   job/sync_area.cpp job/team.cpp job/unique_id.cpp job/waiter.cpp
 
   os/interfaces.cpp os/socket_address.cpp transport/tcp/connections.cpp transport/tcp/discovery.cpp
-  transport/tcp/endpoint.cpp transport/tcp/frames.cpp transport/tcp/kernel_sockets.cpp)
+  transport/tcp/endpoint.cpp transport/tcp/frames.cpp transport/tcp/kernel_sockets.cpp
+
+  memory/gpu_mapping.cpp rma/event_queue.cpp rma/work_list.cpp rma/initiator/gpu_copies.cpp rma/initiator/notifying.cpp)
+if(SKBUILD)
+  list(FILTER sources EXCLUDE REGEX ^job/)
+endif()
+add_library(farside-engine STATIC ${sources})
 target_include_directories(farside-engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(farside-engine SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR} ${pmix_INCLUDE_DIRS})
 target_compile_definitions(farside-engine PUBLIC FARSIDE_VERSION="${PROJECT_VERSION}")

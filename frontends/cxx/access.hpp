@@ -81,6 +81,16 @@ inline rma::RemoteRegion& inside(const RemoteRegion& region) {
     return *Access::object<rma::RemoteRegion>(region);
 }
 
+// The rest is also for the front ends that are built on this API.
+
+// Throws if an option is invalid.
+Settings settings_of(const EngineOptions& options);
+Engine open_engine(const Settings& settings, std::string name);
+// `name` is for errors.
+Peer add_peer(const Engine& engine, ByteView address, std::string name);
+// As one operation.
+Completion start(const Stream& stream, std::vector<rma::Work> works);
+
 // Turns what the engine throws into a value.
 template <typename Body>
 auto attempt(Body body) -> Result<decltype(body())> {
@@ -88,6 +98,8 @@ auto attempt(Body body) -> Result<decltype(body())> {
         return body();
     } catch (const Error& error) {
         return error.status();
+    } catch (const Failure& failure) {
+        return Status{failure.fault(), failure.what()};
     } catch (const std::exception& error) {
         return Status{Fault::no_resources, error.what()};
     }

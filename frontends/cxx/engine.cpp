@@ -24,29 +24,60 @@ Result<Region> expose(const Engine& engine, Make make) {
 
 }  // namespace
 
-Result<Engine> Engine::open() {
-    return attempt([] {
-        const Settings settings = Settings::read(environ);
-        for (const std::string& warning : settings.warnings) log("warning: {}", warning);
-        const std::string name = fmt::format("process {}", ::getpid());
-        if (settings.check) poisoning = true;
-        detail::start_recording(settings);
-        const auto warn = [name](std::size_t /*rail*/, const std::string& warning) {
-            log("warning: {}: {}", name, warning);
-        };
-        return Access::wrap<Engine>(rma::Engine::open(settings, name, warn),
-                                    std::shared_ptr<void>());
-    });
+Settings detail::settings_of(const EngineOptions& options) {
+    std::vector<std::string> given;
+    const std::string timeout =
+        options.timeout ? fmt::format("{}", in_seconds(*options.timeout)) : "";
+    for (const auto& [name, value] : {std::pair{"TRANSPORT", options.transport},
+                                      {"RAILS", options.rails},
+                                      {"PORTS", options.ports},
+                                      {"TIMEOUT", timeout}}) {
+        if (!value.empty()) given.push_back(fmt::format("FARSIDE_{}={}", name, value));
+    }
+    for (const std::string& setting : options.settings) {
+        if (!setting.starts_with("FARSIDE_") || setting.find('=') == std::string::npos)
+            throw Error("the setting {:?} is invalid; write it as FARSIDE_NAME=value", setting);
+        given.push_back(setting);
+    }
+    // The first entry with a name counts.
+    std::vector<const char*> entries;
+    std::ranges::transform(given, std::back_inserter(entries), &std::string::c_str);
+    for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry)
+        entries.push_back(*entry);
+    entries.push_back(nullptr);
+    return Settings::read(entries.data());
+}
+
+Engine detail::open_engine(const Settings& settings, std::string name) {
+    for (const std::string& warning : settings.warnings) log("warning: {}", warning);
+    if (name.empty()) name = fmt::format("process {}", ::getpid());
+    if (settings.check) poisoning = true;
+    start_recording(settings);
+    const auto warn = [name](std::size_t /*rail*/, const std::string& warning) {
+        log("warning: {}: {}", name, warning);
+    };
+    std::shared_ptr<rma::Engine> engine = rma::Engine::open(settings, name, warn);
+    engine->open_door();
+    return Access::wrap<Engine>(std::move(engine), std::shared_ptr<void>());
+}
+
+Result<Engine> Engine::open() { return open({}); }
+
+Result<Engine> Engine::open(const EngineOptions& options) {
+    return attempt([&] { return detail::open_engine(detail::settings_of(options), options.name); });
 }
 
 const Blob& Engine::address() const { return Access::engine(*this).address(); }
+std::uint64_t Engine::id() const { return Access::engine(*this).own_address().public_id(); }
+
+Peer detail::add_peer(const Engine& engine, ByteView address, std::string name) {
+    return Access::wrap<Peer>(engine, Access::engine(engine).add_peer(address, std::move(name)));
+}
 
 Result<Peer> Engine::add_peer(std::span<const std::byte> address) const {
     static std::atomic<std::uint64_t> added = 0;
-    return attempt([&] {
-        return Access::wrap<Peer>(
-            *this, Access::engine(*this).add_peer(address, fmt::format("peer {}", ++added)));
-    });
+    return attempt(
+        [&] { return detail::add_peer(*this, address, fmt::format("peer {}", ++added)); });
 }
 
 Result<Region> Engine::register_memory(const void* address, std::size_t bytes,
@@ -80,6 +111,7 @@ Result<RemoteRegion> Peer::unpack(std::span<const std::byte> key) const {
     });
 }
 
+std::uint64_t Peer::id() const { return inside(*this).address().public_id(); }
 void Peer::drop() const { Access::engine(*this).drop(inside(*this)); }
 
 std::size_t RemoteRegion::size() const { return inside(*this).key().size; }

@@ -144,6 +144,11 @@ bool Completion::test() const {
     return ticket == 0 || Access::stream_of(*this).wait(ticket, Deadline::min());
 }
 
+void Completion::cancel() const {
+    if (const std::uint64_t ticket = Access::ticket_of(*this))
+        Access::stream_of(*this).cancel(ticket);
+}
+
 Status Completion::wait(Deadline deadline) const {
     const std::uint64_t ticket = Access::ticket_of(*this);
     if (ticket == 0) {

@@ -11,11 +11,15 @@
 #include <utility>
 
 #include "types.hpp"
+#include "version.hpp"
 
 #pragma GCC visibility push(default)
 namespace farside {
 
 using Deadline = std::chrono::steady_clock::time_point;
+using PageIndices = std::span<const std::int64_t>;
+// Bytes for an operation's target, which gets them as an Event once the data has arrived.
+using Notification = std::optional<std::span<const std::byte>>;
 
 // What a Result throws when it is asked for a value that it lacks.
 class Failure : public std::runtime_error {
@@ -98,6 +102,35 @@ class Peer : public detail::Handle<Peer> {
     Result<RemoteRegion> unpack(std::span<const std::byte> key) const;
     // Fails its pending and later operations.
     void drop() const;
+
+    // The same as its engine's id().
+    std::uint64_t id() const;
+    // From now on it must answer even while it has no operations, and its loss is an Event.
+    void watch() const;
+};
+
+// Pages of one size in a Region or a RemoteRegion. All in bytes.
+template <typename Memory>
+struct Pool {
+    Memory region;
+    std::size_t page_bytes = 0;
+    std::size_t offset = 0;  // of the first page
+    std::size_t stride = 0;  // from the start of one page to the next. 0 means page_bytes
+    std::size_t pages = 0;   // 0 means as many as fit
+};
+
+// The pages of some pools, numbered from 0 through all of them. It keeps their regions.
+class LocalPages : public detail::Handle<LocalPages> {
+  public:
+    static Result<LocalPages> of(std::span<const Pool<Region>> pools);
+    std::size_t size() const;
+};
+
+// The same for pools of one peer.
+class RemotePages : public detail::Handle<RemotePages> {
+  public:
+    static Result<RemotePages> of(std::span<const Pool<RemoteRegion>> pools);
+    std::size_t size() const;
 };
 
 // The end of one operation. Its buffers must stay until then. It may be ignored.
@@ -106,6 +139,12 @@ class Completion : public detail::Handle<Completion> {
     // Whether the operation has ended, well or not.
     bool test() const;
     Status wait(Deadline deadline) const;
+
+    // Has it end as soon as it can, with Fault::cancelled and without its signal or notification.
+    // If it is too late for that, it ends as it would have. Wait for it before reusing its memory.
+    void cancel() const;
+    // Its end will be an Event with that tag, even if it has ended already.
+    void watch(std::uint64_t tag) const;
 };
 
 // A sequence of operations. They start at once, and may end in any order. A put has ended when the
@@ -122,6 +161,19 @@ class Stream : public detail::Handle<Stream> {
     Completion get(const RemoteRegion& from, std::size_t offset, void* to,
                    const Strides& strides) const;
     Completion get(const RemoteRegion& from, std::span<const Piece> pieces) const;
+
+    // These send a notification once the data has arrived, and end when the target has it.
+    Completion put(const RemoteRegion& to, std::span<const Piece> pieces,
+                   std::span<const std::byte> notification) const;
+    Completion get(const RemoteRegion& from, std::span<const Piece> pieces,
+                   std::span<const std::byte> notification) const;
+    Completion notify(const Peer& peer, std::span<const std::byte> notification) const;
+
+    // Each page that the first indices name is paired with the one that the second name there.
+    Completion put(const RemotePages& to, PageIndices to_indices, const LocalPages& from,
+                   PageIndices from_indices, Notification notification = std::nullopt) const;
+    Completion get(const RemotePages& from, PageIndices from_indices, const LocalPages& to,
+                   PageIndices to_indices, Notification notification = std::nullopt) const;
 
     // The word's old value goes to `old`. `expected` is for compare_swap.
     Completion atomic64(const RemoteRegion& region, std::size_t offset, AtomicOp op,
@@ -148,9 +200,12 @@ class Engine : public detail::Handle<Engine> {
   public:
     // Reads the settings from the environment.
     static Result<Engine> open();
+    static Result<Engine> open(const EngineOptions& options);
 
     // Give these bytes to peers.
     const Blob& address() const;
+    // What peers know it by, in their events. It is no secret.
+    std::uint64_t id() const;
     Result<Peer> add_peer(std::span<const std::byte> address) const;
 
     // The memory must stay mapped for as long as the region lasts.
@@ -160,6 +215,12 @@ class Engine : public detail::Handle<Engine> {
     Result<Region> allocate(std::size_t bytes, Rights rights = Rights::read_write) const;
 
     Stream new_stream() const;
+
+    // Takes those that there are. If there are none, it waits for some until the deadline.
+    std::vector<Event> take_events(EventKinds kinds = EventKinds::all,
+                                   Deadline deadline = Deadline::min()) const;
+    // It is readable for as long as there are some to take. Only poll it: the engine owns it.
+    Result<int> event_descriptor(EventKinds kinds = EventKinds::all) const;
 };
 
 }  // namespace farside

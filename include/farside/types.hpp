@@ -1,6 +1,7 @@
 // Part of farside/farside.hpp: the plain values that the API takes and gives.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -21,7 +22,7 @@ enum class Fault : std::uint8_t {
     revoked,
     unreachable,
     timed_out,  // only the wait has ended; the operation goes on
-    cancelled,  // not attempted, because an operation before a fence failed
+    cancelled,  // by Completion::cancel(), or because an operation before a fence failed
     no_resources,
     unsupported,
 };
@@ -31,6 +32,32 @@ struct [[nodiscard]] Status {
     std::string message;  // the cause and the remedy
 
     bool ok() const { return fault == Fault::none; }
+};
+
+// How an engine differs from what the environment says. An empty field leaves that as it is.
+struct EngineOptions {
+    std::string name = {};       // in its warnings
+    std::string transport = {};  // these four are as FARSIDE_TRANSPORT and the like
+    std::string rails = {};
+    std::string ports = {};
+    std::optional<std::chrono::milliseconds> timeout = std::nullopt;
+    std::vector<std::string> settings = {};  // any others, each as "NAME=value"
+};
+
+// One kind of event, or several that are joined with |.
+enum class EventKinds : std::uint8_t { notification = 1, completion = 2, lost_peer = 4, all = 7 };
+
+constexpr EventKinds operator|(EventKinds some, EventKinds others) {
+    // NOLINTNEXTLINE(*EnumCastOutOfRange): they are flags
+    return static_cast<EventKinds>(static_cast<unsigned>(some) | static_cast<unsigned>(others));
+}
+
+struct Event {
+    EventKinds kind = EventKinds::notification;
+    std::uint64_t peer = 0;  // the id of a notification's sender, or of the peer that is lost
+    std::uint64_t tag = 0;   // that a completion was watched with
+    Blob bytes;              // of a notification
+    Status status;           // how an operation has ended, or why a peer is lost
 };
 
 // What holders of a region's key may do. Atomics other than load and store need both rights.

@@ -130,6 +130,8 @@ bool set_timeout(Settings& settings, std::string_view value) {
     return true;
 }
 
+constexpr std::string_view secret_variable = "FARSIDE_MOONCAKE_SECRET";
+
 constexpr auto variables = std::to_array<Variable>({
     {"SHMEM_VERSION", "SMA_VERSION", "any value", "Print the library's version at start-up.",
      switch_on<&Settings::print_version>},
@@ -163,6 +165,9 @@ constexpr auto variables = std::to_array<Variable>({
      set_text<&Settings::libfabric>},
     {"FARSIDE_TIMEOUT", "", "seconds, from 0.1 to 1000000",
      "How long a peer may stay silent before it is lost. By default, 10.", set_timeout},
+    {"FARSIDE_UNREAD_LIMIT", "", "a number of bytes with an optional k, m, g or t, such as 1.5g",
+     "The memory for an engine's unread notifications. By default, 64m.",
+     set_size<&Settings::unread_notifications>},
     {"FARSIDE_CHECK", "", "0 or 1", "Look for mistakes in the program, at some cost in speed.",
      set_switch<&Settings::check>},
     {"FARSIDE_STATS", "", "0 or 1", "Print calls, bytes and time at the end.",
@@ -177,6 +182,8 @@ constexpr auto variables = std::to_array<Variable>({
     {"FARSIDE_CC", "", "a command", "The compiler that oshcc runs.", nullptr},
     {"FARSIDE_CXX", "", "a command", "The compiler that oshc++ runs.", nullptr},
     {"FARSIDE_NVCC", "", "a command", "The compiler that oshnvcc runs.", nullptr},
+    {secret_variable, "", "any text",
+     "What peers must know to get the buffers of farside.mooncake. By default, nothing.", nullptr},
     {"FARSIDE_PE", "", "set by oshrun", "This PE's number, for wrapper scripts.", nullptr},
     {"FARSIDE_JOB", "", "set by oshrun", "The PE's connection to oshrun.", nullptr},
 });
@@ -192,7 +199,9 @@ std::vector<Assignment> split(const char* const* environment) {
         const std::string_view entry = *environment;
         const std::size_t equals = entry.find('=');
         if (equals == 0 || equals == std::string_view::npos) continue;
-        assignments.push_back({entry.substr(0, equals), entry.substr(equals + 1)});
+        // Settings are printed, and end up in bug reports.
+        const std::string_view name = entry.substr(0, equals);
+        assignments.push_back({name, name == secret_variable ? "(hidden)" : entry.substr(equals + 1)});
     }
     return assignments;
 }

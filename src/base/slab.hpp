@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 namespace farside {
@@ -34,6 +35,7 @@ class Slab {
         const std::size_t chunk = chunk_of(index);
         return starts_[chunk][index + smallest_chunk - (smallest_chunk << chunk)];
     }
+    T& at(std::size_t index) { return const_cast<T&>(std::as_const(*this).at(index)); }
 
   private:
     static constexpr std::size_t smallest_chunk = 8;  // and each is twice the last

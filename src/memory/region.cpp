@@ -76,6 +76,8 @@ std::unique_ptr<LocalRegion> Registrar::register_staged(os::Bytes range,
     const os::cuda::Gpu& gpu = region->staging->gpu();
     gpu.prepare_for_nics(range);
     region->window = region->staging->open_window(range);
+    // CUDA has no mapping with fewer rights.
+    if (options.rights == Rights::read_write) region->gpu_export = GpuExport::of(gpu, range);
     // A dma-buf needs no kernel module of NVIDIA's beside the NIC's driver, so it comes first.
     if (!options.dma_buf &&
         std::ranges::any_of(rails_, [](const auto& rail) { return rail->info().takes_dma_buf; })) {

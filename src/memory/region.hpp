@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "memory/distances.hpp"
+#include "memory/gpu_mapping.hpp"
 #include "memory/key.hpp"
 #include "memory/registration_cache.hpp"
 #include "memory/staging.hpp"
@@ -25,6 +26,7 @@ struct LocalRegion {
     std::vector<Distance> distances;  // by rail
     Staging* staging = nullptr;       // if it is staged
     std::shared_ptr<void> window;
+    GpuExport gpu_export;  // if peers on this host may map it
     bool keeps_pages = false;
     shm::ZoneLocks* zone_locks = nullptr;  // if it takes accumulates
 

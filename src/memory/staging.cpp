@@ -57,6 +57,19 @@ std::uint64_t Staging::apply(const Atomic& atomic, std::byte* on_gpu) {
     return old;
 }
 
+void Staging::copy_between_gpus(std::byte* far, bool write, std::span<const Piece> pieces) {
+    const std::scoped_lock lock(mutex_);
+    const os::cuda::Gpu::Current current(gpu_);
+    try {
+        for (const auto& [local, offset, bytes] : pieces)
+            queue_.copy(write ? far + offset : local, write ? local : far + offset, bytes);
+    } catch (const std::exception&) {
+        queue_.finish();  // those before it must not land later
+        throw;
+    }
+    queue_.finish();
+}
+
 const os::GdrWindow* Staging::Access::window_for(const std::byte* on_gpu, std::size_t bytes) const {
     for (const auto& window : staging_.windows_) {
         if (os::contains(window->range(), {const_cast<std::byte*>(on_gpu), bytes}))

@@ -54,6 +54,8 @@ class Staging {
     void read(void* to, const std::byte* on_gpu, std::size_t bytes);
     void write(std::byte* on_gpu, const void* from, std::size_t bytes);
     std::uint64_t apply(const Atomic& atomic, std::byte* on_gpu);
+    // The pieces' offsets are from `far`, which is on this GPU or on one that it reaches.
+    void copy_between_gpus(std::byte* far, bool write, std::span<const Piece> pieces);
 
   private:
     explicit Staging(int gpu);

@@ -44,6 +44,7 @@ struct Driver {
     int (*free)(std::byte*) = nullptr;
     int (*allocate_pinned)(std::byte**, std::size_t, unsigned) = nullptr;
     int (*free_pinned)(std::byte*) = nullptr;
+    int (*find_allocation)(std::byte**, std::size_t*, const void*) = nullptr;
     int (*share)(Handle*, std::byte*) = nullptr;
     int (*map)(std::byte**, Handle, unsigned) = nullptr;
     int (*unmap)(std::byte*) = nullptr;
@@ -78,6 +79,7 @@ struct Driver {
         library.find("cuMemFree_v2", free);
         library.find("cuMemHostAlloc", allocate_pinned);
         library.find("cuMemFreeHost", free_pinned);
+        library.find("cuMemGetAddressRange_v2", find_allocation);
         library.find("cuIpcGetMemHandle", share);
         library.find("cuIpcOpenMemHandle_v2", map);
         library.find("cuIpcCloseMemHandle", unmap);
@@ -219,6 +221,18 @@ Handle Gpu::share(const Memory& memory) const {
     Handle handle{};
     expect_done(driver().share(&handle, memory.get()), "share GPU memory");
     return handle;
+}
+
+std::optional<Gpu::Shared> Gpu::try_share(Bytes range) const {
+    const Current current(*this);
+    std::byte* start = nullptr;
+    std::size_t bytes = 0;
+    Handle handle{};
+    if (driver().find_allocation(&start, &bytes, range.data()) != 0 ||
+        !contains({start, bytes}, range) || driver().share(&handle, start) != 0) {
+        return std::nullopt;
+    }
+    return Shared{handle, static_cast<std::size_t>(range.data() - start)};
 }
 
 Memory Gpu::try_map(const Handle& handle) const {

@@ -58,6 +58,12 @@ class Gpu {
     void synchronize() const;
 
     Handle share(const Memory& memory) const;
+    struct Shared {
+        Handle handle;       // of a whole allocation
+        std::size_t offset;  // within that
+    };
+    // Nothing unless the range lies within one allocation of a kind that has a handle.
+    std::optional<Shared> try_share(Bytes range) const;
     // Null if this GPU cannot reach it.
     Memory try_map(const Handle& handle) const;
     // Whether its atomics on that GPU's memory are atomic with that GPU's own.

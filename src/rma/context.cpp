@@ -32,11 +32,13 @@ EngineContext::EngineContext(Runtime& its_runtime, Settings its_settings, std::s
       name(std::move(its_name)),
       rails(its_rails),
       address(address_of(runtime.random(), host, rails)),
+      public_id(address.public_id()),
       warn(std::move(its_warn)),
       pools(workers),
       registrar(address.engine, rails, Distances(rails, runtime.has_machine()),
                 [this] { return runtime.random(); }),
-      leases(rails, timeout) {}
+      leases(rails, timeout),
+      events(settings.unread_notifications.value_or(64 * MiB)) {}
 
 WorkerContext::WorkerContext(EngineContext& its_engine, std::size_t its_index, const RailSet& own,
                              CopyWorker::Locked locked)

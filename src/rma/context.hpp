@@ -11,6 +11,7 @@
 #include "os/cpu_counters.hpp"
 #include "rma/am_handler.hpp"
 #include "rma/copy_worker.hpp"
+#include "rma/event_queue.hpp"
 #include "rma/initiator/unconfirmed.hpp"
 #include "rma/runtime.hpp"
 #include "rma/target/leases.hpp"
@@ -42,6 +43,7 @@ struct EngineContext {
     const std::string name;  // for logs
     const RailList rails;
     const Address address;
+    const std::uint64_t public_id;
     const Warn warn;
 
     std::vector<recycled::Pool> pools;  // by worker. A session may keep a buffer of any
@@ -49,6 +51,9 @@ struct EngineContext {
     Sessions sessions;
     Leases leases;
     UnconfirmedSessions unconfirmed;
+    EventQueue events;
+    std::atomic<bool> reports_events = false;
+    std::atomic<std::uint64_t> notices_made = 0;
     std::atomic<AmHandler*> am_handler = nullptr;
     std::array<std::atomic<bool>, most_rails> called_on{};
     std::array<std::atomic<bool>, most_rails> reported_lost{};

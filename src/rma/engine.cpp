@@ -201,7 +201,8 @@ void Engine::drop(Peer& peer) {
 }
 
 Status Engine::watch(Peer& peer) {
-    Worker::Turn(*workers_[peer.home()]).initiator().connection_to(peer).watch();
+    const Worker::Turn turn(*workers_[peer.home()]);
+    turn.initiator().connection_to(peer).watch();
     return peer.status();
 }
 
@@ -253,6 +254,21 @@ bool Engine::wait(const std::function<bool()>& done, Clock::time_point deadline)
         return poll(attentive, now, CopyWorker::Length::brief);
     };
     return wait_until(runtime(), poll_all, done, deadline);
+}
+
+void Engine::open_door() {
+    const auto door = std::make_shared<LocalRegion>();
+    door->key.region = Notice::door;
+    door->key.rights = Rights::write;
+    set_am_handler(context_.events);
+    context_.reports_events = true;
+    for (const std::unique_ptr<Worker>& worker : workers_)
+        Worker::Turn(*worker).context().regions.add(door);
+}
+
+void Engine::look_for_events() {
+    const Clock::time_point now = runtime().now();
+    poll(now - looked_at_.exchange(now) < 100us, now, CopyWorker::Length::brief);
 }
 
 bool Engine::busy() {

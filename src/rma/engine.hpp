@@ -71,6 +71,13 @@ class Engine final : public std::enable_shared_from_this<Engine> {
     // close().
     void set_am_handler(AmHandler& handler) { context_.am_handler = &handler; }
 
+    // From now on any peer may send notifications, and the loss of a watched one is an event. A
+    // handler that is set later must pass on what comes for Notice::box.
+    void open_door();
+    EventQueue& events() { return context_.events; }
+    // A poll for a caller that may be spinning, or may not be back for long.
+    void look_for_events();
+
     // Has every worker make progress, and returns whether anything happened. Their threads stand
     // aside for callers that are `attentive`, and so will call again at once. It may wait for a
     // GPU.
@@ -106,6 +113,7 @@ class Engine final : public std::enable_shared_from_this<Engine> {
     std::vector<std::unique_ptr<Worker>> workers_;
     std::vector<std::size_t> near_workers_;
     std::atomic<std::size_t> streams_made_ = 0;
+    std::atomic<Clock::time_point> looked_at_ = Clock::time_point();
 
     struct Exposed {
         std::shared_ptr<const LocalRegion> region;

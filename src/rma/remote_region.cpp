@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/bytes.hpp"
+#include "rma/notice.hpp"
 #include "rma/wire/batch.hpp"
 
 namespace farside::rma {
@@ -19,6 +20,13 @@ RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
     if (key_.backing == Backing::device || peer_->shares_our_memory()) return;
     batch_room_ = peer_->batch_room();
     longest_batched_ = Batch::too_long_to_share(batch_room_) - 1;
+}
+
+std::shared_ptr<RemoteRegion> RemoteRegion::door_of(const std::shared_ptr<Peer>& peer) {
+    Key key;
+    key.engine = peer->address().engine;
+    key.region = Notice::door;
+    return std::make_shared<RemoteRegion>(peer, key.pack());
 }
 
 void RemoteRegion::keep_reachable(std::vector<Key::OnRail>& rails) const {

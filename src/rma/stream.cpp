@@ -98,11 +98,25 @@ Ticket Stream::submit(Work&& work) {
     try {
         check(work);
     } catch (const Error& error) {
-        return enqueue({}, error.status(), false);
+        return refuse(error.status());
     }
-    if (do_directly(work)) return {};
-    if (const Ticket joined = try_to_batch(work)) return joined;
+    if (!work.notice) {
+        if (do_directly(work)) return {};
+        if (const Ticket joined = try_to_batch(work)) return joined;
+    }
     return enqueue(std::move(work), {}, false);
+}
+
+Ticket Stream::submit_all(std::vector<Work>&& works) {
+    if (works.size() < 2) return works.empty() ? Ticket() : submit(std::move(works[0]));
+    try {
+        for (const Work& work : works) check(work);
+    } catch (const Error& error) {
+        return refuse(error.status());
+    }
+    return enqueue([&](Initiator& initiator) -> Request& {
+        return initiator.new_group(state_, std::move(works));
+    });
 }
 
 void Stream::check(const Work& work) const {
@@ -111,6 +125,8 @@ void Stream::check(const Work& work) const {
             throw Error("the region and the stream are of different engines");
         return region.key();
     };
+    if (work.notice && !work.notice->peer->belongs_to(own_address_))
+        throw Error("the peer and the stream are of different engines");
     if (work.region != nullptr)
         work.layout.check(key_of(*work.region), work.write ? Rights::write : Rights::read);
     if (work.update) key_of(*work.update->region).check(work.update->offset, work.update->atomic);
@@ -182,11 +198,19 @@ Ticket Stream::post_message(RemoteRegion& door, std::uint64_t box, ByteView text
 Ticket Stream::lease(RemoteRegion& region) { return enqueue(Work::get(region, {}), {}, true); }
 
 Ticket Stream::enqueue(Work&& work, const Status& refusal, bool only_leases) {
+    return enqueue([&](Initiator& initiator) -> Request& {
+        Request& request = initiator.new_operation(state_, std::move(work), refusal);
+        request.only_leases = only_leases;
+        return request;
+    });
+}
+
+template <typename Make>
+Ticket Stream::enqueue(Make make_request) {
     make_room();
     const Worker::Turn turn(worker_);
     turn.context().read_clock();
-    Request& request = turn.initiator().new_operation(state_, std::move(work), refusal);
-    request.only_leases = only_leases;
+    Request& request = make_request(turn.initiator());
     const Ticket ticket = request.ticket();
     turn.batcher().close(state_);
     state_.sequence.add(request, false);
@@ -224,6 +248,22 @@ bool Stream::wait(std::uint64_t ticket, Clock::time_point deadline) {
 
 bool Stream::poll(bool attentive, Clock::time_point now) {
     return worker_.poll(attentive, now, CopyWorker::Length::unbounded);
+}
+
+void Stream::cancel(std::uint64_t ticket) {
+    const Worker::Turn turn(worker_);
+    turn.context().read_clock();
+    turn.initiator().cancel(ticket);
+    turn.initiator().advance();
+}
+
+void Stream::watch(std::uint64_t ticket, std::uint64_t tag) {
+    if (ticket != 0) begin_flush(worker_.ticket_of(ticket));
+    Worker::Turn(worker_).initiator().watch(state_, ticket, tag);
+}
+
+bool Stream::has_ended(std::uint64_t ticket) const {
+    return ticket == 0 || worker_.ticket_of(ticket).done();
 }
 
 void Stream::fence() {

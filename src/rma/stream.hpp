@@ -26,7 +26,14 @@ class Stream {
     ~Stream();
 
     Ticket submit(Work&& work);
-    // The same for one operation. What it fetches goes to `result`.
+    // The same for transfers with one peer, as one operation. Only the first may have a notice,
+    // which follows them all.
+    Ticket submit_all(std::vector<Work>&& works);
+    // Throws what would fail it at once.
+    void check(const Work& work) const;
+    // An operation that only fails.
+    Ticket refuse(const Status& cause) { return enqueue({}, cause, false); }
+    // These submit one operation. What it fetches goes to `result`.
     Ticket put(RemoteRegion& region, std::size_t offset, const void* from, std::size_t bytes);
     Ticket get(RemoteRegion& region, std::size_t offset, void* result, std::size_t bytes);
     Ticket update(RemoteRegion& region, std::size_t offset, const Atomic& atomic, void* result);
@@ -49,6 +56,11 @@ class Stream {
     Ticket post_message(RemoteRegion& door, std::uint64_t box, ByteView text, bool urgent);
     // Connects, and has the region's owner vouch for the key.
     Ticket lease(RemoteRegion& region);
+
+    // For the ticket with that id. Only watch() takes 0, and it needs keep_outcomes().
+    void cancel(std::uint64_t ticket);
+    void watch(std::uint64_t ticket, std::uint64_t tag);
+    bool has_ended(std::uint64_t ticket) const;
 
     void fence();
     // Sends what waits in batches.
@@ -100,12 +112,13 @@ class Stream {
     Status look_up_outcome(std::uint64_t ticket) const;
     inline Ticket submit_one(RemoteRegion& region, const Record& record, void* result);
     Ticket submit_as_work(RemoteRegion& region, const Record& record, void* result);
-    void check(const Work& work) const;
     bool do_directly(Work& work) const;
     Ticket try_to_batch(const Work& work);
     template <typename Fill>
     inline Ticket open_batch(RemoteRegion& region, bool urgent, Fill fill);
     Ticket enqueue(Work&& work, const Status& refusal, bool only_leases);
+    template <typename Make>
+    Ticket enqueue(Make make_request);
     void wait_for_room();
     void make_room() {
         if (!has_room()) wait_for_room();

@@ -4,6 +4,7 @@
 
 #include "memory/region.hpp"
 #include "rma/layout.hpp"
+#include "rma/notice.hpp"
 #include "rma/wire/batch.hpp"
 
 namespace farside::rma {
@@ -31,7 +32,7 @@ struct WordUpdate {
     }
 };
 
-// What a caller asks for: a transfer, an atomic, or a put and then an atomic as its signal.
+// What a caller asks for: a transfer, an atomic or a notice, or a transfer and then one of those.
 struct Work {
     RemoteRegion* region = nullptr;  // null if there is no transfer
     bool write = false;
@@ -43,12 +44,15 @@ struct Work {
     const LocalRegion* local_region = nullptr;
     // For local buffers that may be a GPU's. The engine finds it for those in its own regions.
     Staging* staging = nullptr;
+    std::optional<Notice> notice = std::nullopt;
 
     Record record_of(const Piece& piece) const {
         return factor ? Record::accumulate(piece.offset, piece.local, piece.bytes, *factor)
                       : Record::transfer(write, piece);
     }
 
+    Peer& peer() const;
+    // Unless it is only a notice.
     RemoteRegion& first_region() const {
         // NOLINTNEXTLINE(*-optional-access): it has one or the other
         return region != nullptr ? *region : *update->region;

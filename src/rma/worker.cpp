@@ -159,7 +159,7 @@ Clock::duration Worker::background_round(std::vector<pollfd>& wakers) {
         nap = unannounced
                   ? std::clamp<Clock::duration>(std::max(std::min(idle / 8, short_nap), idle / 128),
                                                 20us, long_nap / 8)
-                  : std::clamp<Clock::duration>(idle / 8, long_nap / 10, long_nap);
+                  : std::clamp<Clock::duration>(idle / 2, long_nap / 10, long_nap);
         nap =
             std::clamp<Clock::duration>(std::min(batcher_.next_due(), next_tick_) - now, 1us, nap);
     }

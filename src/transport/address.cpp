@@ -30,6 +30,14 @@ Address Address::unpack(ByteView bytes) {
     return address;
 }
 
+// FNV-1a.
+std::uint64_t Address::public_id() const {
+    std::uint64_t hash = 0xcbf29ce484222325;
+    for (const std::byte byte : pack())
+        hash = (hash ^ std::to_integer<std::uint64_t>(byte)) * 0x100000001b3;
+    return hash;
+}
+
 bool Address::valid() const {
     return rails.size() <= most_rails && std::ranges::all_of(rails, [](const RailAddress& rail) {
                return is_printable(rail.family) && is_printable(rail.name) &&

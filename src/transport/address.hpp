@@ -53,6 +53,9 @@ struct Address {
     Blob pack() const;
     static Address unpack(ByteView bytes);
 
+    // A hash of it all, which names the engine without opening it.
+    std::uint64_t public_id() const;
+
     bool valid() const;
     bool operator==(const Address&) const = default;
     static void fields(auto& self, auto& codec) { codec(self.engine, self.host, self.rails); }

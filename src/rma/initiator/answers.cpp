@@ -102,9 +102,13 @@ void Connection::on_refusal(std::uint64_t number, const Refusal& refusal) {
         refusal.fault > Fault::unsupported) {
         return;
     }
-    const Status status = refusal_by(*peer_, refusal.fault);
+    const bool is_full = refusal.region == Notice::door && refusal.fault == Fault::no_resources;
+    Status status = refusal_by(*peer_, refusal.fault);
+    if (is_full) {
+        status.message = peer_->name() + " has no room for the notification; it must read those that it has, or raise FARSIDE_UNREAD_LIMIT";
+    }
     if (part->request != nullptr) part->request->fail(status);
-    if (part->binding != nullptr && refusal.region == part->binding->key.region)
+    if (!is_full && part->binding != nullptr && refusal.region == part->binding->key.region)
         fail(*part->binding, status);
     take_from_window(*part, false);
     drop_if_unheld(*part);

@@ -45,6 +45,8 @@ struct Binding {
     std::size_t transfers = 0;    // under the lease
     std::size_t withdrawals = 0;  // no lease is asked for while one is under way
     bool cross_memory_forbidden = false;
+    std::shared_ptr<GpuMapping> gpu_mapping;  // as the lease gave it
+    bool gpu_mapping_refused = false;
     std::list<Binding>::iterator self;
 };
 

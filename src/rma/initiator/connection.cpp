@@ -26,6 +26,7 @@ Binding& Connection::bind(RemoteRegion& region) {
 void Connection::unbind(Binding& binding) {
     end_lease(binding);
     worker_.copies.discard(binding.region);
+    worker_.copies.discard(binding.gpu_mapping);
     bindings_.erase(binding.self);
     if (released_) activate();
 }
@@ -33,6 +34,7 @@ void Connection::unbind(Binding& binding) {
 void Connection::release() {
     released_ = true;
     peer_->connections[worker_.index] = nullptr;
+    if (door_ != nullptr) let_go(*std::exchange(door_, nullptr));
     activate();
 }
 
@@ -98,8 +100,7 @@ void Connection::serve_flows() {
         }
         if (step == Step::issued) flow.requests.remove(request);
         if (flow.requests.empty()) {
-            std::erase(flow.stream->flows, &flow);
-            initiator_.flows.give_back(flow);
+            end(flow);
         } else {
             flows_.push_back(flow);
         }
@@ -107,11 +108,32 @@ void Connection::serve_flows() {
     }
 }
 
+// For one that is empty, and no longer takes turns.
+void Connection::end(Flow& flow) {
+    std::erase(flow.stream->flows, &flow);
+    initiator_.flows.give_back(flow);
+}
+
+void Connection::end_failed(Flow& flow) {
+    RequestQueue failed;
+    for (Request& request : flow.requests) {
+        if (request.state == Request::State::pinning || !request.follow_leader()) continue;
+        flow.requests.remove(request);
+        failed.push_back(request);
+    }
+    if (flow.requests.empty()) {
+        flows_.remove(flow);
+        end(flow);
+    }
+    while (Request* const request = failed.pop_front()) on_issued(*request);
+    activate();
+}
+
 Connection::Step Connection::take_turn(Request& request) {
     if (request.state == Request::State::pinning) return Step::blocked;
     if (!request.binding->status.ok()) request.fail(request.binding->status);
     if (peer_->has_failed()) request.fail(peer_->status());
-    if (request.has_failed()) return Step::issued;
+    if (request.follow_leader()) return Step::issued;
     try {
         return issue(request);
     } catch (const Error& error) {

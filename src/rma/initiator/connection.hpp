@@ -15,6 +15,8 @@ class Initiator;
 //
 //   connection.cpp  the streams' queues, and the parts' lives
 //   protocols.cpp   the ways to move a piece, and the choice between them
+//   gpu_copies.cpp  the way between two GPUs on one host
+//   notifying.cpp   notifications
 //   posting.cpp     handing parts to the rails
 //   answers.cpp     what comes back
 //   leasing.cpp     leases, and keys that must be withdrawn
@@ -25,6 +27,8 @@ class Connection {
     Connection(WorkerContext& worker, Initiator& initiator, Peer& peer);
 
     Binding& bind(RemoteRegion& region);
+    // For notices, and with one more user.
+    Binding& use_door();
     // For one of its users. The last destroys it.
     void let_go(Binding& binding) {
         if (--binding.users == 0) unbind(binding);
@@ -32,6 +36,8 @@ class Connection {
 
     // One that goes `first` is a signal, which the target is waiting for.
     void start(Request& request, bool first);
+    // Takes those that have failed out of the queue, without waiting for their turn.
+    void end_failed(Flow& flow);
     // Somebody has begun to wait for that message's answer.
     void await(std::uint64_t number);
     // Does what it can. Returns whether there is more that no event will announce.
@@ -54,7 +60,7 @@ class Connection {
     void tick();
 
     // From now on the peer must answer, even while it has no operations.
-    void watch() { watched_ = true; }
+    void watch();
     // Nobody has its peer, or a region of that, any more.
     void release();
     // With the engine. Its requests fail, and it waits for nobody.
@@ -82,7 +88,7 @@ class Connection {
         partial,  // it has made a part, or may do better at its next turn
         issued,
     };
-    enum class Method : std::uint8_t { direct, message, stripe, staged_stripe, transfer, copy };
+    enum class Method : std::uint8_t { direct, message, stripe, staged_stripe, transfer, copy, gpu_copy };
     // How one piece travels.
     struct Way {
         Method method = Method::message;
@@ -98,6 +104,7 @@ class Connection {
     void unbind(Binding& binding);
     Flow& flow_of(StreamState& stream);
     void serve_flows();
+    void end(Flow& flow);
     Step take_turn(Request& request);
     void on_issued(Request& request);
     Part& new_part(Part::Type type, Request* request, Binding* binding);
@@ -120,6 +127,15 @@ class Connection {
     Step pin(Request& request);
     void start_copy(Part& part);
     void stage(Part& part);
+
+    // gpu_copies.cpp
+    Step issue_gpu_copy(Request& request, const Way& way);
+    void end_gpu_copy(Part& part, GpuMapping::Outcome outcome);
+    void do_without_gpu_mapping(Binding& binding, const Lane& lane) const;
+
+    // notifying.cpp
+    Step issue_notice(Request& request, Notice& notice, Lane& lane);
+    bool try_add_fragment(Batch& batch, Notice& notice, std::size_t bytes) const;
 
     // posting.cpp
     void send(Part& part, Lane& lane, bool awaited);
@@ -180,6 +196,7 @@ class Connection {
     void give_up_on_refusals();
     static void take_back(Part& part);
     void wind_down();
+    void report_loss();
     bool is_in_doubt(const Part& part) const;
     bool has_doubts();
     void abandon_parts();
@@ -203,6 +220,7 @@ class Connection {
     PartList paused_;
 
     std::list<Binding> bindings_;
+    Binding* door_ = nullptr;
     std::unordered_map<std::uint64_t, Binding*> leases_;  // by id
     std::size_t withdrawals_ = 0;
     bool mapping_lacks_lease_ = false;

@@ -52,13 +52,84 @@ Request& Initiator::new_operation(StreamState& stream, Work&& work, const Status
     if (request.has_failed()) return request;
 
     request.work = std::move(work);
-    request.binding = &use(request.work.first_region());
+    if (request.work.region != nullptr || request.work.update)
+        request.binding = &use(request.work.first_region());
+    if (request.work.notice) add_notice(request, *request.work.notice);
     if (request.work.region != nullptr && request.work.update)
         request.signal_binding = &use(*request.work.update->region);
     const LocalRegion* const local = request.work.local_region;
     if (local != nullptr && local->registration) request.pins.push_back(local->registration);
     if (worker_.devices.any()) find_devices(request);
     return request;
+}
+
+Request& Initiator::new_group(StreamState& stream, std::vector<Work>&& works) {
+    Work last;
+    last.notice = std::exchange(works[0].notice, std::nullopt);
+    Request& leader = new_operation(stream, std::move(last), {});
+    leader.signal_binding = std::exchange(leader.binding, nullptr);
+    for (Work& work : works) {
+        Request& member = new_operation(stream, std::move(work), {});
+        member.leader = &leader;
+        leader.members.push_back(&member);
+        leader.weight += member.weight;
+        leader.fail(member.status);
+    }
+    return leader;
+}
+
+void Initiator::add_notice(Request& request, Notice& notice) {
+    notice.label.sender = worker_.engine.public_id;
+    notice.label.serial = worker_.engine.notices_made++;
+    request.weight += notice.text.size() / bytes_per_weight;
+    (request.binding == nullptr ? request.binding : request.signal_binding) =
+        &connection_to(*notice.peer).use_door();
+}
+
+// A request that was refused has none.
+void Initiator::start_members(Request& leader) {
+    leader.state = Request::State::issued;
+    leader.parts = leader.members.size();
+    for (Request* const member : leader.members) member->binding->connection.start(*member, false);
+    leader.members.clear();
+    if (leader.parts == 0) settle(leader);
+}
+
+void Initiator::end_member(Request& member) {
+    Request& leader = *std::exchange(member.leader, nullptr);
+    // No other failure may hide that some of it may yet take effect.
+    if (member.in_doubt && !std::exchange(leader.in_doubt, true)) leader.status = {};
+    leader.fail(member.status);
+    clear_operation(member);
+    retire(member);
+    if (--leader.parts == 0) settle(leader);
+}
+
+void Initiator::cancel(std::uint64_t id) {
+    if (ticket_of(id).done()) return;
+    Request& request = requests_.at(Ticket::index_in(id));
+    // Its signal or notice may be among its messages.
+    const bool all_has_left = request.state == Request::State::issued &&
+                              request.binding != nullptr && request.signal_binding == nullptr && !request.loose;
+    if (request.is_batch || all_has_left) return;
+    request.fail({Fault::cancelled, "the operation was cancelled"});
+    for (Flow* const flow : std::vector(request.stream->flows)) flow->connection->end_failed(*flow);
+}
+
+void Initiator::watch(const StreamState& stream, std::uint64_t id, std::uint64_t tag) {
+    if (id == 0 || ticket_of(id).done()) {
+        worker_.engine.events.post({EventKinds::completion, 0, tag, {}, stream.sequence.outcome_of(id)});
+        return;
+    }
+    Request& request = requests_.at(Ticket::index_in(id));
+    request.watched = true;
+    watches_.insert({&request, {id, tag}});
+}
+
+[[gnu::noinline]] void Initiator::report_end(const StreamState& stream, Request& request) {
+    request.watched = false;
+    for (auto [each, end] = watches_.equal_range(&request); each != end; each = watches_.erase(each))
+        watch(stream, each->second.id, each->second.tag);
 }
 
 // The request holds them, so that destroying one waits for it.
@@ -90,10 +161,15 @@ void Initiator::settle(Request& request) {
     moved = true;
     if (Binding* const binding = std::exchange(request.binding, nullptr))
         binding->connection.let_go(*binding);
+    if (request.leader != nullptr) {
+        end_member(request);
+        return;
+    }
     if (request.signal_binding != nullptr && !request.has_failed()) {
         request.raise(Ticket::source_free_flag);
         request.binding = std::exchange(request.signal_binding, nullptr);
         request.work.region = nullptr;
+        request.loose = false;
         signals_.push_back(request);
         return;
     }
@@ -113,6 +189,7 @@ void Initiator::clear_operation(Request& request) {
     request.pins.clear();
     request.devices.clear();
     request.work.layout = {};
+    request.work.notice.reset();
     request.status = {};
     request.failing_since.reset();
     request.in_doubt = request.only_leases = request.loose = request.cannot_pin = false;

@@ -46,6 +46,10 @@ class Initiator {
     }
     // It has yet to be added to the stream. With a `refusal`, it only fails in its turn.
     Request& new_operation(StreamState& stream, Work&& work, const Status& refusal);
+    Request& new_group(StreamState& stream, std::vector<Work>&& works);
+    // These take a ticket's id.
+    void cancel(std::uint64_t id);
+    void watch(const StreamState& stream, std::uint64_t id, std::uint64_t tag);
     Ticket ticket_of(std::uint64_t id) const {
         return {&requests_.at(Ticket::index_in(id)).stamp, id};
     }
@@ -113,11 +117,15 @@ class Initiator {
     void find_devices(Request& request) const;
     void start(Request& request) {
         if (request.binding == nullptr) {
-            settle(request);
+            start_members(request);
         } else {
             request.binding->connection.start(request, false);
         }
     }
+    void start_members(Request& leader);
+    void end_member(Request& member);
+    void add_notice(Request& request, Notice& notice);
+    void report_end(const StreamState& stream, Request& request);
     void clear_operation(Request& request);
     void serve();
 
@@ -128,6 +136,11 @@ class Initiator {
     List<Connection, &Connection::active> active_;
     List<StreamState, &StreamState::ready> ready_;  // a fence may have opened, or it may go
     RequestQueue signals_;                          // whose data has arrived
+    struct Watch {
+        std::uint64_t id;
+        std::uint64_t tag;
+    };
+    std::multimap<const Request*, Watch> watches_;
     bool closed_ = false;
 };
 

@@ -29,7 +29,16 @@ void Connection::on_grant(const Part& part, Grant grant, int file) {
         binding.region->keep_reachable(binding.key.rails = std::move(grant.rails));
         binding.routes.clear();
     }
-    if (file >= 0 && worker_.index == peer_->home()) binding.region->map(file);
+    if (file < 0) return;
+    if (grant.gpu.empty()) {
+        if (worker_.index == peer_->home()) binding.region->map(file);
+        return;
+    }
+    worker_.copies.discard(binding.gpu_mapping);
+    try {
+        binding.gpu_mapping = std::make_shared<GpuMapping>(std::move(grant.gpu), file);
+    } catch (const Error&) {  // NOLINT(*-empty-catch): its first use warns
+    }
 }
 
 void Connection::on_recall(const Recall& recall) {
@@ -47,6 +56,7 @@ void Connection::fail(Binding& binding, const Status& cause) {
     if (binding.status.ok()) binding.status = cause;
     binding.batch_lane = nullptr;
     binding.region->stop_using_mapping();
+    worker_.copies.discard(binding.gpu_mapping);
     end_lease(binding);
 }
 

@@ -20,13 +20,6 @@ os::Bytes local_of(const Piece& piece) {
     return {static_cast<std::byte*>(piece.local), piece.bytes};
 }
 
-const LocalRegion* device_of(const Request& request, const Piece& piece) {
-    const auto found = std::ranges::find_if(request.devices, [&](const auto& device) {
-        return os::contains(device->range, local_of(piece));
-    });
-    return found == request.devices.end() ? nullptr : found->get();
-}
-
 bool try_add(Batch& batch, const WordUpdate& update) {
     return batch.try_add(update.region->key().region, update.record(), update.old);
 }
@@ -89,7 +82,10 @@ Connection::Step Connection::issue(Request& request) {
         return Step::issued;
     }
     if (request.only_leases) return route.settled && lease(binding) ? Step::issued : Step::blocked;
-    if (request.work.region == nullptr) return issue_update(request, *route.messages);
+    if (request.work.region == nullptr) {
+        return request.work.notice ? issue_notice(request, *request.work.notice, *route.messages)
+                                   : issue_update(request, *route.messages);
+    }
 
     Layout& layout = request.work.layout;
     if (layout.finished()) return Step::issued;
@@ -101,6 +97,8 @@ Connection::Step Connection::issue(Request& request) {
         step = issue_message(request, *way.route->messages);
     } else if (way.method == Method::stripe || way.method == Method::staged_stripe) {
         step = issue_stripe(request, way);
+    } else if (way.method == Method::gpu_copy) {
+        step = issue_gpu_copy(request, way);
     } else {
         step = issue_transfer(request, way);
     }
@@ -125,9 +123,14 @@ Connection::Step Connection::issue_update(Request& request, Lane& lane) {
 Connection::Way Connection::choose(Request& request, const Piece& piece, std::size_t whole_bytes) {
     Binding& binding = *request.binding;
     const Work& work = request.work;
-    const LocalRegion* const device = device_of(request, piece);
+    const LocalRegion* const device = request.device_of(piece);
     const bool can_stage = device != nullptr ? device->staging != nullptr : work.staging != nullptr;
     const bool only_nics = binding.key.backing == Backing::device;
+    if (device != nullptr && can_stage && binding.key.backing == Backing::staged &&
+        !binding.gpu_mapping_refused) {
+        const Route& route = binding.route(lanes_, host_origin());
+        if (route.messages->rail->within_host) return {Method::gpu_copy, &route, device};
+    }
     if (device != nullptr && device->registration) {
         const Route& route = binding.route(lanes_, {device->distances, device});
         if (route.transfers_possible) return {Method::transfer, &route, device};
@@ -143,6 +146,11 @@ Connection::Way Connection::choose(Request& request, const Piece& piece, std::si
     Method method = choose_for_host(binding, route, whole_bytes, work.layout.bytes());
     if (method == Method::direct && !request.devices.empty()) method = Method::stripe;
     if (method == Method::transfer && request.cannot_pin) method = Method::stripe;
+    // Its notice needs a message anyway.
+    if (method == Method::copy && work.write && work.notice &&
+        Batch::suits(work.layout.bytes(), peer_->batch_room())) {
+        method = Method::message;
+    }
     return {method, &route};
 }
 
@@ -201,7 +209,7 @@ void Connection::copy_directly(Part& part, std::byte* mapped, Layout layout) {
                                                    rest = std::move(layout)]() mutable {
         rest.copy_through(mapped, write, longest_copy_job);
         return [this, &part, mapped, &rest] {
-            if (!rest.finished()) {
+            if (!rest.finished() && !part.request->follow_leader()) {
                 copy_directly(part, mapped, std::move(rest));
                 return;
             }
@@ -222,7 +230,7 @@ Connection::Step Connection::issue_message(Request& request, Lane& lane) {
     const bool is_strided = layout.is_uniform() && request.devices.empty();
     const auto goes_in_a_message = [&] {
         return work.factor || is_strided ||
-               (device_of(request, layout.rest()) == nullptr &&
+               (request.device_of(layout.rest()) == nullptr &&
                 choose_for_host(binding, route, layout.whole_bytes(), layout.bytes()) ==
                     Method::message);
     };
@@ -240,8 +248,13 @@ Connection::Step Connection::issue_message(Request& request, Lane& lane) {
     } while (!layout.finished() && goes_in_a_message());
 
     // A signal can follow its data at once if they all go the same way, in order.
-    if (layout.finished() && !request.loose && work.update && request.signal_binding != nullptr &&
-        &request.signal_binding->connection == this && try_add(part.batch, *work.update)) {
+    const auto try_add_signal = [&] {
+        if (work.update) return try_add(part.batch, *work.update);
+        return work.notice && work.write && request.parts == 1 &&
+               try_add_fragment(part.batch, *work.notice, work.notice->text.size());
+    };
+    if (layout.finished() && !request.loose && request.signal_binding != nullptr &&
+        &request.signal_binding->connection == this && try_add_signal()) {
         let_go(*std::exchange(request.signal_binding, nullptr));
     }
     send(part, lane, true);
@@ -289,7 +302,7 @@ void Connection::extend(Part& part, const Way& way, std::size_t most_bytes) {
     Layout& layout = request.work.layout;
     while (!layout.finished() && part.extents.size() < most_extents) {
         const Piece next = layout.rest();
-        if (part.piece.bytes + next.bytes > most_bytes || device_of(request, next) != nullptr ||
+        if (part.piece.bytes + next.bytes > most_bytes || request.device_of(next) != nullptr ||
             choose_for_host(*part.binding, *way.route, layout.whole_bytes(), layout.bytes()) !=
                 way.method) {
             return;
@@ -374,7 +387,7 @@ Connection::Step Connection::pin(Request& request) {
     for (std::size_t ahead = 0, bytes = 0; ahead < most_pinned_pieces && bytes < largest_pin;) {
         const std::optional<Piece> piece = layout.upcoming(ahead++);
         if (!piece) break;
-        const bool needs_it = ahead == 1 || (device_of(request, *piece) == nullptr &&
+        const bool needs_it = ahead == 1 || (request.device_of(*piece) == nullptr &&
                                              (only_nics || piece->bytes >= usual_message));
         if (!needs_it) continue;
         buffers.push_back(local_of(*piece).first(std::min(piece->bytes, largest_pin)));

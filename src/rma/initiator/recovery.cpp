@@ -149,10 +149,23 @@ void Connection::close(bool tell_peer) {
     activate();
 }
 
+void Connection::watch() {
+    watched_ = true;
+    report_loss();
+}
+
+void Connection::report_loss() {
+    if (!peer_->has_failed() || !std::exchange(watched_, false) || !worker_.engine.reports_events)
+        return;
+    worker_.engine.events.post(
+        {EventKinds::lost_peer, peer_->address().public_id(), 0, {}, peer_->status()});
+}
+
 // Takes it as far towards its end as it can go.
 void Connection::wind_down() {
     if (state_ == State::open) {
         state_ = State::closing;
+        report_loss();
         for (Binding& binding : bindings_) fail(binding, peer_->status());
         const bool can_confirm = parts_ != 0 && lanes_.any_up() && tells_peer_ && !peer_has_closed_;
         if (can_confirm) lanes_.mention(Kind::close);
@@ -215,6 +228,7 @@ void Connection::abandon(Part& part, bool in_doubt) {
         left_in_doubt_ = true;
     }
     if (Request* const request = part.request) {
+        if (in_doubt && request->status.fault == Fault::cancelled) request->status = {};
         request->fail(peer_->status());
         if (in_doubt && !std::exchange(request->in_doubt, true)) {
             request->status.message += fmt::format(

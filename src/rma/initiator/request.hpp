@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 
 #include "base/clock.hpp"
@@ -15,6 +16,9 @@ struct StreamState;
 
 // An operation under way, or a batch of small ones. Only its `stamp` may be read without its
 // worker's lock.
+//
+// An operation on several regions is a group. Its leader stands in the stream's sequence, and has a
+// member for each region in place of parts.
 struct Request {
     enum class State : std::uint8_t {
         free,
@@ -37,12 +41,25 @@ struct Request {
     void fail(const Status& cause) {
         if (status.ok() && !cause.ok()) status = cause;
     }
+    // A member fails with its leader. Returns whether it has failed.
+    bool follow_leader() {
+        if (leader != nullptr) fail(leader->status);
+        return has_failed();
+    }
+    // Null for a piece in host memory.
+    const LocalRegion* device_of(const Piece& piece) const {
+        const auto found = std::ranges::find_if(devices, [&](const auto& device) {
+            return os::contains(device->range, {static_cast<std::byte*>(piece.local), piece.bytes});
+        });
+        return found == devices.end() ? nullptr : found->get();
+    }
 
     std::atomic<std::uint64_t> stamp = 0;
     State state = State::free;
     bool is_batch = false;
     bool fenced = false;
     bool prompt = false;         // it asks to be answered at once
+    bool watched = false;        // its end is an event
     bool in_doubt = false;       // it has failed, but may yet take effect at the target
     std::uint64_t position = 0;  // in its stream
     std::size_t weight = 0;      // towards the stream's bound
@@ -55,7 +72,9 @@ struct Request {
 
     // The rest is not for batches.
     Work work;
-    Binding* signal_binding = nullptr;
+    Binding* signal_binding = nullptr;  // for the atomic or the notice that follows its data
+    Request* leader = nullptr;
+    std::vector<Request*> members;  // until they start
     bool only_leases = false;  // it connects and gets the key vouched for, and moves nothing
     bool loose = false;        // some part keeps no order with others
     bool cannot_pin = false;

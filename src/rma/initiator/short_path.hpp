@@ -40,6 +40,7 @@ namespace farside::rma {
     request.stamp.store(Ticket::next_stamp(request.stamp.load(std::memory_order_relaxed)),
                         std::memory_order_release);
     stream.sequence.publish_progress();
+    if (request.watched) report_end(stream, request);
     requests_.give_back(request);
     if ((stream.sequence.held() || stream.released) && !ready_.contains(stream))
         ready_.push_back(stream);

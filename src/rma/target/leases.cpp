@@ -32,6 +32,9 @@ Grant Leases::grant(const std::shared_ptr<Session>& session, const LeaseRequest&
     Grant grant{within_host ? lease.gate->key() : 0, false, {}};
     grant.has_new_rails = region.registration && region.registration->has_retired_keys();
     if (grant.has_new_rails) grant.rails = region.current_rails();
+    if (!within_host) return grant;
+    grant.gpu = region.gpu_export;
+    grant.file = grant.gpu.empty() ? region.file.get() : lease.gate->share();
     return grant;
 }
 

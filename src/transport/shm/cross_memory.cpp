@@ -27,10 +27,17 @@ Gate::~Gate() {
     if (closed_ && !holder_gone_) pages_.leave_mapped();
 }
 
+int Gate::share() {
+    if (!file_) file_.emplace(SharedGate::new_file());
+    if (!shared_) shared_.emplace(file_->fd());
+    return file_->fd();
+}
+
 // A write marks its turnstile before it tries the gate, so it is either refused or seen here.
 bool Gate::try_close() {
     closed_ = true;
     if (::mprotect(pages_.data() + os::page_size(), os::page_size(), PROT_NONE) != 0) return false;
+    if (shared_ && !shared_->try_close()) return false;
     return std::ranges::all_of(pages_.range().first(turnstiles), [](std::byte& turnstile) {
         return std::atomic_ref(turnstile).load() == std::byte{0};
     });

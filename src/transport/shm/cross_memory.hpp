@@ -11,6 +11,7 @@
 #include <atomic>
 
 #include "transport/rail.hpp"
+#include "transport/shm/shared_gate.hpp"
 
 namespace farside::shm {
 
@@ -27,6 +28,8 @@ class Gate {
     ~Gate();
 
     std::uint64_t key() const { return os::start_of(pages_.range()); }
+    // The file of a SharedGate that closes with this one. Throws if it cannot be made.
+    int share();
     // Lets no more copies start. Returns whether all have ended.
     bool try_close();
     bool is_closed() const { return closed_; }
@@ -35,6 +38,8 @@ class Gate {
   private:
     // A byte for each write that is under way, and then the gate itself.
     os::Mapping pages_;
+    std::optional<os::MemoryFile> file_;
+    std::optional<SharedGate> shared_;
     bool closed_ = false;
     bool holder_gone_ = false;
 };

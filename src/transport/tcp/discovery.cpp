@@ -124,7 +124,9 @@ void discover(const Settings& settings, Rails& rails) {
         // As with libfabric's sockets, each subnet counts as a fabric.
         for (const os::IpAddress& ip : nic.addresses) {
             names.push_back({nic.name, ip.subnet().text()});
-            if (names.back().is_allowed_by(settings)) allowed.addresses.push_back(ip);
+            const bool is_excluded =
+                settings.rails.empty() && !settings.only_ip.empty() && ip.bytes != settings.only_ip;
+            if (names.back().is_allowed_by(settings) && !is_excluded) allowed.addresses.push_back(ip);
         }
         if (allowed.addresses.empty()) {
             note(nic, "FARSIDE_RAILS does not name it");

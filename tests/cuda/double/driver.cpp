@@ -261,6 +261,15 @@ int cuMemHostAlloc(std::byte** start, std::size_t bytes, unsigned /*flags*/) {
 }
 int cuMemFreeHost(std::byte* start) { return release(start); }
 
+int cuMemGetAddressRange_v2(std::byte** start, std::size_t* bytes, const void* address) {
+    current_gpu();
+    const std::optional<Allocation> found = find(address);
+    if (!found) return invalid_value;
+    *start = found->start;
+    *bytes = found->bytes;
+    return 0;
+}
+
 int cuIpcGetMemHandle(Handle* handle, std::byte* start) {
     const std::optional<Allocation> found = find(start);
     if (!found || found->start != start) return invalid_value;
@@ -270,6 +279,7 @@ int cuIpcGetMemHandle(Handle* handle, std::byte* start) {
 
 int cuIpcOpenMemHandle_v2(std::byte** start, Handle handle, unsigned /*flags*/) {
     require(handle.process != getpid(), "a handle is for another process");
+    if (is_set("DOUBLE_WITHOUT_IPC")) return invalid_value;
     const std::string path =
         "/proc/" + std::to_string(handle.process) + "/fd/" + std::to_string(handle.file);
     const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);

@@ -8,6 +8,7 @@
 //
 //   DOUBLE_WITHOUT_GPUS      it finds none
 //   DOUBLE_WITHOUT_ATOMICS   one GPU's atomics do not work on the other's memory
+//   DOUBLE_WITHOUT_IPC       another process's memory cannot be mapped
 //   DOUBLE_WITH_GDRCOPY      the stand-in for GDRCopy works
 //   DOUBLE_OWNS_ALL_MEMORY   any address passes for the first GPU's
 #pragma GCC visibility push(default)
