@@ -1,9 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
-project(Farside VERSION 0.1.0 DESCRIPTION "A runtime for one-sided communication" LANGUAGES C CXX)
+file(STRINGS include/farside/version.hpp version REGEX "^#define FARSIDE_VERSION_(MAJOR|MINOR|PATCH) ")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(Farside VERSION ${version} DESCRIPTION "A runtime for one-sided communication" LANGUAGES C CXX)
 
 option(FARSIDE_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 option(FARSIDE_MPI "Build ARMCI, if there is an MPI" ON)
 option(FARSIDE_CUDA "Build NVSHMEM, if there is an nvcc" ON)
+option(FARSIDE_PYTHON "Build the Python package, if there is nanobind" ON)
 option(FARSIDE_TESTS "Offer the tests, if there is GoogleTest" ON)
 set(FARSIDE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
@@ -44,13 +48,25 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.1)
-# Only their headers. The libraries are loaded when they are needed.
+# Only libfabric's headers, and below only PMIx's. The libraries are loaded when they are needed.
 find_path(LIBFABRIC_INCLUDE_DIR rdma/fabric.h REQUIRED)
+
+set(with_python OFF)
+if(SKBUILD OR (FARSIDE_PYTHON AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CROSSCOMPILING))
+  include(cmake/python.cmake)
+endif()
+if(SKBUILD)
+  # A wheel has no jobs and no tools, and so needs none of what follows.
+  add_subdirectory(src)
+  add_subdirectory(frontends)
+  return()
+endif()
+
 pkg_check_modules(pmix REQUIRED pmix)
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 set(with_mpi OFF)
 if(FARSIDE_MPI)

@@ -1,0 +1,46 @@
+"""Read, write and update the memory of another process. See docs/python.md."""
+
+from farside._core import (
+    AtomicOp,
+    Completion,
+    Engine,
+    Event,
+    EventKind,
+    LocalPages,
+    Path,
+    Peer,
+    Pool,
+    Protocol,
+    Region,
+    RemotePages,
+    RemoteRegion,
+    Rights,
+    Signal,
+    Stream,
+    Strides,
+    __version__,
+)
+from farside._errors import Error, Fault
+
+__all__ = [
+    "AtomicOp",
+    "Completion",
+    "Engine",
+    "Error",
+    "Event",
+    "EventKind",
+    "Fault",
+    "LocalPages",
+    "Path",
+    "Peer",
+    "Pool",
+    "Protocol",
+    "Region",
+    "RemotePages",
+    "RemoteRegion",
+    "Rights",
+    "Signal",
+    "Stream",
+    "Strides",
+    "__version__",
+]

@@ -1,0 +1,3 @@
+from farside.mooncake import Read, TransferEngine, TransferNotify, TransferOpcode, Write
+
+__all__ = ["Read", "TransferEngine", "TransferNotify", "TransferOpcode", "Write"]
