@@ -31,7 +31,7 @@ endfunction()
 # The engine's parts, in one process.
 add_test_program(unit-tests
   unit/accumulator_test.cpp unit/base_test.cpp unit/codec_test.cpp unit/copy_test.cpp
-  unit/cross_memory_test.cpp unit/lane_load_test.cpp
+  unit/cross_memory_test.cpp unit/event_queue_test.cpp unit/lane_load_test.cpp
   unit/line_merger_test.cpp unit/observe_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp
   unit/protection_test.cpp unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp unit/start_up_test.cpp
   unit/stream_test.cpp unit/target_test.cpp unit/tcp_test.cpp unit/threads_test.cpp unit/unmap_watch_test.cpp
@@ -76,8 +76,9 @@ set_target_properties(driver-double gpu-double PROPERTIES CXX_VISIBILITY_PRESET 
 
 # The C++ API: one contract, on every kind of rail.
 add_library(contract OBJECT EXCLUDE_FROM_ALL
-  api/gpu_test.cpp api/main.cpp api/model_test.cpp api/other_process.cpp api/peers_test.cpp api/promise_test.cpp
-  api/rails_test.cpp api/refusals_test.cpp api/strangers_test.cpp api/tcp_test.cpp api/transfers_test.cpp)
+  api/events_test.cpp api/gpu_test.cpp api/main.cpp api/model_test.cpp api/other_process.cpp api/pages_test.cpp
+  api/peers_test.cpp api/promise_test.cpp api/rails_test.cpp api/refusals_test.cpp api/strangers_test.cpp
+  api/tcp_test.cpp api/transfers_test.cpp)
 target_include_directories(contract SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 target_link_libraries(contract PUBLIC farside-cxx farside-engine gpu-double GTest::gmock)
 add_test_program(api-tests LINK contract)
@@ -185,6 +186,7 @@ if(with_mpi)
   include(armci/tests.cmake)
 endif()
 include(cuda/tests.cmake)
+include(python/tests.cmake)
 include(install/tests.cmake)
 
 # The tests above compile this one themselves, with each MPI. It is here for the lint.

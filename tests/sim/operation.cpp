@@ -1,5 +1,7 @@
 #include "operation.hpp"
 
+#include "rma/work_list.hpp"
+
 namespace farside::sim {
 namespace {
 
@@ -23,8 +25,24 @@ bool all_are(os::Bytes bytes, std::initializer_list<double> values) {
 
 }  // namespace
 
-bool Operation::start(World& world, Arena& arena, Kind kind, std::size_t bytes, rma::Stream& stream,
-                      rma::RemoteRegion& remote, Window& window) {
+Blob ExpectedNotice::text_of(std::uint64_t stamp, std::size_t bytes) {
+    Blob text(sizeof stamp + bytes);
+    paint(text, stamp);
+    std::memcpy(text.data(), &stamp, sizeof stamp);
+    return text;
+}
+
+void ExpectedNotice::check_arrival(const Event& event) {
+    if (std::exchange(has_come, true) || !may_come)
+        throw Violation("the notification of the {} has come twice, or after its end", name);
+    if (event.peer != sender || event.bytes != text)
+        throw Violation("the notification of the {} has a wrong sender or text", name);
+    if (data_is_there && !data_is_there())
+        throw Violation("the notification of the {} has overtaken its data", name);
+}
+
+bool Operation::start(World& world, Arena& arena, Kind kind, std::size_t bytes, const Way& way,
+                      Window& window) {
     kind_ = kind;
     window_ = &window;
     stamp_ = world.random();
@@ -33,8 +51,9 @@ bool Operation::start(World& world, Arena& arena, Kind kind, std::size_t bytes, 
     far_ = window.take(bytes_ + (kind == Kind::put_signal ? 8 : 0));
     if (far_.empty()) return false;
     near_ = arena.take(bytes_ * (kind == Kind::fenced_puts ? 3 : 1));
-    constexpr std::array names{"put",       "get",        "listed put", "listed get",
-                               "fetch-add", "accumulate", "put-signal", "fenced puts"};
+    constexpr std::array names{"put",          "get",         "listed put", "listed get",
+                               "fetch-add",    "accumulate",  "put-signal", "fenced puts",
+                               "notified put", "notified get"};
     name_ = fmt::format("{} of {} bytes at {} on host {}", names.at(static_cast<std::size_t>(kind)),
                         bytes_, offset(), window.host);
 
@@ -46,8 +65,40 @@ bool Operation::start(World& world, Arena& arena, Kind kind, std::size_t bytes, 
         if (kind == Kind::fetch_add) std::ranges::fill(far_, std::byte{0});
     }
     if (kind == Kind::accumulate) std::ranges::fill(doubles_in(near_), 1.0);
-    submit(world, stream, remote);
+    if (kind >= Kind::notified_put) {
+        submit_with_notice(world, way);
+    } else {
+        submit(world, way.stream, *way.remotes[0]);
+    }
     return true;
+}
+
+void Operation::submit_with_notice(World& world, const Way& way) {
+    const bool write = kind_ == Kind::notified_put;
+    rma::WorkList list(write);
+    const std::size_t regions = 1 + world.below(2);
+    for (const Piece& piece : cut_into_pieces(world))
+        list.add(*way.remotes.at(world.below(regions)), piece);
+    const auto data_is_there = [write, window = window_, near = near_, far = far_, stamp = stamp_] {
+        return write ? !window->region || is_painted(far, stamp) : is_painted(near, before(stamp));
+    };
+    notice_ = &(way.notices[stamp_] = {
+                    name_, way.sender,
+                    ExpectedNotice::text_of(
+                        stamp_, world.below(world.one_of<std::size_t>({30, 30, 20'000}))),
+                    data_is_there});
+    tickets_.push_back(way.stream.submit_all(
+        std::move(list).finish(rma::Notice(way.remotes[0]->peer(), notice_->text))));
+}
+
+void Operation::finish_notice(const Status& failure) const {
+    notice_->data_is_there = nullptr;
+    notice_->may_come = in_doubt_;
+    // A process that ends may take a last one, and never read it.
+    if (failure.ok() && !notice_->has_come && window_->region)
+        throw Violation("the {} has ended without its notification", name_);
+    if (failure.fault == Fault::cancelled && notice_->has_come)
+        throw Violation("the {} has notified, though it was cancelled", name_);
 }
 
 void Operation::submit(World& world, rma::Stream& stream, rma::RemoteRegion& remote) {
@@ -57,7 +108,7 @@ void Operation::submit(World& world, rma::Stream& stream, rma::RemoteRegion& rem
     const Atomic add{AtomicOp::add, 8, increment};
     Work work = Work::transfer(remote, kind_ != Kind::get && kind_ != Kind::listed_get, whole(0));
     if (kind_ == Kind::listed_put || kind_ == Kind::listed_get)
-        work.layout = cut_into_pieces(world);
+        work.layout = Layout(cut_into_pieces(world));
     if (kind_ == Kind::fetch_add) work = Work::atomic({&remote, offset(), add, near_.data()});
     if (kind_ == Kind::put_signal) work.update = {&remote, offset() + bytes_, add, nullptr};
     if (kind_ == Kind::accumulate) {
@@ -85,7 +136,7 @@ void Operation::submit(World& world, rma::Stream& stream, rma::RemoteRegion& rem
 }
 
 // Long and short ones, so that they take different protocols.
-Layout Operation::cut_into_pieces(World& world) const {
+std::vector<Piece> Operation::cut_into_pieces(World& world) const {
     std::vector<Piece> pieces;
     for (std::size_t at = 0; at < bytes_; at += pieces.back().bytes) {
         const auto longest = world.one_of<std::size_t>({8, 300, 5000, 60'000});
@@ -93,7 +144,7 @@ Layout Operation::cut_into_pieces(World& world) const {
             {&near_[at], offset() + at, std::min(bytes_ - at, 1 + world.below(longest))});
     }
     if (world.one_in(2)) std::ranges::reverse(pieces);
-    return Layout(pieces);
+    return pieces;
 }
 
 std::uint64_t Operation::word() const {
@@ -113,6 +164,7 @@ bool Operation::has_right_bytes() const {
     switch (kind_) {
         case Kind::get:
         case Kind::listed_get:
+        case Kind::notified_get:
             return is_painted(near_, before(stamp_));
         case Kind::fetch_add:
             return std::ranges::count(near_, std::byte{0}) == 8 && (!there || word() == increment);
@@ -136,6 +188,10 @@ Status Operation::finish(Arena& arena, const rma::Stream& stream) {
         in_doubt_ = in_doubt_ || in_doubt;
     }
     check_signal();
+    if (notice_ != nullptr) finish_notice(failure);
+    if (failure.fault == Fault::cancelled && kind_ == Kind::put_signal && window_->region &&
+        word() != 0)
+        throw Violation("the {} has signalled, though it was cancelled", name_);
     if (failure.ok() && !has_right_bytes())
         throw Violation("the {} has ended with wrong bytes", name_);
     check_aftermath();
@@ -146,6 +202,7 @@ Status Operation::finish(Arena& arena, const rma::Stream& stream) {
 }
 
 void Operation::abandon(Arena& arena) const {
+    if (notice_ != nullptr) notice_->data_is_there = nullptr;
     arena.seal(near_, "the local buffer of the " + name_ + ", whose process had ended");
 }
 

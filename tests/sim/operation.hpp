@@ -23,6 +23,21 @@ struct Window {
     bool revoking = false;
 };
 
+// What must hold when a notification comes, for as long as the run lasts.
+struct ExpectedNotice {
+    // It starts with its stamp.
+    static Blob text_of(std::uint64_t stamp, std::size_t bytes);
+    void check_arrival(const Event& event);
+
+    std::string name;  // of its operation
+    std::uint64_t sender = 0;
+    Blob text;
+    std::function<bool()> data_is_there;  // empty once the operation has ended
+    bool may_come = true;
+    bool has_come = false;
+};
+using ExpectedNotices = std::map<std::uint64_t, ExpectedNotice>;  // by stamp
+
 // One thing that a program asks for, on bytes of its own at both sides, and what must then hold.
 class Operation {
   public:
@@ -35,11 +50,24 @@ class Operation {
         accumulate,
         put_signal,
         fenced_puts,  // two puts to the same bytes, and a get of them, with a fence between each
+        // These have their pieces in one or two regions, and end with a notification.
+        notified_put,
+        notified_get,
+    };
+    static constexpr std::size_t kinds = 10;
+
+    // Two handles of one region stand in for two regions.
+    struct Way {
+        rma::Stream& stream;
+        std::array<rma::RemoteRegion*, 2> remotes;
+        std::uint64_t sender;
+        ExpectedNotices& notices;
     };
 
     // Returns false if the window has no room for it.
-    bool start(World& world, Arena& arena, Kind kind, std::size_t bytes, rma::Stream& stream,
-               rma::RemoteRegion& remote, Window& window);
+    bool start(World& world, Arena& arena, Kind kind, std::size_t bytes, const Way& way,
+               Window& window);
+    void cancel(rma::Stream& stream) const { stream.cancel(tickets_.back().id()); }
 
     // At any time.
     void check_signal() const;
@@ -56,7 +84,9 @@ class Operation {
 
   private:
     void submit(World& world, rma::Stream& stream, rma::RemoteRegion& remote);
-    rma::Layout cut_into_pieces(World& world) const;
+    void submit_with_notice(World& world, const Way& way);
+    void finish_notice(const Status& failure) const;
+    std::vector<Piece> cut_into_pieces(World& world) const;
     bool has_right_bytes() const;
     std::uint64_t word() const;
     std::size_t offset() const { return os::start_of(far_) - os::start_of(window_->memory); }
@@ -69,6 +99,7 @@ class Operation {
     os::Bytes far_;   // the data, and then a signal's word
     std::size_t bytes_ = 0;
     std::vector<rma::Ticket> tickets_;
+    ExpectedNotice* notice_ = nullptr;
     bool in_doubt_ = false;
 };
 

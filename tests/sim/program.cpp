@@ -15,6 +15,8 @@ Program::Program(Cluster& cluster, std::size_t host, const Process::Shape& shape
 // Two, which share one registration, so that the key of one outlasts it unless it is withdrawn.
 void Program::expose_windows() {
     rma::Engine& engine = process_.engine();
+    engine.open_door();
+    events_ = &engine.events();
     engine.set_am_handler(*this);
     const os::Bytes memory = cluster_.arena.take(2 * window_bytes_);
     std::shared_ptr<Registration> registration;
@@ -79,9 +81,22 @@ void Program::start_operation(Program& target, std::size_t longest) {
     Window& window = *pick_window(target);
     // To a stream that fences for each peer, a failure is the end. So it gets no key that may go.
     const std::size_t stream = cluster_.healthy.contains(window.host) ? world_.below(2) : 0;
-    const auto kind = static_cast<Operation::Kind>(world_.below(8));
+    const auto kind = static_cast<Operation::Kind>(world_.below(Operation::kinds));
     const auto most = world_.one_of<std::size_t>({8, 200, 6000, longest, longest});
-    start(window, kind, 1 + world_.below(std::min(most, longest)), stream);
+    const std::string name = start(window, kind, 1 + world_.below(std::min(most, longest)), stream);
+    if (stream == 0 && world_.one_in(4))
+        world_.after(world_.up_to(world_.one_of<Clock::duration>({20us, 1ms, 300ms})),
+                     [this, name] { cancel(name); });
+}
+
+void Program::cancel(const std::string& name) {
+    const auto found = std::ranges::find_if(
+        pending_, [&](const Pending& each) { return each.operation.name() == name; });
+    if (!process_.is_running() || found == pending_.end()) return;
+    world_.tell("host {} cancels the {}", host(), name);
+    found->operation.cancel(*found->queue.stream);
+    process_.hand_over();
+    step();
 }
 
 std::string Program::start_operation(Program& target, Operation::Kind kind, std::size_t bytes,
@@ -94,9 +109,14 @@ std::string Program::start(Window& window, Operation::Kind kind, std::size_t byt
     Contact& contact = contact_for(window);
     const Queue& queue = contact.queues.at(stream);
     Operation operation;
-    if (!operation.start(world_, cluster_.arena, kind, bytes, *queue.stream, reach(contact, window),
-                         window))
-        return "";
+    rma::Engine& engine = process_.engine();
+    const auto second =
+        kind >= Operation::Kind::notified_put ? engine.unpack(*contact.peer, window.key) : nullptr;
+    const Operation::Way way{*queue.stream,
+                             {&reach(contact, window), second.get()},
+                             engine.own_address().public_id(),
+                             cluster_.notices};
+    if (!operation.start(world_, cluster_.arena, kind, bytes, way, window)) return "";
     std::string name = operation.name();
     world_.tell("host {} starts the {}", host(), name);
     pending_.push_back({std::move(operation), queue, &window, world_.now()});
@@ -125,6 +145,10 @@ void Program::send_active_message(Program& target) {
 
 // One may be missing only if its stream has failed.
 void Program::deliver(std::uint64_t box, ByteView text) {
+    if (box == rma::Notice::box) {
+        events_->deliver(box, text);
+        return;
+    }
     std::uint64_t number = 0;
     Decoder{text, "active message"}(number);
     if (number > std::exchange(messages_[box], number)) return;
@@ -166,6 +190,11 @@ void Program::replace_window() {
 }
 
 void Program::step() {
+    for (const Event& event : process_.engine().events().take(EventKinds::notification)) {
+        std::uint64_t stamp = 0;
+        Decoder{event.bytes, "notification"}(stamp);
+        cluster_.notices.at(stamp).check_arrival(event);
+    }
     for (auto each = pending_.begin(); each != pending_.end();) {
         each->operation.check_signal();
         if (!each->operation.is_done()) {
@@ -195,7 +224,7 @@ void Program::finish(Pending& pending) {
     --cluster_.pending;
     ++(status.ok() ? cluster_.succeeded : cluster_.failed);
 
-    // A cancelled one follows a failure that has been judged already.
+    // A cancelled one was asked to end, or follows a failure that has been judged already.
     const bool expected =
         status.ok() || status.fault == Fault::cancelled ||
         (status.fault == Fault::revoked && (window.revoking || !window.region)) ||

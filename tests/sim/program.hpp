@@ -25,6 +25,7 @@ struct Cluster {
     Arena arena;
     std::list<Window> windows;  // all that there have been
     std::list<Operation> in_doubt;
+    ExpectedNotices notices;
     std::set<std::size_t> troubled;  // hosts
     std::set<std::size_t> healthy;   // hosts that no fault ever touches
     std::vector<std::unique_ptr<Program>> programs;
@@ -92,6 +93,7 @@ class Program final : private rma::AmHandler {
     Window* pick_window(Program& target) const;
     Contact& contact_for(const Window& window);
     rma::RemoteRegion& reach(Contact& contact, const Window& window) const;
+    void cancel(const std::string& name);
     void step();
     void finish(Pending& pending);
     void retire(Window& window);
@@ -103,6 +105,7 @@ class Program final : private rma::AmHandler {
     Process process_;
     std::unique_ptr<shm::ZoneLocks> zone_locks_ = std::make_unique<shm::ZoneLocks>();
     int zone_lock_holders_ = 0;
+    rma::EventQueue* events_ = nullptr;        // its engine still fills it while it closes
     std::vector<Window*> windows_;             // all that it has had
     std::map<std::size_t, Contact> contacts_;  // by host
     std::list<Pending> pending_;

@@ -32,5 +32,15 @@ TEST(CrossMemory, NoCopyPassesAClosedGate) {
     EXPECT_TRUE(gate.try_close()) << "a write that was refused has left its turnstile";
 }
 
+TEST(SharedGate, ClosingWaitsForACopyThatIsUnderWay) {
+    Gate gate;
+    const SharedGate holder(gate.share());
+    ASSERT_TRUE(holder.try_enter());
+    EXPECT_FALSE(gate.try_close());
+    EXPECT_FALSE(holder.try_enter());
+    holder.leave();
+    EXPECT_TRUE(gate.try_close());
+}
+
 }  // namespace
 }  // namespace farside::shm
