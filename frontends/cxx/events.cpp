@@ -20,8 +20,8 @@ std::vector<Event> Engine::take_events(EventKinds kinds, Deadline deadline) cons
     const Result<int> descriptor = event_descriptor(kinds);
     pollfd readable{descriptor.ok() ? descriptor.value() : -1, POLLIN, 0};
     const Clock::duration longest_nap = descriptor.ok() ? 1s : 1ms;
-    for (Clock::time_point now = Clock::now(); (taken = events.take(kinds)).empty() && now < deadline;
-         now = Clock::now()) {
+    for (Clock::time_point now = Clock::now();
+         (taken = events.take(kinds)).empty() && now < deadline; now = Clock::now()) {
         const Clock::duration nap = std::min(deadline - now, longest_nap);
         const timespec timeout{nap / 1s, (nap % 1s) / 1ns};
         ::ppoll(&readable, 1, &timeout, nullptr);

@@ -68,8 +68,9 @@ Completion Stream::put(const RemotePages& to, PageIndices to_indices, const Loca
 
 Completion Stream::get(const RemotePages& from, PageIndices from_indices, const LocalPages& to,
                        PageIndices to_indices, Notification notification) const {
-    return start_list(*this, detail::owner_of(from), notification,
-                      [&] { return detail::list_pages(false, from, from_indices, to, to_indices); });
+    return start_list(*this, detail::owner_of(from), notification, [&] {
+        return detail::list_pages(false, from, from_indices, to, to_indices);
+    });
 }
 
 Completion Stream::notify(const Peer& peer, std::span<const std::byte> notification) const {

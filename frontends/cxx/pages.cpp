@@ -12,17 +12,19 @@ Pool<Memory> complete(Pool<Memory> pool) {
     const std::size_t size = pool.region.size();
     if (pool.stride == 0) pool.stride = pool.page_bytes;
     if (pool.page_bytes == 0 || pool.stride < pool.page_bytes) {
-        throw Error("pages of {} bytes cannot lie {} bytes apart; give a size, and a stride no less",
-                    pool.page_bytes, pool.stride);
+        throw Error(
+            "pages of {} bytes cannot lie {} bytes apart; give a size, and a stride no less",
+            pool.page_bytes, pool.stride);
     }
     const bool any_fits = pool.offset <= size && pool.page_bytes <= size - pool.offset;
     const std::size_t most =
         any_fits ? 1 + ((size - pool.offset - pool.page_bytes) / pool.stride) : 0;
     if (most == 0 || pool.pages > most) {
-        throw Error(Fault::out_of_range,
-                    "only {} pages of {} bytes fit in a region of {} bytes, from offset {} and at a "
-                    "stride of {}",
-                    most, pool.page_bytes, size, pool.offset, pool.stride);
+        throw Error(
+            Fault::out_of_range,
+            "only {} pages of {} bytes fit in a region of {} bytes, from offset {} and at a "
+            "stride of {}",
+            most, pool.page_bytes, size, pool.offset, pool.stride);
     }
     if (pool.pages == 0) pool.pages = most;
     return pool;

@@ -201,7 +201,8 @@ std::vector<Assignment> split(const char* const* environment) {
         if (equals == 0 || equals == std::string_view::npos) continue;
         // Settings are printed, and end up in bug reports.
         const std::string_view name = entry.substr(0, equals);
-        assignments.push_back({name, name == secret_variable ? "(hidden)" : entry.substr(equals + 1)});
+        assignments.push_back(
+            {name, name == secret_variable ? "(hidden)" : entry.substr(equals + 1)});
     }
     return assignments;
 }

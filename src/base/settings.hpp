@@ -43,7 +43,8 @@ struct Settings {
 
     // Shared memory is not used. A transport of tcp or ofi sets it, and so may a front end.
     bool network_only = false;
-    // No variable sets this. Unless it is empty or `rails` is not, the TCP rail has only this address.
+    // No variable sets this. Unless it is empty or `rails` is not, the TCP rail has only this
+    // address.
     std::vector<std::byte> only_ip;
     // No variable sets this: a job does, since it ends when it loses a peer. See RailInfo::lingers.
     bool accepts_lingering_transfers = false;

@@ -49,7 +49,8 @@ void EventQueue::reserve(std::size_t bytes) {
         for (const Partial& partial : partials_) whole -= footprint_of(partial.label.bytes);
     }
     if (whole + bytes > capacity_) throw Error(Fault::no_resources, "too many are unread");
-    for (; reserved_ + bytes > capacity_ || partials_.size() == most_partials; partials_.pop_front())
+    for (; reserved_ + bytes > capacity_ || partials_.size() == most_partials;
+         partials_.pop_front())
         reserved_ -= footprint_of(partials_.front().label.bytes);
     reserved_ += bytes;
 }

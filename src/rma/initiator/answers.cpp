@@ -105,7 +105,9 @@ void Connection::on_refusal(std::uint64_t number, const Refusal& refusal) {
     const bool is_full = refusal.region == Notice::door && refusal.fault == Fault::no_resources;
     Status status = refusal_by(*peer_, refusal.fault);
     if (is_full) {
-        status.message = peer_->name() + " has no room for the notification; it must read those that it has, or raise FARSIDE_UNREAD_LIMIT";
+        status.message = peer_->name() +
+                         " has no room for the notification; it must read those that it has, or "
+                         "raise FARSIDE_UNREAD_LIMIT";
     }
     if (part->request != nullptr) part->request->fail(status);
     if (!is_full && part->binding != nullptr && refusal.region == part->binding->key.region)

@@ -88,7 +88,15 @@ class Connection {
         partial,  // it has made a part, or may do better at its next turn
         issued,
     };
-    enum class Method : std::uint8_t { direct, message, stripe, staged_stripe, transfer, copy, gpu_copy };
+    enum class Method : std::uint8_t {
+        direct,
+        message,
+        stripe,
+        staged_stripe,
+        transfer,
+        copy,
+        gpu_copy
+    };
     // How one piece travels.
     struct Way {
         Method method = Method::message;

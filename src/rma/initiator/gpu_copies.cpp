@@ -22,7 +22,8 @@ Connection::Step Connection::issue_gpu_copy(Request& request, const Way& way) {
     Part& part = new_part(Part::Type::copy, &request, &binding);
     part.piece = layout.rest();
     part.piece.bytes = std::min(part.piece.bytes, longest_gpu_copy);
-    for (layout.advance(part.piece.bytes); !layout.finished() && part.extents.size() < most_extents;) {
+    for (layout.advance(part.piece.bytes);
+         !layout.finished() && part.extents.size() < most_extents;) {
         const Piece next = layout.rest();
         const LocalRegion* const device = request.device_of(next);
         if (part.piece.bytes + next.bytes > longest_gpu_copy || device == nullptr ||
@@ -44,7 +45,8 @@ Connection::Step Connection::issue_gpu_copy(Request& request, const Way& way) {
     worker_.copies.add(CopyWorker::Length::unbounded,
                        [this, &part, write = part.write, pieces = std::move(pieces),
                         mapping = binding.gpu_mapping, &staging = *way.device->staging] {
-                           const GpuMapping::Outcome outcome = mapping->copy(staging, write, pieces);
+                           const GpuMapping::Outcome outcome =
+                               mapping->copy(staging, write, pieces);
                            return [this, &part, outcome] { end_gpu_copy(part, outcome); };
                        });
     return Step::partial;

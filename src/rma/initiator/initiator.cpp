@@ -110,7 +110,8 @@ void Initiator::cancel(std::uint64_t id) {
     Request& request = requests_.at(Ticket::index_in(id));
     // Its signal or notice may be among its messages.
     const bool all_has_left = request.state == Request::State::issued &&
-                              request.binding != nullptr && request.signal_binding == nullptr && !request.loose;
+                              request.binding != nullptr && request.signal_binding == nullptr &&
+                              !request.loose;
     if (request.is_batch || all_has_left) return;
     request.fail({Fault::cancelled, "the operation was cancelled"});
     for (Flow* const flow : std::vector(request.stream->flows)) flow->connection->end_failed(*flow);
@@ -118,7 +119,8 @@ void Initiator::cancel(std::uint64_t id) {
 
 void Initiator::watch(const StreamState& stream, std::uint64_t id, std::uint64_t tag) {
     if (id == 0 || ticket_of(id).done()) {
-        worker_.engine.events.post({EventKinds::completion, 0, tag, {}, stream.sequence.outcome_of(id)});
+        worker_.engine.events.post(
+            {EventKinds::completion, 0, tag, {}, stream.sequence.outcome_of(id)});
         return;
     }
     Request& request = requests_.at(Ticket::index_in(id));
@@ -128,7 +130,8 @@ void Initiator::watch(const StreamState& stream, std::uint64_t id, std::uint64_t
 
 [[gnu::noinline]] void Initiator::report_end(const StreamState& stream, Request& request) {
     request.watched = false;
-    for (auto [each, end] = watches_.equal_range(&request); each != end; each = watches_.erase(each))
+    for (auto [each, end] = watches_.equal_range(&request); each != end;
+         each = watches_.erase(each))
         watch(stream, each->second.id, each->second.tag);
 }
 

@@ -75,8 +75,8 @@ struct Request {
     Binding* signal_binding = nullptr;  // for the atomic or the notice that follows its data
     Request* leader = nullptr;
     std::vector<Request*> members;  // until they start
-    bool only_leases = false;  // it connects and gets the key vouched for, and moves nothing
-    bool loose = false;        // some part keeps no order with others
+    bool only_leases = false;       // it connects and gets the key vouched for, and moves nothing
+    bool loose = false;             // some part keeps no order with others
     bool cannot_pin = false;
     std::optional<Clock::time_point> failing_since;  // none of its transfers has arrived since
     std::vector<std::shared_ptr<const LocalRegion>> devices;  // that hold local pieces

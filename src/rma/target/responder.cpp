@@ -278,7 +278,8 @@ void Responder::serve_lease(const Turn& turn, ByteView payload) {
     Link& link = *turn.lane.link;
     try {
         const bool within_host = link.info->within_host;
-        if (worker_.regions.find(request.region) == nullptr) throw Error(Fault::revoked, "no such region");
+        if (worker_.regions.find(request.region) == nullptr)
+            throw Error(Fault::revoked, "no such region");
         const Grant grant = worker_.engine.leases.grant(turn.lane.session, request, within_host);
         turn.entry.state = State::applied;
         worker_.links.send(link, Head::of(Kind::reply, turn.lane.cookie, turn.number),

@@ -185,8 +185,8 @@ struct Grant {
     std::uint64_t gate = 0;  // the key for cross-memory copies
     bool has_new_rails = false;
     std::vector<Key::OnRail> rails;  // if so, these replace the key's
-    GpuExport gpu = {};  // unless it is empty, the message's file is a SharedGate
-    int file = -1;       // for the message, and not a field
+    GpuExport gpu = {};              // unless it is empty, the message's file is a SharedGate
+    int file = -1;                   // for the message, and not a field
 
     static void fields(auto& self, auto& codec) {
         codec(self.gate, self.has_new_rails, self.rails, self.gpu);

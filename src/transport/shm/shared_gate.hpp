@@ -7,8 +7,8 @@
 
 namespace farside::shm {
 
-// A gate for copies that the kernel does not make, such as a GPU's. It is a page that an owner shares
-// with one holder, who counts itself in for each copy. Any thread may use it.
+// A gate for copies that the kernel does not make, such as a GPU's. It is a page that an owner
+// shares with one holder, who counts itself in for each copy. Any thread may use it.
 class SharedGate {
   public:
     static os::MemoryFile new_file() { return {"farside-gate", os::page_size()}; }

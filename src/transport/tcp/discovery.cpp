@@ -126,7 +126,8 @@ void discover(const Settings& settings, Rails& rails) {
             names.push_back({nic.name, ip.subnet().text()});
             const bool is_excluded =
                 settings.rails.empty() && !settings.only_ip.empty() && ip.bytes != settings.only_ip;
-            if (names.back().is_allowed_by(settings) && !is_excluded) allowed.addresses.push_back(ip);
+            if (names.back().is_allowed_by(settings) && !is_excluded)
+                allowed.addresses.push_back(ip);
         }
         if (allowed.addresses.empty()) {
             note(nic, "FARSIDE_RAILS does not name it");
