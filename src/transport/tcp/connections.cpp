@@ -1,5 +1,6 @@
 // How connections are made, replaced and closed.
 
+#include <algorithm>
 #include <cerrno>
 #include <map>
 

@@ -3,6 +3,7 @@
 #include "transport/tcp/endpoint.hpp"
 
 #include <fmt/format.h>
+#include <algorithm>
 
 #include "base/error.hpp"
 

@@ -1,5 +1,6 @@
 #include "transport/tcp/frames.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
 namespace farside::tcp {
