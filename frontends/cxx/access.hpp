@@ -90,6 +90,8 @@ Engine open_engine(const Settings& settings, std::string name);
 Peer add_peer(const Engine& engine, ByteView address, std::string name);
 // As one operation.
 Completion start(const Stream& stream, std::vector<rma::Work> works);
+// Waits for the operations before the mark that begin_flush() gave, and takes the stream's failure.
+Status finish_flush(rma::Stream& stream, std::uint64_t mark, Deadline deadline);
 
 // Turns what the engine throws into a value.
 template <typename Body>

@@ -130,8 +130,10 @@ void Stream::fence() const {
 }
 
 Status Stream::flush(Deadline deadline) const {
-    rma::Stream& stream = inside(*this);
-    const std::uint64_t mark = stream.begin_flush();
+    return detail::finish_flush(inside(*this), inside(*this).begin_flush(), deadline);
+}
+
+Status detail::finish_flush(rma::Stream& stream, std::uint64_t mark, Deadline deadline) {
     const auto finished = [&] { return stream.has_finished(mark); };
     if (!finished() && !wait_as("flush", [&] { return stream.wait(finished, deadline); }))
         return timed_out("the stream's operations");

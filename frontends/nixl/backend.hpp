@@ -80,8 +80,8 @@ class Backend final : public BackendInterface {
         return result.ok() ? result.value() : report(result.status());
     }
     bool is_inherited() const { return detail::Access::engine(engine_).is_inherited(); }
-    // Afterwards nothing touches their pages.
-    static void stop(std::span<const Completion> transfers);
+    // Afterwards nothing touches their pages, unless it logs that a write may yet land.
+    void stop(std::span<const Completion> transfers) const;
 
     // These need the lock, and throw if there is none.
     const Agent& agent_named(const std::string& name) const;

@@ -5,9 +5,17 @@
 
 namespace farside::nixl {
 
-void Backend::stop(std::span<const Completion> transfers) {
-    for (const Completion& transfer : transfers) transfer.cancel();
-    for (const Completion& transfer : transfers) static_cast<void>(transfer.wait(Deadline::max()));
+void Backend::stop(std::span<const Completion> transfers) const {
+    std::vector<Completion> unfinished;
+    for (const Completion& transfer : transfers) {
+        if (transfer.test()) continue;
+        transfer.cancel();
+        unfinished.push_back(transfer);
+    }
+    for (const Completion& transfer : unfinished) {
+        const Status status = transfer.wait(Deadline::max());
+        if (status.fault != Fault::cancelled) report(status);
+    }
 }
 
 // The target may never have heard of us, so our name goes before the text.

@@ -25,8 +25,8 @@ class AddressMap {
         return find(start) != nullptr || (next != by_start_.end() && next->first - start < bytes);
     }
     void add(Entry entry) { by_start_.emplace(entry.start, std::move(entry)); }
-    // Destroying a region lets other threads run, so it leaves the map first.
-    bool remove(std::uint64_t start) { return !by_start_.extract(start).empty(); }
+    // Empty if none starts there.
+    auto extract(std::uint64_t start) { return by_start_.extract(start); }
     // Null if none holds that address.
     const Entry* find(std::uint64_t address) const {
         const auto next = by_start_.upper_bound(address);
@@ -107,11 +107,17 @@ void bind_address_maps(nb::module_& module) {
         .def(nb::init())
         .def("overlaps", &LocalMap::overlaps)
         .def("add",
-             [](LocalMap& self, const PyRegion& added) {
-                 const os::Bytes range = detail::inside(added.memory()->region()).range;
-                 self.add({os::start_of(range), range.size(), added.memory()});
+             [](LocalMap& self, PyRegion& taken) {
+                 const os::Bytes range = detail::inside(taken.memory()->region()).range;
+                 self.add({os::start_of(range), range.size(), std::move(taken.handle)});
              })
-        .def("remove", &LocalMap::remove)
+        .def("remove",
+             [](LocalMap& self, const PyEngine& engine, std::uint64_t start) {
+                 engine.owner->check();
+                 // Other threads run meanwhile, so it leaves the map first.
+                 if (const auto removed = self.extract(start))
+                     engine.owner->withdraw(removed.mapped().region);
+             })
         .def("has_on_host", [](const LocalMap& self, std::uint64_t start, std::uint64_t bytes) {
             const LocalMap::Entry* const entry = self.find(start);
             return entry != nullptr && !entry->region->is_on_gpu() &&

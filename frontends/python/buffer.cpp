@@ -21,6 +21,20 @@ bool is_contiguous(const nb::ndarray<nb::ro>& tensor) {
     return true;
 }
 
+// A format has the names of its fields between colons.
+bool holds_objects(nb::handle array, const char* format) {
+    if (format == nullptr) {
+        const nb::object type = nb::getattr(array, "dtype", nb::none());
+        return nb::getattr(type, "hasobject", nb::none()).is(Py_True);
+    }
+    bool in_name = false;
+    for (const char letter : std::string_view(format)) {
+        in_name = in_name != (letter == ':');
+        if (letter == 'O' && !in_name) return true;
+    }
+    return false;
+}
+
 template <typename... Integers>
 bool try_widen(const nb::ndarray<nb::ro>& array, std::vector<std::int64_t>& out) {
     const auto try_as = [&]<typename Integer>(Integer /*type*/) {
@@ -65,7 +79,7 @@ void Buffer::borrow_buffer() {
         if (PyObject_GetBuffer(source_.ptr(), view_.get(), PyBUF_STRIDED_RO) != 0)
             throw nb::python_error();
     }
-    if (view_->format != nullptr && view_->format == std::string_view("O"))
+    if (holds_objects(source_, view_->format))
         throw Error("the array holds Python objects; pass one of numbers");
     if (PyBuffer_IsContiguous(view_.get(), 'C') == 0) throw Error(scattered);
     range = {static_cast<std::byte*>(view_->buf), static_cast<std::size_t>(view_->len)};

@@ -1,5 +1,7 @@
 #include "python/objects.hpp"
 
+#include <thread>
+
 namespace farside::python {
 
 // Every operation ends, if only because its peer is lost.
@@ -67,6 +69,23 @@ void Owner::forget_all_ended() {
         if (has_ended(current->second.operation)) released.insert(pending_.extract(current));
     }
     next_sweep_ = (2 * pending_.size()) + 16;
+}
+
+// Another thread may be starting one, which shows here only later.
+void Owner::withdraw(const std::shared_ptr<Memory>& memory) {
+    while (memory.use_count() > 1) {
+        std::vector<Completion> users;
+        for (const auto& [number, each] : pending_) {
+            if (std::ranges::count(each.needs.memories, memory) != 0)
+                users.push_back(each.operation);
+        }
+        without_gil([&] {
+            for (const Completion& user : users) user.cancel();
+            for (const Completion& user : users) static_cast<void>(user.wait(Deadline::max()));
+            if (users.empty()) std::this_thread::sleep_for(100us);
+        });
+        forget_all_ended();
+    }
 }
 
 std::vector<Completion> Owner::unfinished_on(const Stream& stream) {

@@ -62,6 +62,9 @@ class Owner {
     // For one that has ended.
     void forget(std::uint64_t number);
     void forget_all_ended();
+    // Cancels the operations that use it, and returns once they have ended. Nothing else may hold
+    // it.
+    void withdraw(const std::shared_ptr<Memory>& memory);
     std::vector<Completion> unfinished_on(const Stream& stream);
 
   private:
@@ -73,9 +76,8 @@ class Owner {
     static bool has_ended(const Completion& operation) {
         return detail::Access::stream_of(operation).has_ended(detail::Access::ticket_of(operation));
     }
-    bool is_inherited() const {
-        return detail::Access::engine(*engine_).is_inherited();
-    }  // NOLINT(*-optional-access)
+    // NOLINTNEXTLINE(*-optional-access)
+    bool is_inherited() const { return detail::Access::engine(*engine_).is_inherited(); }
 
     std::optional<Engine> engine_;
     std::vector<std::weak_ptr<Memory>> on_gpus_;

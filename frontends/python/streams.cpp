@@ -142,10 +142,16 @@ bool test(const PyCompletion& completion) {
     return ended;
 }
 
-void flush(const PyStream& stream, Timeout timeout) {
-    const Stream& handle = stream.get();
-    const Status status =
-        wait_for_status(timeout, [&](Deadline deadline) { return handle.flush(deadline); });
+std::uint64_t begin_flush(const PyStream& stream) {
+    rma::Stream& inner = detail::inside(stream.get());
+    return without_gil([&] { return inner.begin_flush(); });
+}
+
+// Other threads and tasks may go on adding operations, which must not prolong this.
+void finish_flush(const PyStream& stream, std::uint64_t mark, Timeout timeout) {
+    rma::Stream& inner = detail::inside(stream.get());
+    const Status status = wait_for_status(
+        timeout, [&](Deadline deadline) { return detail::finish_flush(inner, mark, deadline); });
     stream.owner->forget_all_ended();
     if (!status.ok()) throw Error(status);
 }
@@ -251,12 +257,20 @@ void bind_streams(nb::module_& module) {
         .def(
             "fence", [](const PyStream& self) { self.get().fence(); },
             "Later operations start only when the earlier ones have ended.")
-        .def("flush", flush, "timeout"_a = nb::none(),
-             "Waits for all operations, and raises the first failure since the last flush.")
+        .def(
+            "flush",
+            [](const PyStream& self, Timeout timeout) {
+                finish_flush(self, begin_flush(self), timeout);
+            },
+            "timeout"_a = nb::none(),
+            "Waits for all earlier operations, and raises the first failure since the last flush.")
         .def(
             "flushed", [](nb::handle_t<PyStream> self) { return call_waiting("flush", self); },
             nb::sig("def flushed(self) -> collections.abc.Coroutine[object, None, None]"),
             "The same as flush(), to be awaited.")
+        .def("_begin_flush", begin_flush)
+        .def("_finish_flush",
+             [](const PyStream& self, std::uint64_t mark) { finish_flush(self, mark, {}); })
         .def("_unfinished", [](const PyStream& self) {
             std::vector<PyCompletion> unfinished;
             for (const Completion& operation : self.owner->unfinished_on(self.get()))

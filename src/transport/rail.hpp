@@ -211,6 +211,8 @@ class Endpoint {
     virtual void take_back(void* /*context*/) {}
     // Afterwards no message that `lasts` refers to that memory.
     virtual void let_go(ByteView /*range*/) {}
+    // Discards all that is on its way there, if the rail can. To the link's other users it is lost.
+    virtual void reset(Destination /*to*/) {}
     // For an error's message: the ways to that peer that have been tried, and how each has failed.
     virtual std::string describe_attempts(Destination /*to*/) const { return ""; }
 

@@ -44,7 +44,15 @@ class Client {
     Client(std::string host, const Engine& server, const Region& region)
         : host_(std::move(host)),
           engine_((move_to(host_), impatient_engine())),
-          remote_(need(need(engine_.add_peer(server.address())).unpack(region.key()))) {}
+          peer_(need(engine_.add_peer(server.address()))),
+          remote_(need(peer_.unpack(region.key()))) {}
+
+    void start_again(const Engine& server, const Region& region) {
+        move_to(host_);
+        peer_.drop();
+        peer_ = need(engine_.add_peer(server.address()));
+        remote_ = need(peer_.unpack(region.key()));
+    }
 
     Completion put(std::size_t offset, std::span<const std::byte> data) const {
         move_to(host_);
@@ -61,6 +69,7 @@ class Client {
   private:
     std::string host_;
     Engine engine_;
+    Peer peer_;
     RemoteRegion remote_;
 };
 
@@ -125,6 +134,22 @@ TEST_F(Outages, APutThatHasFailedNeverLandsOnNewerData) {
     // Only a socket that its kernel still has could send it again.
     EXPECT_TRUE(eventually([] { return succeeds("test -z \"$(ip netns exec far ss -Htn)\""); }));
     EXPECT_EQ(late.byte_at(0), std::byte{2});
+}
+
+// The server has no reason yet to distrust the client, and the client's link stays in use.
+TEST_F(Outages, APutThatHasFailedByADropNeverLands) {
+    Client client("far", server, region);
+    ASSERT_EQ(client.byte_at(0), std::byte{0});
+    cut_far_off();
+    const Blob data{std::byte{1}};
+    const Completion put = client.put(0, data);
+    ASSERT_TRUE(eventually([&] {
+        return put.test() || succeeds("ip netns exec far ss -Htn | awk '$3 != 0' | grep -q .");
+    }));
+    client.start_again(server, region);
+    ASSERT_TRUE(ends(put, Fault::unreachable));
+    mend();
+    EXPECT_EQ(client.byte_at(0), std::byte{0});
 }
 
 TEST_F(Outages, WritersThatVanishCostTheServerNothingForGood) {

@@ -100,6 +100,9 @@ def read_only(size):
             "device of DLPack's type 14",
         ),
         (lambda it: it.near.register(np.array([None])), ValueError, "Python objects"),
+        (lambda it: it.near.register(np.zeros(1, "i8,O")), ValueError, "Python objects"),
+        (lambda it: it.near.register(np.zeros(1, "M8[s],O")), ValueError, "Python objects"),
+        (lambda it: it.near.register(np.array(["text"], "T")), ValueError, "Python objects"),
         (lambda it: it.stream.put(it.remote, 0, "text"), TypeError, "str has no memory"),
         (lambda it: it.stream.put(it.remote, 60, b"12345"), IndexError, "do not fit"),
         (

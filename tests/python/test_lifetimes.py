@@ -23,8 +23,27 @@ def stuck(transport, other):
     process.stop()
     engine = farside.Engine(timeout=PATIENCE)
     peer = engine.add_peer(address)
-    yield SimpleNamespace(process=process, remote=peer.unpack(key), stream=engine.new_stream())
+    yield SimpleNamespace(process=process, engine=engine, remote=peer.unpack(key), stream=engine.new_stream())
     peer.drop()  # or destroying the engine would wait for what is pending
+
+
+def test_a_flush_does_not_wait_for_later_operations(stuck, other):
+    late = other("import farside; engine = farside.Engine(); region = engine.register(np.zeros(8, 'u1'))")
+    address, key = late("engine.address, region.key")
+    late.stop()
+    peer = stuck.engine.add_peer(address)
+
+    async def main():
+        stuck.stream.put(stuck.remote, 0, b"early")
+        flushing = asyncio.ensure_future(stuck.stream.flushed())
+        await asyncio.sleep(0)
+        put = stuck.stream.put(peer.unpack(key), 0, b"late")
+        stuck.process.resume()
+        await flushing
+        return put.test()
+
+    assert not asyncio.run(main())
+    peer.drop()
 
 
 def test_a_pending_transfer_keeps_its_array(stuck):

@@ -54,6 +54,35 @@ def test_buffers_that_come_and_go_are_learned(transport, caplog):
     assert f"no buffer at {later:#x}" in caplog.text
 
 
+def test_unregistering_revokes_a_buffer_that_a_batch_has_used(transport):
+    near, far = start(), start(seed=2)
+    assert far.engine.transfer_sync_read(near.name, far.at, near.at, 1) == 0
+    assert near.engine.send_probe(far.name) == 0
+    assert near.engine.transfer_submit_write(far.name, near.at, far.at + SIZE // 2, SIZE // 2) > 0
+    assert near.engine.unregister_memory(near.at) == 0
+    assert far.engine.transfer_sync_write(near.name, far.at, near.at, 100) == -1
+    assert (near.cache == noise(SIZE)).all()
+
+
+def test_buffers_are_revoked_before_an_exit_frees_them(script):
+    code = """
+        import atexit, numpy
+        atexit.register(lambda: write_last())
+        import farside, farside.mooncake
+        server, cache, client = farside.mooncake.TransferEngine(), numpy.zeros(8, "u1"), farside.Engine()
+        server.initialize("127.0.0.1", "P2PHANDSHAKE", "tcp", "")
+        server.register_memory(cache.ctypes.data, 8)
+        region = client.add_peer(server._listing.address).unpack(server._listing.keys[cache.ctypes.data])
+
+        def write_last():
+            try:
+                client.new_stream().put(region, 0, b"1").wait()
+            except farside.Error as error:
+                print(error.fault.name)
+    """
+    assert script(code) == "REVOKED\n"
+
+
 def test_mistakes_are_codes_with_a_logged_cause(caplog):
     near, far = start(), start(seed=2)
     write, spare = near.engine.batch_transfer_sync_write, noise(8)

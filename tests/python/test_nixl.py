@@ -88,6 +88,17 @@ def test_releasing_a_handle_cancels(transport, other):
     assert (near.pool == noise((PAGES, PAGE))).all()
 
 
+def test_a_release_tells_of_a_write_that_may_yet_land(other, monkeypatch, capfd):
+    monkeypatch.setenv("FARSIDE_TRANSPORT", "tcp")
+    monkeypatch.setenv("FARSIDE_TIMEOUT", "2")
+    near, far = Side("client", 1), server(other)
+    pages = near.meet(far("side.card()"))
+    near.finish(near.post("READ", pages))
+    far.stop()
+    near.agent.release_xfer_handle(near.post("WRITE", pages))
+    assert "may yet take effect" in capfd.readouterr().err
+
+
 def test_a_server_dies_and_restarts_and_old_lists_are_refused(other, capfd):
     near, far = Side("client", 1), server(other)
     old = near.meet(far("side.card()"))

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include "base/error.hpp"
@@ -27,8 +28,10 @@ class TcpEndpoints : public testing::Test, public EndpointEvents {
     }
 
     std::optional<Places> place(ByteView /*head*/, std::size_t /*bytes*/,
-                                std::size_t /*arrived*/) override {
-        return {};
+                                std::size_t arrived) override {
+        if (destination.empty()) return {};
+        rest_ = destination.subspan(arrived);
+        return Places(&rest_, 1);
     }
     void on_placed(ByteView /*head*/) override {}
     void on_message(ByteView message, int /*file*/) override {
@@ -43,9 +46,11 @@ class TcpEndpoints : public testing::Test, public EndpointEvents {
     std::unique_ptr<Endpoint> server;
     std::unique_ptr<Endpoint> client;
     std::vector<Blob> messages;
+    os::Bytes destination;  // of a payload
 
   private:
     Rails rails_;
+    os::Bytes rest_;
 };
 
 // While it lasts, no descriptor can be opened.
@@ -89,6 +94,23 @@ TEST_F(TcpEndpoints, AServerOutOfDescriptorsSaysSoSleepsAndRecovers) {
         client->poll(*this);
     }
     EXPECT_THAT(messages, testing::ElementsAre(message));
+}
+
+// To close the connection instead would have the engine ask for the same bytes for ever.
+TEST_F(TcpEndpoints, ABufferThatCannotBeWrittenFaults) {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const Blob message(MiB);
+    const os::Mapping buffer = os::Mapping::try_allocate(MiB);
+    destination = buffer.range().first(MiB - head_bytes);
+    ASSERT_EQ(::mprotect(buffer.data() + (MiB / 2), MiB / 2, PROT_READ), 0);
+    const auto receive = [&] {
+        client->send(client->resolve(server->name()), {message, {}});
+        for (const auto end = Clock::now() + 1min; Clock::now() < end;) {
+            server->poll(*this);
+            client->poll(*this);
+        }
+    };
+    EXPECT_DEATH(receive(), "");
 }
 
 }  // namespace

@@ -58,12 +58,11 @@ async def completion(operation: Completion) -> int | None:
 
 
 async def flush(stream: Stream) -> None:
-    # Other tasks may add more meanwhile, for which flush() would block.
-    while unfinished := stream._unfinished():
-        for operation in reversed(unfinished):
-            if not operation.test():
-                await _end_of(operation)
-    stream.flush()
+    mark = stream._begin_flush()
+    for operation in reversed(stream._unfinished()):
+        if not operation.test():
+            await _end_of(operation)
+    stream._finish_flush(mark)
 
 
 async def events(engine: Engine) -> list[Event]:

@@ -58,6 +58,8 @@ class _Session:
 _List = Sequence[int]
 # The peer's name, whether it writes, the three lists, and a notification.
 _Request = tuple[str, bool, _List, _List, _List, bytes | None]
+# A transfer, and its request if it relies on keys that we had learned before.
+_Batch = tuple[_core.Completion, _Request | None]
 
 
 def _failure(error: object, code: int = _FAILED) -> int:
@@ -77,6 +79,16 @@ def _listen(host: str, port: int, any_port: bool) -> socket.socket:
     return socket.create_server((address[0], last, *address[2:]), family=family, backlog=socket.SOMAXCONN)
 
 
+def _shut_down(
+    server: _directory.Server, engine: _core.Engine, listing: _directory.Listing, buffers: _core._LocalMap
+) -> None:
+    """At exit this comes before Python frees the arrays, which a bare address does not keep alive."""
+    server.stop()
+    with contextlib.suppress(Error):  # in a forked child
+        for address in list(listing.keys):
+            buffers.remove(engine, address)
+
+
 class TransferEngine:
     """Any thread may use it. `transport_hint` and `location` are ignored: Farside finds both itself."""
 
@@ -88,7 +100,7 @@ class TransferEngine:
         self._buffers = _core._LocalMap()
         self._registering = threading.Lock()
         self._sessions: dict[str, _Session] = {}
-        self._batches: dict[int, tuple[_Request, _core.Completion]] = {}
+        self._batches: dict[int, _Batch] = {}
         self._batch_ids = itertools.count(1)
 
     @property
@@ -118,7 +130,8 @@ class TransferEngine:
         except (Error, OSError, ValueError) as error:
             return _failure(f"cannot start on {local_hostname!r}, which must be an address of this host: {error}")
         self._opened, self._port, self._listing.address = engine, port, engine.address
-        weakref.finalize(self, _directory.Server(listener, self._listing, self._secret).stop)
+        server = _directory.Server(listener, self._listing, self._secret)
+        weakref.finalize(self, _shut_down, server, engine, self._listing, self._buffers)
         return 0
 
     def initialize_ext(
@@ -143,28 +156,35 @@ class TransferEngine:
         return self._expose(regions)
 
     def _expose(self, regions: list[_core.Region]) -> int:
+        """The map takes them over."""
+        keys: dict[int, bytes] = {}
         with self._registering:
-            for count, region in enumerate(regions):
+            for region in regions:
                 if self._buffers.overlaps(region.address, region.size):
-                    for added in regions[:count]:
-                        self._buffers.remove(added.address)
+                    for added in keys:
+                        self._buffers.remove(self._engine, added)
                     return _failure(
                         f"the buffer at {region.address:#x} overlaps another; register each once", _OVERLAPS
                     )
+                keys[region.address] = region.key
                 self._buffers.add(region)
-            self._listing.keys.update({region.address: region.key for region in regions})
+            self._listing.keys.update(keys)
         return 0
 
     def unregister_memory(self, buffer_addr: int) -> int:
         return self.batch_unregister_memory([buffer_addr])
 
     def batch_unregister_memory(self, buffer_addresses: _List) -> int:
+        """Cancels our transfers that use them. Afterwards nothing touches the buffers."""
         code = 0
         for address in buffer_addresses:
             if self._listing.keys.pop(address, None) is None:
                 code = _failure(f"no registered buffer starts at {address:#x}", _NOT_REGISTERED)
-            else:
-                self._buffers.remove(address)
+                continue
+            try:
+                self._buffers.remove(self._engine, address)
+            except Error as error:
+                code = _failure(error)
         return code
 
     def allocate_managed_buffer(self, length: int) -> int:
@@ -175,7 +195,8 @@ class TransferEngine:
             region = self._engine.allocate(length)
         except Error as error:
             return _failure(error, 0)
-        return region.address if self._expose([region]) == 0 else 0
+        address = region.address
+        return address if self._expose([region]) == 0 else 0
 
     def free_managed_buffer(self, buffer_addr: int, length: int) -> int:
         return self.unregister_memory(buffer_addr)
@@ -198,10 +219,14 @@ class TransferEngine:
         if known is None or known.address != listing.address or known.peer.lost:
             peer = engine.add_peer(listing.address, name=name)
             known = _Session(listing.address, peer, engine.new_stream(), {}, _core._RemoteMap(), 0)
-        regions = {key: known.regions.get(key) or known.peer.unpack(key) for key in listing.keys.values()}
-        by_address = _core._RemoteMap()
+        regions, by_address = {}, _core._RemoteMap()
         for start, key in listing.keys.items():
-            by_address.add(start, regions[key])
+            try:
+                regions[key] = known.regions.get(key) or known.peer.unpack(key)
+                by_address.add(start, regions[key])
+            except Error as error:
+                if error.fault != Fault.REVOKED:  # the peer has just freed that one
+                    raise
         session = _Session(known.address, known.peer, known.stream, regions, by_address, next(iter(listing.keys), 0))
         self._sessions = {other: each for other, each in self._sessions.copy().items() if not each.peer.lost}
         self._sessions[name] = session
@@ -226,22 +251,22 @@ class TransferEngine:
     def _start_in(self, session: _Session, request: _Request) -> _core.Completion:
         return _core._start_by_address(session.stream, session.peer, self._buffers, session.by_address, *request[1:])
 
-    def _start(self, request: _Request) -> _core.Completion:
+    def _start(self, request: _Request) -> _Batch:
         """Asks the peer for its buffers only if it is new, or if they lack an address."""
         session = self._sessions.get(request[0])
         try:
             if session is not None and not session.peer.lost:
-                return self._start_in(session, request)
+                return self._start_in(session, request), request
         except Error as error:
             if error.fault != Fault.REVOKED:
                 raise
-        return self._start_in(self._learn(request[0]), request)
+        return self._start_in(self._learn(request[0]), request), None
 
-    def _finish(self, request: _Request, operation: _core.Completion) -> None:
+    def _finish(self, operation: _core.Completion, request: _Request | None) -> None:
         try:
             _wait(operation)
         except Error as error:
-            if error.fault != Fault.REVOKED:
+            if error.fault != Fault.REVOKED or request is None:
                 raise
             # The peer may have registered that address again, with a new key.
             _wait(self._start_in(self._learn(request[0]), request))
@@ -259,7 +284,7 @@ class TransferEngine:
         text = None if notify is None else f"{len(notify.name)}:{notify.name}{notify.msg}".encode()
         request = target_hostname, opcode == Write, buffers, peer_buffer_addresses, lengths, text
         try:
-            self._finish(request, self._start(request))
+            self._finish(*self._start(request))
         except Error as error:
             return _failure(error)
         return 0
@@ -276,11 +301,11 @@ class TransferEngine:
         """Returns the batch's id, or 0."""
         request = target_hostname, opcode == Write, list(buffers), list(peer_buffer_addresses), list(lengths), None
         try:
-            operation = self._start(request)
+            batch = self._start(request)
         except Error as error:
             return _failure(error, 0)
         batch_id = next(self._batch_ids)
-        self._batches[batch_id] = request, operation
+        self._batches[batch_id] = batch
         return batch_id
 
     def get_batch_transfer_status(self, batch_ids: _List) -> int:
@@ -299,7 +324,7 @@ class TransferEngine:
     def transfer_check_status(self, batch_id: int) -> int:
         """1 if it is done, 0 if it goes on, and -1 if it has failed."""
         try:
-            if (batch := self._batches.get(batch_id)) and not batch[1].test():
+            if (batch := self._batches.get(batch_id)) and not batch[0].test():
                 return 0
         except Error as error:
             return _failure(error)
@@ -382,8 +407,11 @@ class TransferEngine:
         return self.batch_transfer_async(target_hostname, buffers, peer_buffer_addresses, lengths, Read)
 
 
+TransferEngine.TransferOpcode = TransferOpcode  # type: ignore[attr-defined]
+
+
 def _wait(operation: _core.Completion) -> None:
-    """After Ctrl-C the caller may free the buffers, so the transfer must have ended by then."""
+    """The caller has no other way to cancel a transfer after Ctrl-C."""
     try:
         operation.wait()
     except Error:

@@ -178,7 +178,11 @@ void Connection::wind_down() {
         const bool settled = (peer_has_closed_ || window_.empty()) && posted_.empty();
         if (!settled && worker_.now < closing_until_) return;
         state_ = State::draining;
-        if (!has_doubts()) worker_.engine.unconfirmed.confirm({lanes_.session()});
+        if (!has_doubts()) {
+            worker_.engine.unconfirmed.confirm({lanes_.session()});
+        } else if (closing_until_ != Clock::time_point::min()) {
+            lanes_.reset();  // an engine that closes lets its last messages go on
+        }
     }
     abandon_parts();
     serve_flows();

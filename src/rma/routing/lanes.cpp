@@ -27,6 +27,10 @@ Lanes::Lanes(WorkerContext& worker, LaneDirectory& directory, Peer& peer, Connec
     }
 }
 
+void Lanes::reset() {
+    for (const Lane* lane : opened_) lane->link->endpoint->reset(lane->link->destination);
+}
+
 void Lanes::close() {
     for (Lane* lane : std::exchange(opened_, {})) {
         directory_.remove(*lane);
@@ -135,7 +139,7 @@ void Lanes::check(bool expecting) {
         }
     }
     // The likeliest have had a whole tick.
-    if (expecting && !was_welcomed() && silence_ == 1) greet_all_by_ip();
+    if (expecting && !was_welcomed() && silence_ >= 1) greet_more_by_ip();
     if (any_heard) {
         silence_ = 0;
     } else if (expecting && ++silence_ >= worker_.engine.ticks_in_timeout()) {
@@ -164,10 +168,16 @@ void Lanes::count_silence(Lane& lane, bool outdone) {
                                     peer_.name(), peer_.describe(lane.pair)));
 }
 
-void Lanes::greet_all_by_ip() {
+// In waves, since the peer may only be slow, and each lane that connects keeps its sockets.
+void Lanes::greet_more_by_ip() {
+    std::vector<Lane*> untried;
     for (Lane& lane : all_) {
-        if (!lane.rail->address.ip.empty()) greet(lane);
+        if (lane.state == Lane::State::untried && !lane.rail->address.ip.empty())
+            untried.push_back(&lane);
     }
+    std::ranges::sort(untried, {}, [](Lane* lane) { return std::pair(lane->pair.affinity, lane); });
+    untried.resize(std::min(untried.size(), std::max<std::size_t>(9, all_.size() / 8)));
+    for (Lane* lane : untried) greet(*lane);
 }
 
 void Lanes::give_up() {
@@ -194,6 +204,7 @@ void Lanes::give_up() {
         "fault, or set FARSIDE_RAILS or FARSIDE_TIMEOUT",
         fmt::join(tried, ", "), in_seconds(worker_.engine.timeout),
         last_error_.empty() || any_explained ? "" : " (" + last_error_ + ")"));
+    reset();
 }
 
 void Lanes::mention(Kind kind, ByteView payload) {

@@ -124,6 +124,8 @@ class Lanes {
         mention(Body::kind, encode(body, worker_.links.scratch));
     }
 
+    // Has their rails discard what is on its way to the peer.
+    void reset();
     // Gives back their links. Nothing may be sent afterwards.
     void close();
 
@@ -131,7 +133,7 @@ class Lanes {
     void set(Lane& lane, Lane::State state);
     bool is_worth_asking(const Lane& lane) const;
     void count_silence(Lane& lane, bool outdone);
-    void greet_all_by_ip();
+    void greet_more_by_ip();
     void give_up();
 
     WorkerContext& worker_;

@@ -33,6 +33,7 @@ class ObservedEndpoint final : public Endpoint, private EndpointEvents {
     void note_copy(bool write, std::size_t bytes, Clock::duration time);
     void take_back(void* context) override { inner_->take_back(context); }
     void let_go(ByteView range) override { inner_->let_go(range); }
+    void reset(Destination to) override { inner_->reset(to); }
     std::string describe_attempts(Destination to) const override {
         return inner_->describe_attempts(to);
     }

@@ -211,6 +211,7 @@ void TcpEndpoint::confirm(Connection& connection, const Answer& answer) {
 
 // Both sides choose alike between two connections for one channel.
 void TcpEndpoint::adopt(Connection& connection, Remote& remote) {
+    connection.peer = remote.id;
     Channel& channel = remote.channels[connection.call.channel];
     if (Connection* const old = channel.open) {
         const auto ahead =

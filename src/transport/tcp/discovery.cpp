@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "os/identity.hpp"
 #include "transport/tcp/endpoint.hpp"
 #include "transport/tcp/kernel_sockets.hpp"
@@ -14,6 +15,13 @@ namespace {
 
 // About what one core moves through the kernel's side of one connection.
 constexpr std::uint32_t megabytes_for_each_socket = 2500;
+
+// A cloud's NIC tells no speed, and its network limits each connection.
+std::size_t bulk_channels_of(const os::Interface& nic) {
+    const long megabits = os::megabits_per_second_of(nic.name);
+    if (megabits == 0 && !nic.addresses[0].is_loopback()) return TcpEndpoint::most_bulk_channels;
+    return megabytes_per_second_at(megabits) / megabytes_for_each_socket;
+}
 
 bool shares_a_subnet(const os::Interface& nic, const os::IpAddress& ip,
                      std::span<const os::Interface> all) {
@@ -76,8 +84,7 @@ class TcpDomain final : public Domain {
     static Name new_name() { return {os::random_number(), os::random_number(), {}}; }
 
     std::unique_ptr<Endpoint> open(std::unique_ptr<Sockets> sockets, const Name& name) const {
-        return std::make_unique<TcpEndpoint>(
-            std::move(sockets), name, info_.megabytes_per_second / megabytes_for_each_socket);
+        return std::make_unique<TcpEndpoint>(std::move(sockets), name, bulk_channels_of(nic_));
     }
 
     const os::Interface nic_;
@@ -158,7 +165,10 @@ void discover(const Settings& settings, Rails& rails) {
             failure = failure.value_or(error);
         }
     }
-    if (failure && (!any_open || settings.ports)) throw Error(failure->status());
+    if (!failure) return;
+    if (!any_open || settings.ports) throw Error(failure->status());
+    warn(fmt::format("an interface is left out: {}; see `farside info`, or set FARSIDE_RAILS",
+                     failure->what()));
 }
 
 }  // namespace farside::tcp

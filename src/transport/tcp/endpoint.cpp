@@ -3,6 +3,7 @@
 #include "transport/tcp/endpoint.hpp"
 
 #include <fmt/format.h>
+
 #include <algorithm>
 
 #include "base/error.hpp"
@@ -109,6 +110,21 @@ void TcpEndpoint::let_go(ByteView range) {
     for (auto& [id, remote] : remotes_) {
         for (Channel& channel : remote.channels) channel.queue.let_go(range);
     }
+}
+
+// A connection of ours may end at a proxy, which acknowledges all. One that the peer has made may
+// be the only way to it, so that stays unless it holds something.
+void TcpEndpoint::reset(Destination destination) {
+    Remote& remote = remote_of(destination);
+    for (Connection& each : connections_) {
+        if (each.peer != destination || each.state == Connection::State::closed) continue;
+        const bool is_within_frame =
+            each.remote != nullptr && !remote.channels[each.call.channel].queue.empty();
+        if (!each.ours && !is_within_frame && !each.socket->backlog().unacknowledged) continue;
+        each.socket->abandon();
+        close(each);
+    }
+    for (Channel& channel : remote.channels) channel.queue.discard(done_);
 }
 
 bool TcpEndpoint::poll(EndpointEvents& events) {

@@ -24,6 +24,7 @@ class TcpEndpoint final : public Endpoint {
     Post transfer(Destination destination, const Transfer& transfer) override;
     void take_back(void* context) override;
     void let_go(ByteView range) override;
+    void reset(Destination destination) override;
     bool poll(EndpointEvents& events) override;
     void tick() override;
     bool sending() const override;
@@ -49,6 +50,7 @@ class TcpEndpoint final : public Endpoint {
         State state = State::stranger;
         bool ours = false;         // we have made it
         Remote* remote = nullptr;  // while we are calling it, and while it is open
+        std::uint64_t peer = 0;    // the remote's id, once it has been open
         std::size_t address = 0;   // that we have called, among the remote's
         unsigned ticks = 0;        // in this state
         Call call;                 // ours or the caller's

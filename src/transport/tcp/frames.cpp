@@ -16,7 +16,11 @@ std::size_t length_in(ByteView frame) {
 }  // namespace
 
 std::ptrdiff_t FrameReader::read(Socket& socket, os::Bytes scratch, EndpointEvents& events) {
-    if (is_placing()) return read_in_place(socket, scratch, events);
+    if (is_placing()) {
+        // The kernel would refuse an unwritable buffer for ever. A copy faults, as on other rails.
+        const std::ptrdiff_t result = read_in_place(socket, scratch, events);
+        if (result != -EFAULT) return result;
+    }
     const std::ptrdiff_t result = socket.read({&scratch, 1});
     if (result <= 0) return result;
     return consume(scratch.first(static_cast<std::size_t>(result)), events) ? result : -EPROTO;
