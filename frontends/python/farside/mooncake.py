@@ -79,6 +79,15 @@ def _listen(host: str, port: int, any_port: bool) -> socket.socket:
     return socket.create_server((address[0], last, *address[2:]), family=family, backlog=socket.SOMAXCONN)
 
 
+def _unpack_unless_freed(peer: _core.Peer, key: bytes) -> _core.RemoteRegion | None:
+    try:
+        return peer.unpack(key)
+    except Error as error:
+        if error.fault != Fault.REVOKED:
+            raise
+        return None
+
+
 def _shut_down(
     server: _directory.Server, engine: _core.Engine, listing: _directory.Listing, buffers: _core._LocalMap
 ) -> None:
@@ -221,12 +230,9 @@ class TransferEngine:
             known = _Session(listing.address, peer, engine.new_stream(), {}, _core._RemoteMap(), 0)
         regions, by_address = {}, _core._RemoteMap()
         for start, key in listing.keys.items():
-            try:
-                regions[key] = known.regions.get(key) or known.peer.unpack(key)
-                by_address.add(start, regions[key])
-            except Error as error:
-                if error.fault != Fault.REVOKED:  # the peer has just freed that one
-                    raise
+            if region := known.regions.get(key) or _unpack_unless_freed(known.peer, key):
+                regions[key] = region
+                by_address.add(start, region)
         session = _Session(known.address, known.peer, known.stream, regions, by_address, next(iter(listing.keys), 0))
         self._sessions = {other: each for other, each in self._sessions.copy().items() if not each.peer.lost}
         self._sessions[name] = session
