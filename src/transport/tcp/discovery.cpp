@@ -167,8 +167,7 @@ void discover(const Settings& settings, Rails& rails) {
     }
     if (!failure) return;
     if (!any_open || settings.ports) throw Error(failure->status());
-    warn(fmt::format("an interface is left out: {}; see `farside info`, or set FARSIDE_RAILS",
-                     failure->what()));
+    log("an interface is left out: {}; see `farside info`, or set FARSIDE_RAILS", failure->what());
 }
 
 }  // namespace farside::tcp
