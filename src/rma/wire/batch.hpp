@@ -66,7 +66,7 @@ struct Record {
     }
 
     // For a put, a get or an atomic.
-    bool is_allowed_by(const Key& key) const {
+    [[gnu::always_inline]] bool is_allowed_by(const Key& key) const {
         if (kind == Kind::atomic) return key.allows(offset, atomic);
         return key.allows(offset, bytes, kind == Kind::put ? Rights::write : Rights::read);
     }
