@@ -187,6 +187,7 @@ if(with_mpi)
 endif()
 include(cuda/tests.cmake)
 include(python/tests.cmake)
+include(efa/tests.cmake)
 include(install/tests.cmake)
 
 # The tests above compile this one themselves, with each MPI. It is here for the lint.
