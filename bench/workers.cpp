@@ -29,9 +29,6 @@ class alignas(128) FreeEndpoint final : public Endpoint {
         message.copy_to(slot.bytes.data());
         return Post::done;
     }
-    Post transfer(Destination /*destination*/, const Transfer& /*transfer*/) override {
-        throw Error("this rail has only messages");
-    }
     bool poll(EndpointEvents& events) override {
         const std::size_t count = std::exchange(count_, 0);
         for (const Message& each : std::span(messages_).first(count))

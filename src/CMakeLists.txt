@@ -39,7 +39,8 @@ set(sources
   os/interfaces.cpp os/socket_address.cpp transport/tcp/connections.cpp transport/tcp/discovery.cpp
   transport/tcp/endpoint.cpp transport/tcp/frames.cpp transport/tcp/kernel_sockets.cpp
 
-  memory/gpu_mapping.cpp rma/event_queue.cpp rma/work_list.cpp rma/initiator/gpu_copies.cpp rma/initiator/notifying.cpp)
+  memory/gpu_mapping.cpp rma/event_queue.cpp rma/work_list.cpp rma/initiator/gpu_copies.cpp rma/initiator/notifying.cpp
+  rma/initiator/signals.cpp rma/initiator/transfers.cpp transport/ofi/transfers.cpp)
 if(SKBUILD)
   list(FILTER sources EXCLUDE REGEX ^job/)
 endif()

@@ -101,6 +101,13 @@ Stream Engine::new_stream() const {
         *this, std::make_shared<detail::SharedStream>(Access::engine(*this).new_stream()));
 }
 
+Stream Engine::new_stream(const Region& near) const {
+    rma::Engine& engine = Access::engine(*this);
+    if (&Access::engine(near) != &engine) return new_stream();
+    return Access::wrap<Stream>(*this, std::make_shared<detail::SharedStream>(
+                                           engine.new_stream_on(engine.worker_near(inside(near)))));
+}
+
 std::byte* Region::data() const { return inside(*this).range.data(); }
 std::size_t Region::size() const { return inside(*this).range.size(); }
 const Blob& Region::key() const { return inside(*this).packed_key; }

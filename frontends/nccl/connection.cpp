@@ -13,14 +13,15 @@ Connection::Connection(Network& network, std::unique_ptr<Mailbox> box, const Rai
                        const Party& peer)
     : network_(network),
       box_(std::move(box)),
+      device_(device),
       link_(network.link(device, peer)),
       peers_box_(peer.box) {}
 
 // Other calls go on meanwhile, since pinning can take long.
 const LocalRegion& Connection::register_memory(os::Bytes range, RegionOptions options) {
-    options.rights = rights_for(options);
+    options.rights = rights();
     const std::shared_ptr<const LocalRegion> region = engine().expose(
-        [&](Registrar& registrar) { return registrar.register_lasting(range, options); });
+        [&](Registrar& registrar) { return registrar.register_lasting(range, options, device_); });
     const auto lock = hold();
     on_registered(*region);
     return *(regions_[region.get()] = region);

@@ -45,7 +45,7 @@ class Connection {
     Connection(Network& network, std::unique_ptr<Mailbox> box, const RailSet& device,
                const Party& peer);
 
-    virtual Rights rights_for(const RegionOptions& options) const = 0;
+    virtual Rights rights() const = 0;
     virtual void on_registered(const LocalRegion& /*region*/) {}
     // Ends every use of that region, or of all if it is null.
     virtual void let_go(const LocalRegion* region) = 0;
@@ -83,6 +83,7 @@ class Connection {
 
     Network& network_;
     std::unique_ptr<Mailbox> box_;
+    const RailSet device_;
     std::shared_ptr<Link> link_;
     std::uint64_t peers_box_;
     os::Mutex mutex_;

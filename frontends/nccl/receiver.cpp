@@ -15,12 +15,6 @@ Receiver::Receiver(Network& network, const RailSet& device, const Call& call)
     send(Answer{network.party(box(), device, storage), words_region_->packed_key});
 }
 
-// A flush reads.
-Rights Receiver::rights_for(const RegionOptions& options) const {
-    return options.type == MemoryType::host && !options.dma_buf ? Rights::write
-                                                                : Rights::read_write;
-}
-
 void Receiver::on_registered(const LocalRegion& region) {
     queue(Registered{region.packed_key});
     if (region.key.backing != Backing::device) return;

@@ -56,7 +56,8 @@ class Receiver final : public Connection {
         return std::atomic_ref(words_.at(slot.word));
     }
 
-    Rights rights_for(const RegionOptions& options) const override;
+    // Reading is for flushes, and for rails that read their writes back.
+    Rights rights() const override { return Rights::read_write; }
     void on_registered(const LocalRegion& region) override;
     void let_go(const LocalRegion* region) override;
     void on_letter(const Letter& letter) override;

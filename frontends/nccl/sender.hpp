@@ -35,7 +35,7 @@ class Sender final : public Connection {
     bool try_start(Send& request, os::Bytes data, int tag);
     void on_offer(const Offer& offer);
 
-    Rights rights_for(const RegionOptions& /*options*/) const override { return Rights::read; }
+    Rights rights() const override { return Rights::read; }
     void let_go(const LocalRegion* region) override;
     void on_letter(const Letter& letter) override;
     bool try_finish(Request& request, int* sizes) override;

@@ -70,7 +70,7 @@ Code Backend::report(const Status& status) const {
     return code_of(status.fault);
 }
 
-const Backend::Agent& Backend::agent_named(const std::string& name) const {
+Backend::Agent& Backend::agent_named(const std::string& name) {
     const auto found = agents_.find(name);
     if (found != agents_.end()) return found->second;
     throw Error(Fault::revoked, "agent {:?} is unknown; load its metadata first", name);
@@ -87,7 +87,8 @@ Code Backend::load_agent(const std::string& agent, const std::string& descriptio
     return guard([&] {
         Agent added{
             detail::add_peer(engine_, bytes_of(description), fmt::format("agent {:?}", agent)),
-            engine_.new_stream(), engine_.new_stream()};
+            engine_.new_stream(),
+            {}};
         const std::scoped_lock lock(mutex_);
         agents_.insert_or_assign(agent, std::move(added));
         return Code::success;
@@ -108,7 +109,8 @@ Code Backend::disconnect(const std::string& agent) {
     return guard([&] {
         const std::scoped_lock lock(mutex_);
         const auto removed = agents_.extract(agent);
-        if (removed && !detail::inside(removed.mapped().transfers).idle())
+        const auto is_busy = [](const auto& each) { return !detail::inside(each.second).idle(); };
+        if (removed && std::ranges::any_of(removed.mapped().transfers, is_busy))
             removed.mapped().peer.drop();
         return Code::success;
     });

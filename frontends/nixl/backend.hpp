@@ -52,8 +52,8 @@ class Backend final : public BackendInterface {
   private:
     struct Agent {
         Peer peer;
-        Stream transfers;
-        Stream notifications;  // so that they wait for no transfer
+        Stream notifications;                     // so that they wait for no transfer
+        std::map<std::size_t, Stream> transfers;  // by the worker that is nearest to their source
     };
     struct RemoteMemory {
         RemoteRegion region;
@@ -84,7 +84,7 @@ class Backend final : public BackendInterface {
     void stop(std::span<const Completion> transfers) const;
 
     // These need the lock, and throw if there is none.
-    const Agent& agent_named(const std::string& name) const;
+    Agent& agent_named(const std::string& name);
     template <typename Map>
     static auto& look_up(Map& map, typename Map::key_type id) {
         const auto found = map.find(id);
@@ -92,8 +92,9 @@ class Backend final : public BackendInterface {
         throw Error(Fault::revoked,
                     "a list or a handle names what has been removed since; prepare it again");
     }
+    Stream stream_for(Agent& agent, const RangeList& local);
     MemoryId add_remote(const std::string& agent, ByteView key, const Range& range);
-    rma::Notice notice_for(const Agent& agent, const std::string& text) const;
+    rma::Notice notice_for(const Peer& peer, const std::string& text) const;
 
     static constexpr const char* inherited =
         "a forked child cannot use it; make an agent in the child";

@@ -19,11 +19,21 @@ void Backend::stop(std::span<const Completion> transfers) const {
 }
 
 // The target may never have heard of us, so our name goes before the text.
-rma::Notice Backend::notice_for(const Agent& agent, const std::string& text) const {
+rma::Notice Backend::notice_for(const Peer& peer, const std::string& text) const {
     Blob bytes;
     Encoder{bytes}(agent_);
     append(bytes, text.data(), text.size());
-    return {detail::inside(agent.peer), bytes};
+    return {detail::inside(peer), bytes};
+}
+
+// It needs the lock.
+Stream Backend::stream_for(Agent& agent, const RangeList& local) {
+    if (local.ranges.empty()) return agent.notifications;
+    const Region& near = look_up(local_, local.ranges[0].memory);
+    const std::size_t worker = detail::Access::engine(engine_).worker_near(detail::inside(near));
+    const auto known = agent.transfers.find(worker);
+    if (known != agent.transfers.end()) return known->second;
+    return agent.transfers.emplace(worker, engine_.new_stream(near)).first->second;
 }
 
 // NIXL gives the lists again with each post.
@@ -43,7 +53,9 @@ Code Backend::post(const Direction& direction, const RangeList& local, const Ran
         if (local.ranges.size() != remote.ranges.size())
             throw Error("the local and the remote list differ in length; give as many of each");
         std::unique_lock lock(mutex_);
-        const Agent target = agent_named(agent);
+        Agent& target = agent_named(agent);
+        const Peer peer = target.peer;
+        const Stream stream = stream_for(target, local);
         rma::WorkList list(direction == Direction::write);
         std::vector<MemoryId> near_ids;
         std::vector<RemoteMemory> far_memories;  // they must outlast the lock
@@ -57,8 +69,7 @@ Code Backend::post(const Direction& direction, const RangeList& local, const Ran
             if (i == 0 || far.memory != remote.ranges[i - 1].memory)
                 far_memories.push_back(look_up(remote_, far.memory));
             const auto& [region, start] = far_memories.back();
-            if (near.bytes != far.bytes ||
-                &detail::inside(region).peer() != &detail::inside(target.peer))
+            if (near.bytes != far.bytes || &detail::inside(region).peer() != &detail::inside(peer))
                 throw Error("entry {} of the lists differs in size, or is of another agent", i);
             list.add(detail::inside(region),
                      {reinterpret_cast<void*>(near.address), far.address - start, near.bytes});
@@ -67,9 +78,9 @@ Code Backend::post(const Direction& direction, const RangeList& local, const Ran
 
         std::optional<rma::Notice> notice;
         if (options != nullptr && options->notifies)
-            notice = notice_for(target, options->notification);
+            notice = notice_for(peer, options->notification);
         const Completion completion =
-            detail::start(target.transfers, std::move(list).finish(std::move(notice)));
+            detail::start(stream, std::move(list).finish(std::move(notice)));
         lock.lock();
         transfers_[id] = {std::move(near_ids), completion};
         return Code::in_progress;
@@ -123,16 +134,17 @@ Code Backend::take_notifications(Notifications& taken) {
 Code Backend::notify(const std::string& agent, const std::string& text) {
     return guard([&] {
         std::unique_lock lock(mutex_);
-        const Agent target = agent_named(agent);
+        const Peer peer = agent_named(agent).peer;
+        const Stream stream = agent_named(agent).notifications;
         lock.unlock();
-        Status earlier = detail::inside(target.notifications).take_failure();
+        Status earlier = detail::inside(stream).take_failure();
         if (!earlier.ok()) {
             earlier.message = "this notification is not sent, since an earlier one has failed: " +
                               earlier.message;
             return report(earlier);
         }
-        detail::start(target.notifications, rma::WorkList(true).finish(notice_for(target, text)));
-        return report(detail::inside(target.peer).status());
+        detail::start(stream, rma::WorkList(true).finish(notice_for(peer, text)));
+        return report(detail::inside(peer).status());
     });
 }
 

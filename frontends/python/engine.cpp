@@ -112,10 +112,16 @@ void bind_engine(nb::module_& module) {
         .def("_register_address", register_address)
         .def("allocate", allocate, "size"_a, "rights"_a = Rights::read_write,
              "Zeroed memory, which peers on this host map.")
-        .def("new_stream",
-             [](const PyEngine& self) {
-                 return PyStream{self.owner, self.owner->engine().new_stream()};
-             })
+        .def(
+            "new_stream",
+            [](const PyEngine& self, const PyRegion* near) {
+                const Engine& engine = self.owner->engine();
+                return PyStream{self.owner, near == nullptr
+                                                ? engine.new_stream()
+                                                : engine.new_stream(near->memory()->region())};
+            },
+            "near"_a.none() = nb::none(),
+            "With a region, it keeps to the NICs that are nearest to that.")
         .def("take_events", take_events, "timeout"_a.none() = 0.0,
              "Takes those that there are. If there are none, it waits that many seconds for some.")
         .def(

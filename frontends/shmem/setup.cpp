@@ -34,6 +34,13 @@ bool started_by_start_pes = false;
 
 void warn_of_other_launchers() {
     if (job::Invitation::inherited()) return;
+    // Cray's PALS gives no size, so it is the second process that tells.
+    if (const char* const rank = std::getenv("PALS_RANKID");
+        rank != nullptr && std::string_view(rank) == "1") {
+        log("warning: Cray's launcher offers no PMIx, so each process is a job of one PE; add "
+            "--pmi=pmix to mpiexec");
+        return;
+    }
     for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
         const char* size = std::getenv(name);
         if (size == nullptr || std::string_view(size) == "1") continue;

@@ -214,7 +214,11 @@ class Engine : public detail::Handle<Engine> {
     // Zeroed memory, which peers on this host reach with loads and stores.
     Result<Region> allocate(std::size_t bytes, Rights rights = Rights::read_write) const;
 
+    // A stream keeps to a few NICs: those nearest to the GPU whose memory was last registered, or
+    // else some that are near the calling process.
     Stream new_stream() const;
+    // The same with those nearest to that region, which is of this engine.
+    Stream new_stream(const Region& near) const;
 
     // Takes those that there are. If there are none, it waits for some until the deadline.
     std::vector<Event> take_events(EventKinds kinds = EventKinds::all,

@@ -38,6 +38,29 @@ std::vector<Distance> Distances::from(os::Bytes range, const RegionOptions& opti
     return distances;
 }
 
+RailSet Distances::nics_for(std::span<const Distance> distances, const RegionOptions& options,
+                            const RailSet& chosen) const {
+    std::vector<std::size_t> nearest_first;
+    for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
+        const RailInfo& info = rails_[rail]->info();
+        if (info.pins && info.takes(options)) nearest_first.push_back(rail);
+    }
+    const auto rank = [&](std::size_t rail) {
+        return chosen[rail] ? 0 : distances[rail].latency_ns;
+    };
+    std::ranges::sort(nearest_first, {},
+                      [&](std::size_t rail) { return std::pair(rank(rail), rail); });
+    RailSet nics;
+    std::vector<os::IpAddress> subnets;
+    for (const std::size_t rail : nearest_first) {
+        const os::IpAddress subnet = rails_[rail]->info().address.ip.subnet();
+        nics[rail] = rank(rail) == rank(nearest_first[0]) || nics.count() < 2 ||
+                     std::ranges::count(subnets, subnet) == 0;
+        subnets.push_back(subnet);
+    }
+    return nics;
+}
+
 Distance estimate(const RailInfo& rail, MemoryType type, os::Proximity proximity) {
     struct Cost {
         std::uint32_t extra_ns;

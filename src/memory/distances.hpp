@@ -21,6 +21,11 @@ class Distances {
     // From host memory near the thread that made this.
     const std::vector<Distance>& from_home() const { return from_home_; }
 
+    // The NICs on which memory at those distances is registered: the nearest, or else the `chosen`.
+    // Others are added so that there are two, in case one fails, and one on each subnet.
+    RailSet nics_for(std::span<const Distance> distances, const RegionOptions& options,
+                     const RailSet& chosen = {}) const;
+
   private:
     RailList rails_;
     std::optional<os::DeviceMap> map_;  // slow to load, so only where there is a choice

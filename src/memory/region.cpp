@@ -46,28 +46,38 @@ std::vector<Key::OnRail> LocalRegion::current_rails() const {
     return rails;
 }
 
-std::unique_ptr<LocalRegion> Registrar::register_memory(os::Bytes range,
-                                                        const RegionOptions& options) {
+std::unique_ptr<LocalRegion> Registrar::start(os::Bytes range, const RegionOptions& options) const {
     check_arguments(range, options);
     auto region = std::make_unique<LocalRegion>();
-    if (!range.empty()) region->registration = cache_.for_region(range, options);
-    return finish(std::move(region), range, options);
+    region->range = range;
+    region->distances = distances_.from(range, options);
+    return region;
+}
+
+std::unique_ptr<LocalRegion> Registrar::register_memory(os::Bytes range,
+                                                        const RegionOptions& options) {
+    auto region = start(range, options);
+    if (!range.empty())
+        region->registration = cache_.for_region(range, options, nics_for(*region, options));
+    return finish(std::move(region), options);
 }
 
 std::unique_ptr<LocalRegion> Registrar::register_lasting(os::Bytes range,
-                                                         const RegionOptions& options) {
-    check_arguments(range, options);
-    auto region = std::make_unique<LocalRegion>();
-    if (!range.empty()) region->registration = cache_.for_lasting_region(range, options);
-    return finish(std::move(region), range, options);
+                                                         const RegionOptions& options,
+                                                         const RailSet& nics) {
+    auto region = start(range, options);
+    if (!range.empty()) {
+        region->registration = cache_.for_lasting_region(
+            range, options, distances_.nics_for(region->distances, options, nics));
+    }
+    return finish(std::move(region), options);
 }
 
 std::unique_ptr<LocalRegion> Registrar::register_staged(os::Bytes range,
                                                         const RegionOptions& options) {
-    check_arguments(range, options);
-    auto region = std::make_unique<LocalRegion>();
+    auto region = start(range, options);
     region->staging = &Staging::of(options.device);
-    if (range.empty()) return finish(std::move(region), range, options);
+    if (range.empty()) return finish(std::move(region), options);
     if (os::cuda::gpu_of(range.data()) != options.device ||
         os::cuda::gpu_of(&range.back()) != options.device) {
         throw Error("{} bytes at {} are not all on GPU {}; check the address, size and device",
@@ -78,27 +88,39 @@ std::unique_ptr<LocalRegion> Registrar::register_staged(os::Bytes range,
     region->window = region->staging->open_window(range);
     // CUDA has no mapping with fewer rights.
     if (options.rights == Rights::read_write) region->gpu_export = GpuExport::of(gpu, range);
+    try_to_register_on_gpu(*region, options);
+    return finish(std::move(region), options);
+}
+
+void Registrar::try_to_register_on_gpu(LocalRegion& region, const RegionOptions& options) {
+    std::string cause = "libfabric offers none for it";
+    const auto attempt = [&](const RegionOptions& how) {
+        if (region.registration || nics_for(region, how).none()) return;
+        try {
+            region.registration = cache_.for_region(region.range, how, nics_for(region, how));
+        } catch (const Error& error) {
+            cause = error.what();
+        }
+    };
     // A dma-buf needs no kernel module of NVIDIA's beside the NIC's driver, so it comes first.
     if (!options.dma_buf &&
         std::ranges::any_of(rails_, [](const auto& rail) { return rail->info().takes_dma_buf; })) {
-        const os::Bytes pages = os::pages_around(range);
-        if (const os::Fd file = gpu.try_export_dma_buf(pages)) {
+        const os::Bytes pages = os::pages_around(region.range);
+        if (const os::Fd file = region.staging->gpu().try_export_dma_buf(pages)) {
             RegionOptions exported = options;
-            exported.dma_buf = {file.get(), os::start_of(range) - os::start_of(pages)};
-            region->registration = try_to_register(range, exported);
+            exported.dma_buf = {file.get(), os::start_of(region.range) - os::start_of(pages)};
+            attempt(exported);
         }
     }
-    if (!region->registration) region->registration = try_to_register(range, options);
-    return finish(std::move(region), range, options);
-}
-
-std::shared_ptr<Registration> Registrar::try_to_register(os::Bytes range,
-                                                         const RegionOptions& options) {
-    try {
-        return cache_.for_region(range, options);
-    } catch (const Error&) {
-        return nullptr;
-    }
+    attempt(options);
+    if (region.registration ||
+        std::ranges::none_of(rails_, [](const auto& rail) { return rail->info().pins; }))
+        return;
+    fallbacks_.warn(
+        Fallbacks::gpu_memory_is_copied,
+        "GPU memory is copied through the host, which is slower than RDMA: {}. Use a "
+        "libfabric built with CUDA, and NVIDIA's open driver or its module nvidia-peermem",
+        cause);
 }
 
 std::unique_ptr<LocalRegion> Registrar::allocate(std::size_t size, Rights rights) {
@@ -106,32 +128,31 @@ std::unique_ptr<LocalRegion> Registrar::allocate(std::size_t size, Rights rights
     if (size == 0) return leave_unregistered({}, rights);
     const std::size_t whole_pages = align_up(size, os::page_size());
     const os::MemoryFile file("farside-region", whole_pages);
-    auto region = std::make_unique<LocalRegion>();
-    region->pages = os::Mapping::of_file(file.fd(), 0, whole_pages);
+    os::Mapping pages = os::Mapping::of_file(file.fd(), 0, whole_pages);
+    auto region = start(pages.range().first(size), {rights});
+    region->pages = std::move(pages);
     // No mapping allows writes without reads.
     if (allows(rights, Rights::read))
         region->file = reopen(file.fd(), allows(rights, Rights::write));
-    const os::Bytes range = region->pages.range().first(size);
-    region->registration = cache_.for_own_memory(range, rights);
+    region->registration = cache_.for_own_memory(region->range, rights, nics_for(*region, {}));
     region->keeps_pages = true;
-    return finish(std::move(region), range, {rights});
+    return finish(std::move(region), {rights});
 }
 
 std::unique_ptr<LocalRegion> Registrar::register_own(os::Bytes range) {
-    auto region = std::make_unique<LocalRegion>();
-    region->registration = cache_.for_own_memory(range, Rights::read_write);
+    auto region = start(range, {});
+    region->registration = cache_.for_own_memory(range, Rights::read_write, nics_for(*region, {}));
     region->keeps_pages = true;
-    return finish(std::move(region), range, {});
+    return finish(std::move(region), {});
 }
 
 std::unique_ptr<LocalRegion> Registrar::leave_unregistered(os::Bytes range, Rights rights) {
-    return finish(std::make_unique<LocalRegion>(), range, {rights});
+    return finish(start(range, {rights}), {rights});
 }
 
-std::unique_ptr<LocalRegion> Registrar::finish(std::unique_ptr<LocalRegion> region, os::Bytes range,
+std::unique_ptr<LocalRegion> Registrar::finish(std::unique_ptr<LocalRegion> region,
                                                const RegionOptions& options) const {
-    region->range = range;
-    region->distances = distances_.from(range, options);
+    const os::Bytes range = region->range;
     Key& key = region->key;
     key.engine = engine_;
     key.region = new_id_();

@@ -46,17 +46,20 @@ struct LocalRegion {
 class Registrar {
   public:
     // `new_id` gives a number that nobody can guess.
-    Registrar(std::uint64_t engine, RailList rails, Distances distances,
+    Registrar(std::uint64_t engine, RailList rails, Distances distances, Fallbacks& fallbacks,
               std::function<std::uint64_t()> new_id)
         : engine_(engine),
           rails_(rails),
           new_id_(std::move(new_id)),
-          cache_(rails),
+          fallbacks_(fallbacks),
+          cache_(rails, fallbacks),
           distances_(std::move(distances)) {}
 
     std::unique_ptr<LocalRegion> register_memory(os::Bytes range, const RegionOptions& options);
     // The same, if a device's memory is never freed before its regions. Equal ones then share.
-    std::unique_ptr<LocalRegion> register_lasting(os::Bytes range, const RegionOptions& options);
+    // It is for those `nics`, and not for the nearest.
+    std::unique_ptr<LocalRegion> register_lasting(os::Bytes range, const RegionOptions& options,
+                                                  const RailSet& nics);
     // GPU memory that the CPU copies for whoever has no NIC that reaches it, and for atomics.
     std::unique_ptr<LocalRegion> register_staged(os::Bytes range, const RegionOptions& options);
     // Zeroed memory that peers on this host can map.
@@ -70,13 +73,18 @@ class Registrar {
     const Distances& distances() const { return distances_; }
 
   private:
-    std::shared_ptr<Registration> try_to_register(os::Bytes range, const RegionOptions& options);
-    std::unique_ptr<LocalRegion> finish(std::unique_ptr<LocalRegion> region, os::Bytes range,
+    std::unique_ptr<LocalRegion> start(os::Bytes range, const RegionOptions& options) const;
+    RailSet nics_for(const LocalRegion& region, const RegionOptions& options) const {
+        return distances_.nics_for(region.distances, options);
+    }
+    void try_to_register_on_gpu(LocalRegion& region, const RegionOptions& options);
+    std::unique_ptr<LocalRegion> finish(std::unique_ptr<LocalRegion> region,
                                         const RegionOptions& options) const;
 
     std::uint64_t engine_;
     RailList rails_;
     std::function<std::uint64_t()> new_id_;
+    Fallbacks& fallbacks_;
     RegistrationCache cache_;
     Distances distances_;
 };

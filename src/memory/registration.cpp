@@ -6,20 +6,15 @@
 
 namespace farside {
 
-Registration::Registration(RailList rails, os::Bytes range, const RegionOptions& options,
-                           bool writable)
+Registration::Registration(RailList rails, const RailSet& nics, os::Bytes range,
+                           const RegionOptions& options, bool writable)
     : rails_(rails),
       range_(range),
       options_(options),
       writable_(writable),
       on_rails_(rails.size()) {
-    bool reachable = options.type == MemoryType::host && !options.dma_buf;
-    for (std::size_t rail = 0; rail < rails.size(); ++rail) {
-        if (!rails[rail]->info().takes(options)) continue;
-        on_rails_[rail].memory = rails[rail]->register_memory(range, options, writable);
-        reachable = true;
-    }
-    if (!reachable) {
+    extend_to(nics);
+    if ((options.type != MemoryType::host || options.dma_buf) && this->rails().none()) {
         throw Error(Fault::unsupported,
                     "no rail takes {}; that needs RDMA, and a libfabric built with CUDA (1.20 or "
                     "later for a dma-buf); see `farside info`",
@@ -31,11 +26,30 @@ Registration::Registration(RailList rails, os::Bytes range, const RegionOptions&
     }
 }
 
-std::shared_ptr<RailMemory> Registration::retire_key(std::size_t rail, bool renew) {
+void Registration::extend_to(const RailSet& nics) {
+    for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
+        const RailInfo& info = rails_[rail]->info();
+        if ((info.pins && !nics[rail]) || !info.takes(options_) || on(rail)) continue;
+        std::shared_ptr<RailMemory> memory =
+            rails_[rail]->register_memory(range_, options_, writable_);
+        const std::scoped_lock lock(on_rails_[rail].lock);
+        if (!on_rails_[rail].memory) on_rails_[rail].memory.swap(memory);
+    }
+}
+
+RailSet Registration::rails() const {
+    RailSet known;
+    for (std::size_t rail = 0; rail < rails_.size(); ++rail) known[rail] = on(rail) != nullptr;
+    return known;
+}
+
+std::shared_ptr<RailMemory> Registration::retire_key(std::size_t rail, bool renew,
+                                                     Status& failure) {
     std::shared_ptr<RailMemory> memory;
     try {
         if (renew) memory = rails_[rail]->register_memory(range_, options_, writable_);
-    } catch (const Error&) {  // NOLINT(*-empty-catch): other rails, or messages, take over
+    } catch (const Error& error) {
+        failure = error.status();
     }
     has_retired_keys_ = true;
     const std::scoped_lock lock(on_rails_[rail].lock);

@@ -12,11 +12,15 @@
 
 namespace farside {
 
-// One range, on every rail that can take it. Any thread may use it.
+// One range, on some NICs and on every rail that pins nothing. Any thread may use it.
 class Registration {
   public:
-    // Registers on all of those rails, or throws. `writable` is as for a Domain.
-    Registration(RailList rails, os::Bytes range, const RegionOptions& options, bool writable);
+    // Registers on all of those that can take it, or throws. `writable` is as for a Domain.
+    Registration(RailList rails, const RailSet& nics, os::Bytes range, const RegionOptions& options,
+                 bool writable);
+
+    // The same for more of them. This may block.
+    void extend_to(const RailSet& nics);
 
     os::Bytes range() const { return range_; }
     Rights rights() const { return options_.rights; }
@@ -27,9 +31,11 @@ class Registration {
         const std::scoped_lock lock(on_rails_[rail].lock);
         return on_rails_[rail].memory;
     }
+    RailSet rails() const;
+
     // Returns what on() used to. If it is to `renew`, the rail gets a new key where that can be
-    // done. This may block.
-    std::shared_ptr<RailMemory> retire_key(std::size_t rail, bool renew);
+    // done, and otherwise `failure` says why. This may block.
+    std::shared_ptr<RailMemory> retire_key(std::size_t rail, bool renew, Status& failure);
     // Whether the provider has answered a new registration with the old key, from a cache.
     bool key_is_permanent(std::size_t rail) const { return on_rails_[rail].permanent.load(); }
     // Whether keys that were packed earlier may be out of date.

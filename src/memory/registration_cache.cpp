@@ -13,7 +13,7 @@
 namespace farside {
 namespace {
 
-constexpr std::size_t most_kept = 64;
+constexpr std::size_t most_kept = 4096;
 constexpr std::size_t most_kept_bytes = GiB;
 
 // Rails that pin nothing would accept the range, and crash when a peer uses it.
@@ -32,8 +32,10 @@ bool check_writable(os::Bytes range, Rights rights) {
 
 }  // namespace
 
-RegistrationCache::RegistrationCache(RailList rails)
-    : rails_(rails), worth_sharing_(std::ranges::any_of(rails, [](const auto& rail) {
+RegistrationCache::RegistrationCache(RailList rails, Fallbacks& fallbacks)
+    : rails_(rails),
+      fallbacks_(fallbacks),
+      worth_sharing_(std::ranges::any_of(rails, [](const auto& rail) {
           return rail->info().pins || rail->info().needs_descriptors;
       })) {}
 
@@ -54,65 +56,97 @@ std::shared_ptr<Registration> RegistrationCache::find(os::Bytes range, Suits sui
     return nullptr;
 }
 
+// The buffers that are kept count against the same limits.
+template <typename Step>
+auto RegistrationCache::making_room(Step step) {
+    try {
+        return step();
+    } catch (const Error&) {
+        if (!forget_buffers()) throw;
+        return step();
+    }
+}
+
 std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
-                                                            const RegionOptions& options) {
+                                                            const RegionOptions& options,
+                                                            const RailSet& nics) {
     // Nothing tells us when a device's memory is freed, so it is never shared.
     if (options.type != MemoryType::host || options.dma_buf)
-        return add(range, options, true, Assurance::none);
+        return add(range, options, nics, true, Assurance::none);
     const auto suits = [&](const Registration& found) { return found.rights() == options.rights; };
-    if (auto found = find(range, suits)) return found;
+    if (auto found = find(range, suits)) {
+        making_room([&] { found->extend_to(nics); });
+        return found;
+    }
     const bool writable = check_writable(range, options.rights);
     try {
-        return add(range, options, writable, worth_sharing_ ? Assurance::watched : Assurance::none);
+        return add(range, options, nics, writable,
+                   worth_sharing_ ? Assurance::watched : Assurance::none);
     } catch (const Error& error) {
         // The verbs provider pins everything for writing, whatever it is asked for.
         if (writable || error.fault() != Fault::unsupported) throw;
+        fallbacks_.warn(Fallbacks::region_is_copied,
+                        "the NICs take no read-only memory, so peers read it in messages, which is "
+                        "slower; map it writable");
         return nullptr;
     }
 }
 
 std::shared_ptr<Registration> RegistrationCache::for_lasting_region(os::Bytes range,
-                                                                    const RegionOptions& options) {
+                                                                    const RegionOptions& options,
+                                                                    const RailSet& nics) {
     if ((options.type == MemoryType::host && !options.dma_buf) || range.data() == nullptr)
-        return for_region(range, options);
+        return for_region(range, options, nics);
     const std::tuple name(os::start_of(range), range.size(), options.rights,
                           options.dma_buf.has_value());
     std::unique_lock lock(mutex_);
     std::shared_ptr<Registration> registration = on_devices_[name].lock();
     lock.unlock();
-    if (registration && !registration->has_retired_keys()) return registration;
-    registration = for_region(range, options);
+    if (registration && !registration->has_retired_keys()) {
+        making_room([&] { registration->extend_to(nics); });
+        return registration;
+    }
+    registration = for_region(range, options, nics);
     lock.lock();
     on_devices_[name] = registration;
     return registration;
 }
 
-std::shared_ptr<Registration> RegistrationCache::for_own_memory(os::Bytes range, Rights rights) {
-    return add(range, {rights}, true, worth_sharing_ ? Assurance::vouched_for : Assurance::none);
+std::shared_ptr<Registration> RegistrationCache::for_own_memory(os::Bytes range, Rights rights,
+                                                                const RailSet& nics) {
+    return add(range, {rights}, nics, true,
+               worth_sharing_ ? Assurance::vouched_for : Assurance::none);
 }
 
-std::shared_ptr<Registration> RegistrationCache::for_buffer(os::Bytes range, bool writable) {
+std::shared_ptr<Registration> RegistrationCache::for_buffer(os::Bytes range, bool writable,
+                                                            const RailSet& nics) {
     auto found =
         find(range, [&](const Registration& each) { return each.writable() || !writable; });
     const bool is_new = !found;
-    if (is_new) found = add(os::pages_around(range), {Rights::none}, writable, Assurance::watched);
+    if (is_new) {
+        found = add(os::pages_around(range), {Rights::none}, nics, writable, Assurance::watched);
+    } else {
+        making_room([&] { found->extend_to(nics); });
+    }
+    if (is_new && !found->watch) {
+        fallbacks_.warn(
+            Fallbacks::buffer_is_not_kept,
+            "a buffer is registered anew for each transfer, which is slow, since it is "
+            "shared, or userfaultfd is forbidden or another library's; register it as a region");
+    }
     // One that peers have a key to must end with its regions.
     if (found->rights() == Rights::none && found->watch) keep(found, is_new);
     return found;
 }
 
 std::shared_ptr<Registration> RegistrationCache::add(os::Bytes range, const RegionOptions& options,
-                                                     bool writable, Assurance assurance) {
+                                                     const RailSet& nics, bool writable,
+                                                     Assurance assurance) {
     // First, so that no change goes unseen.
     auto watch =
         assurance == Assurance::watched ? os::UnmapWatch::start(os::pages_around(range)) : nullptr;
-    std::shared_ptr<Registration> registration;
-    try {
-        registration = std::make_shared<Registration>(rails_, range, options, writable);
-    } catch (const Error&) {
-        if (!forget_buffers()) throw;  // they count against the same limits
-        registration = std::make_shared<Registration>(rails_, range, options, writable);
-    }
+    const std::shared_ptr<Registration> registration = making_room(
+        [&] { return std::make_shared<Registration>(rails_, nics, range, options, writable); });
     registration->watch = std::move(watch);
     registration->vouched_for = assurance == Assurance::vouched_for;
     index(registration);
@@ -137,28 +171,34 @@ void RegistrationCache::index(const std::shared_ptr<Registration>& registration)
 }
 
 void RegistrationCache::keep(const std::shared_ptr<Registration>& registration, bool is_new) {
-    std::vector<std::shared_ptr<Registration>> evicted;  // they are unpinned outside the lock
+    Kept evicted;  // they are unpinned outside the lock
     const std::scoped_lock lock(mutex_);
-    std::erase(kept_, registration);
-    kept_.push_back(registration);
-    if (!is_new) return;
-    std::size_t bytes = 0;
-    std::size_t count = 0;
-    for (std::shared_ptr<Registration>& kept : std::views::reverse(kept_)) {
-        const std::size_t size = kept->range().size();
-        if (count == most_kept || bytes + size > most_kept_bytes || !kept->is_current()) {
-            evicted.push_back(std::move(kept));
-        } else {
-            ++count;
-            bytes += size;
-        }
+    if (const auto known = places_.find(registration.get()); known != places_.end()) {
+        kept_.splice(kept_.end(), kept_, known->second);
+        return;
     }
-    std::erase(kept_, nullptr);
+    places_[registration.get()] = kept_.insert(kept_.end(), registration);
+    kept_bytes_ += registration->range().size();
+    const auto evict = [&](Kept::iterator each) {
+        kept_bytes_ -= (*each)->range().size();
+        places_.erase(each->get());
+        evicted.splice(evicted.end(), kept_, each);
+    };
+    // Those whose pages have gone. Looking costs each new buffer about 64 questions to the kernel.
+    if (is_new && buffers_until_sweep_-- == 0) {
+        for (auto each = kept_.begin(); each != kept_.end();) {
+            if (const auto current = each++; !(*current)->is_current()) evict(current);
+        }
+        buffers_until_sweep_ = kept_.size() / 64;
+    }
+    while (kept_.size() > most_kept || kept_bytes_ > most_kept_bytes) evict(kept_.begin());
 }
 
 bool RegistrationCache::forget_buffers() {
     std::unique_lock lock(mutex_);
     const auto forgotten = std::exchange(kept_, {});
+    places_.clear();
+    kept_bytes_ = 0;
     lock.unlock();
     return !forgotten.empty();
 }

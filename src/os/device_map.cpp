@@ -93,6 +93,11 @@ DeviceMap::Place DeviceMap::of_memory(Bytes range) const {
         hwloc_get_cpubind(topology_.get(), cpus.get(), HWLOC_CPUBIND_THREAD) == 0) {
         hwloc_cpuset_to_nodeset(topology_.get(), cpus.get(), nodes.get());
     }
+    // Pinning will make its pages, beside the processor that does it.
+    if (hwloc_bitmap_weight(nodes.get()) != 1 && !range.empty() &&
+        hwloc_get_last_cpu_location(topology_.get(), cpus.get(), HWLOC_CPUBIND_THREAD) == 0) {
+        hwloc_cpuset_to_nodeset(topology_.get(), cpus.get(), nodes.get());
+    }
     if (hwloc_bitmap_weight(nodes.get()) != 1) return nullptr;
     return hwloc_get_numanode_obj_by_os_index(
         topology_.get(), static_cast<unsigned>(hwloc_bitmap_first(nodes.get())));

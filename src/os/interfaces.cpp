@@ -4,6 +4,8 @@
 #include <net/if.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 #include <memory>
 
 #include "base/error.hpp"
@@ -48,6 +50,19 @@ bool is_private_bridge(std::string_view interface) {
 long megabits_per_second_of(const std::string& interface) {
     const std::string speed = read_file("/sys/class/net/" + interface + "/speed").value_or("");
     return std::max(std::strtol(speed.c_str(), nullptr, 10), 0L);
+}
+
+std::string rdma_devices_folder() {
+    const char* const sysfs = ::secure_getenv("SYSFS_PATH");  // as for libibverbs
+    return std::string(sysfs == nullptr ? "/sys" : sysfs) + "/class/infiniband";
+}
+
+long megabits_per_second_of_rdma_device(const std::string& device) {
+    const std::string rate =
+        read_file(rdma_devices_folder() + "/" + device + "/ports/1/rate").value_or("");
+    double gigabits = 0;
+    std::from_chars(rate.data(), rate.data() + rate.size(), gigabits);
+    return std::lround(gigabits * 1000);
 }
 
 Prospect prospect_of(std::span<const IpAddress> own, const IpAddress& destination,

@@ -27,6 +27,9 @@ bool is_private_bridge(std::string_view interface);
 
 // 0 if the kernel does not say.
 long megabits_per_second_of(const std::string& interface);
+long megabits_per_second_of_rdma_device(const std::string& device);
+// Where sysfs lists those.
+std::string rdma_devices_folder();
 
 // How likely it is that an interface reaches an address, best first. Only trying tells.
 enum class Prospect : std::uint8_t { same_subnet, routed, doubtful };

@@ -35,9 +35,10 @@ EngineContext::EngineContext(Runtime& its_runtime, Settings its_settings, std::s
       public_id(address.public_id()),
       warn(std::move(its_warn)),
       pools(workers),
-      registrar(address.engine, rails, Distances(rails, runtime.has_machine()),
+      fallbacks(name),
+      registrar(address.engine, rails, Distances(rails, runtime.has_machine()), fallbacks,
                 [this] { return runtime.random(); }),
-      leases(rails, timeout),
+      leases(rails, timeout, fallbacks),
       events(settings.unread_notifications.value_or(64 * MiB)) {}
 
 WorkerContext::WorkerContext(EngineContext& its_engine, std::size_t its_index, const RailSet& own,

@@ -47,6 +47,7 @@ struct EngineContext {
     const Warn warn;
 
     std::vector<recycled::Pool> pools;  // by worker. A session may keep a buffer of any
+    Fallbacks fallbacks;
     Registrar registrar;
     Sessions sessions;
     Leases leases;

@@ -38,6 +38,7 @@ std::vector<std::size_t> nearest_workers(std::span<const RailSet> workers, RailL
 std::shared_ptr<Engine> Engine::open(const Settings& settings, std::string name, Warn warn) {
     Rails rails = Rails::discover(settings);
     if (!rails.failure.ok()) throw Error(rails.failure);
+    if (!rails.shortfall.empty()) log("warning: {}: {}", name, rails.shortfall);
     std::vector<RailSet> workers = group_for_workers(rails.open);
     return open(settings, std::move(name), std::move(warn),
                 {Runtime::of_process(), os::HostId::of_this_thread(), std::move(rails.open),
@@ -63,9 +64,11 @@ Engine::Engine(const Settings& settings, std::string name, Warn warn, Surroundin
       context_(surroundings.runtime, settings, std::move(name), rails_, surroundings.host,
                surroundings.workers.size(), std::move(warn)),
       packed_address_(context_.address.pack()),
-      near_workers_(nearest_workers(surroundings.workers, rails_,
-                                    context_.registrar.distances().from_home())) {
-    for (const RailSet& rails : surroundings.workers)
+      rails_of_workers_(std::move(surroundings.workers)),
+      near_workers_(
+          nearest_workers(rails_of_workers_, rails_, context_.registrar.distances().from_home())),
+      streams_made_(context_.address.engine) {
+    for (const RailSet& rails : rails_of_workers_)
         workers_.push_back(std::make_unique<Worker>(context_, workers_.size(), rails));
 }
 
@@ -127,6 +130,7 @@ std::shared_ptr<const LocalRegion> Engine::expose(
         regions_[region.get()].region = region;
     }
     context_.leases.expose(*region);
+    if (region->key.type == MemoryType::cuda) gpu_worker_ = worker_near(*region);
     for (const std::unique_ptr<Worker>& worker : workers_) {
         const Worker::Turn turn(*worker);
         turn.context().regions.add(region);
@@ -169,12 +173,12 @@ bool Engine::try_finish_revoke(const LocalRegion& region) {
 
 std::shared_ptr<Peer> Engine::add_peer(ByteView address, std::string name,
                                        std::optional<Preference> preference) {
-    std::size_t home = near_workers_[0];
+    std::size_t home = gpu_worker_or(near_workers_[context_.address.engine % near_workers_.size()]);
     for (std::size_t worker = workers_.size(); preference && worker-- != 0;) {
         if ((workers_[worker]->rails() & preference->ours).any()) home = worker;
     }
-    auto peer = std::make_shared<Peer>(context_.address, Address::unpack(address), std::move(name),
-                                       preference, workers_.size(), home);
+    auto peer = std::make_shared<Peer>(context_.address, rails_, Address::unpack(address),
+                                       std::move(name), preference, workers_.size(), home);
     ++peer->handles;
     return hand_out(std::move(peer), [this](Peer& unwanted) { release(unwanted); });
 }
@@ -238,7 +242,14 @@ Path Engine::explain(RemoteRegion& region, std::size_t bytes) {
 }
 
 std::shared_ptr<Stream> Engine::new_stream(Fencing fencing) {
-    return new_stream_on(near_workers_[streams_made_++ % near_workers_.size()], fencing);
+    const std::size_t next = near_workers_[streams_made_++ % near_workers_.size()];
+    return new_stream_on(gpu_worker_or(next), fencing);
+}
+
+std::size_t Engine::worker_near(const LocalRegion& region) const {
+    const std::vector<std::size_t> nearest =
+        nearest_workers(rails_of_workers_, rails_, region.distances);
+    return nearest[context_.address.engine % nearest.size()];
 }
 
 std::shared_ptr<Stream> Engine::new_stream_to(const Peer& peer) {

@@ -61,11 +61,13 @@ class Engine final : public std::enable_shared_from_this<Engine> {
     // Opens the region's lanes first.
     Path explain(RemoteRegion& region, std::size_t bytes);
 
-    // The workers that are nearest to host memory take turns.
+    // On the worker of the GPU whose memory was last exposed. If there is none, the workers that
+    // are nearest to host memory take turns. Engines start with different ones.
     std::shared_ptr<Stream> new_stream(Fencing fencing = Fencing::strict);
     // On the worker of that peer's preferred rails.
     std::shared_ptr<Stream> new_stream_to(const Peer& peer);
     std::shared_ptr<Stream> new_stream_on(std::size_t worker, Fencing fencing = Fencing::strict);
+    std::size_t worker_near(const LocalRegion& region) const;
 
     // From now on, peers that may write to any region may send active messages. It outlasts
     // close().
@@ -103,16 +105,24 @@ class Engine final : public std::enable_shared_from_this<Engine> {
     }
     template <typename T, typename Release>
     std::shared_ptr<T> hand_out(std::shared_ptr<T> object, Release release);
+    std::size_t gpu_worker_or(std::size_t other) const {
+        const std::size_t worker = gpu_worker_;
+        return worker != no_worker ? worker : other;
+    }
     void release(Peer& peer);
     void lease(RemoteRegion& region);
+
+    static constexpr std::size_t no_worker = SIZE_MAX;
 
     const pid_t process_;
     const std::vector<std::unique_ptr<Domain>> rails_;
     EngineContext context_;
     const Blob packed_address_;
     std::vector<std::unique_ptr<Worker>> workers_;
-    std::vector<std::size_t> near_workers_;
-    std::atomic<std::size_t> streams_made_ = 0;
+    const std::vector<RailSet> rails_of_workers_;
+    const std::vector<std::size_t> near_workers_;
+    std::atomic<std::size_t> streams_made_;
+    std::atomic<std::size_t> gpu_worker_ = no_worker;
     std::atomic<Clock::time_point> looked_at_ = Clock::time_point();
 
     struct Exposed {

@@ -19,7 +19,7 @@ std::string list_rails(const Address& address) {
 
 }  // namespace
 
-Peer::Peer(const Address& ours, Address theirs, std::string name,
+Peer::Peer(const Address& ours, RailList rails, Address theirs, std::string name,
            std::optional<Preference> preference, std::size_t workers, std::size_t home)
     : connections(workers),
       ours_(ours),
@@ -34,7 +34,9 @@ Peer::Peer(const Address& ours, Address theirs, std::string name,
             "run the same release in both processes",
             name_, address_.protocol, protocol_version);
     }
-    pairs_ = pair_rails(ours, address_);
+    RailSet rdma;
+    for (std::size_t rail = 0; rail < rails.size(); ++rail) rdma[rail] = rails[rail]->info().pins;
+    pairs_ = pair_rails(ours, address_, rdma);
     if (pairs_.empty()) {
         throw Error(Fault::unreachable,
                     "no rail reaches {}, which is on {} host and has {}; we have {}; give both the "
@@ -43,6 +45,7 @@ Peer::Peer(const Address& ours, Address theirs, std::string name,
                     list_rails(ours));
     }
     for (const RailPair pair : pairs_) {
+        reached_.set(pair.theirs);
         room_ = std::min<std::size_t>(
             {room_, ours.rails[pair.ours].max_message, address_.rails[pair.theirs].max_message});
     }

@@ -10,6 +10,7 @@
 #include "rma/routing/lane_load.hpp"
 #include "rma/routing/pairing.hpp"
 #include "rma/wire/message.hpp"
+#include "transport/rails.hpp"
 
 namespace farside::rma {
 
@@ -32,7 +33,7 @@ struct Preference {
 class Peer : public std::enable_shared_from_this<Peer> {
   public:
     // Throws if it is of another release, or if no pair of rails could work.
-    Peer(const Address& ours, Address theirs, std::string name,
+    Peer(const Address& ours, RailList rails, Address theirs, std::string name,
          std::optional<Preference> preference, std::size_t workers, std::size_t home);
 
     bool belongs_to(const Address& ours) const { return &ours == &ours_; }
@@ -44,6 +45,8 @@ class Peer : public std::enable_shared_from_this<Peer> {
     std::size_t home() const { return home_; }
 
     std::span<const RailPair> pairs() const { return pairs_; }
+    // Those of its rails that are in some pair.
+    const RailSet& reached() const { return reached_; }
     std::string describe(RailPair pair) const;
     bool shares_our_memory() const;
     // For a payload on any of its lanes, since a request may have to change lanes.
@@ -65,6 +68,7 @@ class Peer : public std::enable_shared_from_this<Peer> {
     const std::optional<Preference> preference_;
     const std::size_t home_;
     std::vector<RailPair> pairs_;
+    RailSet reached_;
     std::size_t room_ = LaneLoad::largest_stripe + sizeof(Head);
     std::once_flag failing_;
     std::atomic<bool> failed_ = false;

@@ -31,7 +31,7 @@ std::shared_ptr<RemoteRegion> RemoteRegion::door_of(const std::shared_ptr<Peer>&
 
 void RemoteRegion::keep_reachable(std::vector<Key::OnRail>& rails) const {
     std::erase_if(rails, [&](const Key::OnRail& theirs) {
-        return std::ranges::count(peer_->pairs(), theirs.rail, &RailPair::theirs) == 0;
+        return theirs.rail >= most_rails || !peer_->reached()[theirs.rail];
     });
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/error.hpp"
 #include "os/fd.hpp"
 #include "os/mapping.hpp"
 #include "transport/address.hpp"
@@ -36,6 +37,8 @@ struct RailInfo {
     bool takes_lists = false;  // see Outgoing::list
     bool needs_descriptors = false;
     bool takes_immediates = false;
+    // A write is known to be in memory only once some of it has been read back.
+    bool reads_writes_back = false;
     bool takes_cuda = false;
     bool takes_dma_buf = false;
 
@@ -96,16 +99,18 @@ struct Outgoing {
     }
 };
 
-// A read or a write of a peer's registered memory.
+// Reads or writes of a peer's registered memory.
 struct Transfer {
     bool write = false;
-    os::Bytes local;
-    void* descriptor = nullptr;
-    std::uint64_t address = 0;
+    std::span<const Piece> pieces;
+    void* descriptor = nullptr;  // of them all
+    std::uint64_t base = 0;      // what their offsets count from
     std::uint64_t key = 0;
-    void* context = nullptr;                                // for on_done()
-    std::optional<std::uint32_t> immediate = std::nullopt;  // for the target, after a write's data
+    void* context = nullptr;  // for on_done()
+    // For the target, after the data of each piece that is written.
+    std::optional<std::uint32_t> immediate = std::nullopt;
     bool more = false;
+    bool readable = true;  // by that key
 };
 
 enum class Post : std::uint8_t {
@@ -203,8 +208,12 @@ class Endpoint {
     virtual void release(Destination destination) = 0;
 
     virtual Post send(Destination destination, const Outgoing& message) = 0;
-    // Not within a host, where cross_memory() serves instead.
-    virtual Post transfer(Destination destination, const Transfer& transfer) = 0;
+    // Returns how many of the pieces it has posted. Unless that is 0, one on_done() follows for
+    // them all. Only for a rail that has transfers, and not within a host, where cross_memory()
+    // serves.
+    virtual std::size_t transfer(Destination /*destination*/, const Transfer& /*transfer*/) {
+        throw Error(Fault::unsupported, "this rail carries only messages");
+    }
     // Null if the kernel cannot copy between us and that process.
     virtual std::shared_ptr<shm::CrossMemory> cross_memory(Destination /*to*/) { return nullptr; }
     // Has on_done() come for that post, even if its peer never answers. Other posts go on.

@@ -37,6 +37,7 @@ struct Rails {
     std::vector<Candidate> candidates;
     std::vector<std::string> providers;  // all that libfabric has
     std::string libfabric;               // its version, or why it is not used
+    std::string shortfall;               // a warning, if RDMA NICs are left out that were wanted
     Status failure;                      // set if the settings ask for what there is not
 
     static Rails discover(const Settings& settings);

@@ -124,16 +124,16 @@ int Device::perform(pid_t /*process*/, const OpenQueuePair& command, Files files
     os::Mapping memory =
         map(files[0], send_bytes + Ring<ReceiveEntry>::bytes_for(command.receives));
     std::byte* const start = memory.data();
-    queue_pairs_.push_back(std::make_shared<QueuePair>(
-        QueuePair{command.domain,
-                  &domain,
-                  static_cast<std::uint16_t>(nic.last_number),
-                  std::move(memory),
-                  {start, command.sends},
-                  {start + send_bytes, command.receives},
-                  completion_queues_.at(command.send_completions),
-                  completion_queues_.at(command.receive_completions),
-                  command.takes_unsolicited}));
+    queue_pairs_.push_back(
+        std::make_shared<QueuePair>(QueuePair{command.domain,
+                                              &domain,
+                                              static_cast<std::uint16_t>(nic.last_number),
+                                              std::move(memory),
+                                              {start, command.sends},
+                                              {start + send_bytes, command.receives},
+                                              completion_queues_.at(command.send_completions),
+                                              completion_queues_.at(command.receive_completions),
+                                              command.takes_unsolicited}));
     nic.queue_pairs.at(nic.last_number) = queue_pairs_.back();
     return static_cast<int>(nic.last_number);
 }
@@ -146,7 +146,8 @@ int Device::perform(pid_t /*process*/, const ModifyQueuePair& command, Files /*f
 }
 
 int Device::perform(pid_t /*process*/, const CloseQueuePair& command, Files /*files*/) {
-    std::erase(queue_pairs_, std::exchange(nics_.at(command.nic).queue_pairs.at(command.number), {}));
+    std::erase(queue_pairs_,
+               std::exchange(nics_.at(command.nic).queue_pairs.at(command.number), {}));
     return 0;
 }
 

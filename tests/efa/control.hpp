@@ -29,12 +29,12 @@ struct Controls {
     };
 
     std::array<Nic, most_nics> nics{};
-    bool copies = true;            // if not, RDMA is checked and completed but moves nothing
-    bool takes_gpu_memory = true;  // as with NVIDIA's peer-memory module
+    bool copies = true;             // if not, RDMA is checked and completed but moves nothing
+    bool takes_gpu_memory = true;   // as with NVIDIA's peer-memory module
     bool keeps_lock_limit = false;  // `ulimit -l`, which would not bind root
     bool holds_write_completions = false;
     bool holds_writes = false;
-    pid_t lost_peer = 0;  // what it sends or is sent vanishes
+    pid_t lost_peer = 0;                            // what it sends or is sent vanishes
     std::size_t most_pages = std::size_t{1} << 22;  // that one NIC has registered
     // Each of these counts down, and strikes as it reaches 0.
     std::uint32_t failing_registration = 0;
@@ -48,9 +48,9 @@ struct Counts {
 
     ByNic registrations{};  // that were made
     ByNic sends{};
-    ByNic transfers{};         // RDMA reads and writes, by the NIC that they were posted to
-    ByNic pinned_bytes{};      // now
-    ByNic posted_receives{};   // now
+    ByNic transfers{};        // RDMA reads and writes, by the NIC that they were posted to
+    ByNic pinned_bytes{};     // now
+    ByNic posted_receives{};  // now
     std::size_t immediates = 0;
     std::size_t not_ready = 0;  // times that a receiver was not
     std::size_t overtaken = 0;  // operations that arrived after a later one

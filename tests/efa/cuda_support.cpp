@@ -29,7 +29,8 @@ void patch(Table*& table, Function Table::* operation, std::type_identity_t<Func
     const auto [entry, is_new] = copies.try_emplace(table);
     Patched<Table>& copy = entry->second;
     if (is_new) {
-        std::memcpy(static_cast<void*>(&copy), table, std::min(table->size, sizeof(later::Padded<Table>)));
+        std::memcpy(static_cast<void*>(&copy), table,
+                    std::min(table->size, sizeof(later::Padded<Table>)));
         copy.original = table;
         copy.*operation = replacement;
     }
@@ -49,23 +50,28 @@ Info without_gpus(const fi_info* info) {
 
 int set_option(fid* endpoint, int level, int option, const void* value, std::size_t bytes) {
     if (option == later::opt_cuda_api_permitted) return 0;
-    return original(reinterpret_cast<fid_ep*>(endpoint)->ops).setopt(endpoint, level, option, value, bytes);
+    return original(reinterpret_cast<fid_ep*>(endpoint)->ops)
+        .setopt(endpoint, level, option, value, bytes);
 }
 
 int open_endpoint(fid_domain* domain, fi_info* info, fid_ep** endpoint, void* context) {
-    const int error = original(domain->ops).endpoint(domain, without_gpus(info).get(), endpoint, context);
+    const int error =
+        original(domain->ops).endpoint(domain, without_gpus(info).get(), endpoint, context);
     if (error == 0) patch((*endpoint)->ops, &fi_ops_ep::setopt, set_option);
     return error;
 }
 
-int register_memory(fid* domain, const fi_mr_attr* attributes, std::uint64_t flags, fid_mr** region) {
+int register_memory(fid* domain, const fi_mr_attr* attributes, std::uint64_t flags,
+                    fid_mr** region) {
     later::Padded<fi_mr_attr> on_host{*attributes, {}};
     on_host.iface = FI_HMEM_SYSTEM;
-    return original(reinterpret_cast<fid_domain*>(domain)->mr).regattr(domain, &on_host, flags, region);
+    return original(reinterpret_cast<fid_domain*>(domain)->mr)
+        .regattr(domain, &on_host, flags, region);
 }
 
 int open_domain(fid_fabric* fabric, fi_info* info, fid_domain** domain, void* context) {
-    const int error = original(fabric->ops).domain(fabric, without_gpus(info).get(), domain, context);
+    const int error =
+        original(fabric->ops).domain(fabric, without_gpus(info).get(), domain, context);
     if (error != 0 || (info->caps & FI_HMEM) == 0) return error;
     patch((*domain)->ops, &fi_ops_domain::endpoint, open_endpoint);
     patch((*domain)->mr, &fi_ops_mr::regattr, register_memory);

@@ -88,7 +88,8 @@ void Device::land(QueuePair& from, Flight& flight, Clock::time_point now) {
     const SendEntry& entry = flight.entry;
     const bool is_write = entry.operation() == Operation::write;
     const std::size_t far_nic = entry.address_handle % most_nics;
-    const QueuePair* const to = nics_[far_nic].queue_pairs[entry.queue_pair % most_queue_pairs].get();
+    const QueuePair* const to =
+        nics_[far_nic].queue_pairs[entry.queue_pair % most_queue_pairs].get();
     const Cut cut = std::max(controls_.nics[from.domain->nic].cut, controls_.nics[far_nic].cut);
     if (cut == Cut::silence || from.domain->process == controls_.lost_peer ||
         (to != nullptr && to->domain->process == controls_.lost_peer)) {
@@ -127,7 +128,8 @@ void Device::postpone(Flight& flight, Clock::time_point now) {
 
 Outcome Device::deliver(QueuePair& from, const SendEntry& entry) {
     if (entry.operation() > Operation::write) return Outcome::unsupported;
-    if (entry.address_handle >= most_nics || from.domain->address_handles[entry.address_handle] == 0)
+    if (entry.address_handle >= most_nics ||
+        from.domain->address_handles[entry.address_handle] == 0)
         return Outcome::bad_address_handle;
     if (entry.queue_pair >= most_queue_pairs) return Outcome::no_such_queue_pair;
     QueuePair* const to = nics_[entry.address_handle].queue_pairs[entry.queue_pair].get();
@@ -238,10 +240,12 @@ void Device::report_arrival(const QueuePair& from, const QueuePair& to, const Se
                       (entry.has(SendEntry::with_immediate) ? CompletionEntry::with_immediate : 0));
     completion.queue_pair = to.number;
     completion.bytes = static_cast<std::uint16_t>(bytes);
-    completion.address_handle = is_known ? static_cast<std::uint16_t>(nic) : CompletionEntry::stranger;
+    completion.address_handle =
+        is_known ? static_cast<std::uint16_t>(nic) : CompletionEntry::stranger;
     completion.source = from.number;
     completion.immediate = entry.immediate;
-    completion.more = {static_cast<std::uint8_t>(bytes >> 16U), static_cast<std::uint8_t>(bytes >> 24U)};
+    completion.more = {static_cast<std::uint8_t>(bytes >> 16U),
+                       static_cast<std::uint8_t>(bytes >> 24U)};
     if (!is_known) completion.more = gid_of(nic);
     complete(*to.receive_completions, completion);
 }
@@ -263,7 +267,9 @@ void Device::announce_completions() {
         queue->has_news = false;
         int unread = 0;
         if (ioctl(queue->channel.get(), FIONREAD, &unread) == 0 && unread == 0)
-            farside::os::write_all(queue->channel.get(), {reinterpret_cast<const char*>(&queue->event), sizeof queue->event});
+            farside::os::write_all(
+                queue->channel.get(),
+                {reinterpret_cast<const char*>(&queue->event), sizeof queue->event});
     }
     with_news_.clear();
 }

@@ -99,15 +99,18 @@ int serve(Device& device, const os::Fd& listener, pid_t child, bool spin) {
 
         watched = {{ending.get(), POLLIN, 0}, {listener.get(), POLLIN, 0}};
         for (const Client& client : clients) watched.push_back({client.socket.get(), POLLIN, 0});
-        const timespec nap{0, spin && idle < 1ms ? 0 : std::clamp<long>(idle / 8ns, 10'000, 500'000)};
+        const timespec nap{0,
+                           spin && idle < 1ms ? 0 : std::clamp<long>(idle / 8ns, 10'000, 500'000)};
         if (ppoll(watched.data(), watched.size(), &nap, nullptr) <= 0) continue;
         if (int status = 0; watched[0].revents != 0 && waitpid(child, &status, 0) == child)
             return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
         auto event = watched.begin() + 2;
-        clients.remove_if(
-            [&](const Client& client) { return (event++)->revents != 0 && !answer(device, client); });
+        clients.remove_if([&](const Client& client) {
+            return (event++)->revents != 0 && !answer(device, client);
+        });
         if (watched[1].revents == 0) continue;
-        os::Fd socket = os::Fd::adopt(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept");
+        os::Fd socket =
+            os::Fd::adopt(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept");
         const pid_t process = os::credentials_of_peer(socket.get()).pid;
         clients.push_back({std::move(socket), process});
     }

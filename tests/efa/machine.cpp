@@ -44,7 +44,8 @@ std::string pci_switch(std::size_t gpu, std::size_t nics) {
     };
     const std::size_t bus = first_bus_of(gpu);
     std::string devices;
-    for (std::size_t nic = gpu * nics_per_gpu; nic < std::min(nics, (gpu + 1) * nics_per_gpu); ++nic)
+    for (std::size_t nic = gpu * nics_per_gpu; nic < std::min(nics, (gpu + 1) * nics_per_gpu);
+         ++nic)
         devices += device(pci_address_of(nic), "0200");
     devices += device(fmt::format("0000:{:02x}:00.0", bus + nics_per_gpu), "0302");
     return fmt::format(

@@ -74,8 +74,8 @@ Region* register_memory(ibv_pd* domain, std::uint64_t name, std::byte* address, 
     // Pinning makes the pages exist, and fails if they cannot.
     const os::Bytes pages = os::pages_around({address, bytes});
     const bool writes = (access & IBV_ACCESS_LOCAL_WRITE) != 0;
-    if (!on_gpu &&
-        madvise(pages.data(), pages.size(), writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) != 0) {
+    if (!on_gpu && madvise(pages.data(), pages.size(),
+                           writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) != 0) {
         errno = EFAULT;
         return nullptr;
     }
@@ -83,7 +83,8 @@ Region* register_memory(ibv_pd* domain, std::uint64_t name, std::byte* address, 
                                  reinterpret_cast<std::uint64_t>(address), bytes, on_gpu});
     if (key < 0) return nullptr;
     const auto id = static_cast<std::uint32_t>(key);
-    return new Region{{domain->context, domain, reinterpret_cast<void*>(name), bytes, id, id, id}, {}};
+    return new Region{{domain->context, domain, reinterpret_cast<void*>(name), bytes, id, id, id},
+                      {}};
 }
 
 }  // namespace
@@ -143,11 +144,18 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* attributes) {
     return 0;
 }
 
-int efadv_query_device(ibv_context* /*context*/, DeviceAttributes* attributes, std::uint32_t /*size*/) {
+int efadv_query_device(ibv_context* /*context*/, DeviceAttributes* attributes,
+                       std::uint32_t /*size*/) {
     // Reads, retries, strangers' addresses, writes, and unsolicited ones.
     constexpr std::uint32_t capabilities = 0x1f;
-    *attributes = {0, most_sends, most_receive_buffers, buffers_per_send, buffers_per_receive,
-                   {longest_inline, longest_inline}, capabilities, longest_transfer};
+    *attributes = {0,
+                   most_sends,
+                   most_receive_buffers,
+                   buffers_per_send,
+                   buffers_per_receive,
+                   {longest_inline, longest_inline},
+                   capabilities,
+                   longest_transfer};
     return 0;
 }
 
@@ -243,8 +251,10 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* options, v
     SharedMemory memory(Ring<CompletionEntry>::bytes_for(size));
     auto queue = std::make_unique<CompletionQueue>();
     std::vector files{memory.file.get()};
-    if (options->channel != nullptr) files.push_back(as<Channel>(options->channel).pipe.write_end.get());
-    const int id = ask(OpenCompletionQueue{size, reinterpret_cast<std::uint64_t>(queue.get())}, files);
+    if (options->channel != nullptr)
+        files.push_back(as<Channel>(options->channel).pipe.write_end.get());
+    const int id =
+        ask(OpenCompletionQueue{size, reinterpret_cast<std::uint64_t>(queue.get())}, files);
     if (id < 0) return nullptr;
     queue->context = context;
     queue->channel = options->channel;
@@ -274,10 +284,10 @@ ibv_qp* efadv_create_qp_ex(ibv_context* context, ibv_qp_init_attr_ex* options,
     if (sends > most_sends || receives > most_receive_buffers) return nullptr;
     const std::size_t send_bytes = Ring<SendEntry>::bytes_for(sends);
     SharedMemory memory(send_bytes + Ring<ReceiveEntry>::bytes_for(receives));
-    const int number = ask(OpenQueuePair{options->pd->handle, options->send_cq->handle,
-                                         options->recv_cq->handle, sends, receives,
-                                         (more->flags & 1U) != 0},
-                           std::array{memory.file.get()});
+    const int number =
+        ask(OpenQueuePair{options->pd->handle, options->send_cq->handle, options->recv_cq->handle,
+                          sends, receives, (more->flags & 1U) != 0},
+            std::array{memory.file.get()});
     if (number < 0) return nullptr;
     auto* const pair = new QueuePair(sends, wanted.max_recv_wr);
     pair->qp_base.context = context;
@@ -303,7 +313,8 @@ int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int which) {
     if ((which & IBV_QP_RNR_RETRY) != 0) settings.retries = attributes->rnr_retry;
     return -ask(settings);
 }
-int ibv_query_qp_data_in_order(ibv_qp* /*pair*/, ibv_wr_opcode /*operation*/, std::uint32_t /*flags*/) {
+int ibv_query_qp_data_in_order(ibv_qp* /*pair*/, ibv_wr_opcode /*operation*/,
+                               std::uint32_t /*flags*/) {
     return 0;
 }
 int ibv_destroy_qp(ibv_qp* pair) {

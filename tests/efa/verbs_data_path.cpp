@@ -123,7 +123,9 @@ void add_data_path(CompletionQueue& queue) {
     queue.end_poll = [](ibv_cq_ex*) {};
     queue.read_opcode = read_operation;
     queue.read_byte_len = read_bytes;
-    queue.read_vendor_err = [](ibv_cq_ex* self) { return static_cast<std::uint32_t>(current(self).outcome); };
+    queue.read_vendor_err = [](ibv_cq_ex* self) {
+        return static_cast<std::uint32_t>(current(self).outcome);
+    };
     queue.read_imm_data = [](ibv_cq_ex* self) { return htobe32(current(self).immediate); };
     queue.read_qp_num = [](ibv_cq_ex* self) -> std::uint32_t { return current(self).queue_pair; };
     queue.read_src_qp = [](ibv_cq_ex* self) -> std::uint32_t { return current(self).source; };
@@ -155,12 +157,14 @@ void add_data_path(QueuePair& pair) {
     pair.wr_rdma_write = [](ibv_qp_ex* self, std::uint32_t key, std::uint64_t address) {
         begin(self, Operation::write, key, address);
     };
-    pair.wr_rdma_write_imm = [](ibv_qp_ex* self, std::uint32_t key, std::uint64_t address, __be32 data) {
+    pair.wr_rdma_write_imm = [](ibv_qp_ex* self, std::uint32_t key, std::uint64_t address,
+                                __be32 data) {
         add_immediate(begin(self, Operation::write, key, address), data);
     };
     pair.wr_set_sge_list = set_buffers;
     pair.wr_set_inline_data_list = set_inline_data;
-    pair.wr_set_ud_addr = [](ibv_qp_ex* self, ibv_ah* handle, std::uint32_t number, std::uint32_t key) {
+    pair.wr_set_ud_addr = [](ibv_qp_ex* self, ibv_ah* handle, std::uint32_t number,
+                             std::uint32_t key) {
         SendEntry& entry = latest(self);
         entry.address_handle = static_cast<std::uint16_t>(handle->handle);
         entry.queue_pair = static_cast<std::uint16_t>(number);

@@ -293,9 +293,6 @@ class CheckedEndpoint final : public SimulatedEndpoint {
         check_post(destination, message.size());
         return nic_.queue_is_full ? Post::retry : inner_->send(destination, message);
     }
-    Post transfer(Destination to, const Transfer& transfer) override {
-        return inner_->transfer(to, transfer);
-    }
     void take_back(void* context) override { inner_->take_back(context); }
     void let_go(ByteView range) override { inner_->let_go(range); }
     bool poll(EndpointEvents& events) override { return inner_->poll(events); }

@@ -32,6 +32,7 @@ class SimulatedDomain final : public Domain {
         info_.megabytes_per_second = 1000;
         info_.max_transfer = rules.rdma ? MiB : 0;
         info_.pins = rules.rdma;
+        info_.takes_immediates = rules.rdma;
         info_.lingers = !rules.rdma;
         info_.needs_descriptors = rules.needs_descriptors;
     }

@@ -1,5 +1,6 @@
 // A rail with the rules of RDMA. Packets keep no order. A NIC reaches memory whatever its process
-// is doing, for as long as the key lasts. A write that has failed may land long afterwards.
+// is doing, for as long as the key lasts. A write that has failed may land long afterwards, and
+// now and then immediate data is lost.
 
 #include "network.hpp"
 
@@ -37,39 +38,52 @@ class RdmaEndpoint final : public SimulatedEndpoint {
         return Post::done;
     }
 
-    Post transfer(Destination destination, const Transfer& transfer) override {
+    std::size_t transfer(Destination destination, const Transfer& transfer) override {
         check_post(destination, 0);
-        check_descriptor(transfer);
         const auto is_for_peer = [&](const auto& entry) {
             return entry.second.destination == destination;
         };
-        if (nic_.queue_is_full ||
-            std::cmp_greater_equal(std::ranges::count_if(posted_, is_for_peer),
-                                   network_.rules.queue_depth)) {
-            return Post::retry;
+        const auto queued = static_cast<std::size_t>(std::ranges::count_if(posted_, is_for_peer));
+        if (nic_.queue_is_full || queued >= network_.rules.queue_depth) return 0;
+        const std::size_t count =
+            std::min(transfer.pieces.size(), network_.rules.queue_depth - queued);
+        for (const Piece& piece : transfer.pieces.first(count)) {
+            const std::uint64_t serial = ++network_.last_name;
+            Posted& posted = posted_[serial] = {transfer,
+                                                {static_cast<std::byte*>(piece.local), piece.bytes},
+                                                transfer.base + piece.offset,
+                                                destination,
+                                                origin_number_};
+            posted.transfer.pieces = {};
+            check_descriptor(posted);
+            later(world_.up_to(network_.rules.jitter),
+                  [serial](RdmaEndpoint& self) { self.launch(serial); });
         }
-        const std::uint64_t serial = ++network_.last_name;
-        posted_[serial] = {transfer, destination, origin_number_};
-        later(world_.up_to(network_.rules.jitter),
-              [serial](RdmaEndpoint& self) { self.launch(serial); });
-        return Post::posted;
+        return count;
     }
 
     // The packets that have left go on.
     void take_back(void* context) override {
-        const auto found = std::ranges::find(
-            posted_, context, [](const auto& entry) { return entry.second.transfer.context; });
-        if (found == posted_.end()) return;
-        finish(found->first, "taken back");
+        if (find_piece_of(context) == posted_.end()) return;
+        for (auto piece = find_piece_of(context); piece != posted_.end();
+             piece = find_piece_of(context))
+            finish(piece->first, "taken back");
         move_origin();
     }
 
   private:
     struct Posted {
         Transfer transfer;
+        os::Bytes local;  // one of its pieces
+        std::uint64_t address = 0;
         Destination destination = 0;
         std::uint64_t origin = 0;
     };
+
+    std::map<std::uint64_t, Posted>::iterator find_piece_of(void* context) {
+        return std::ranges::find(posted_, context,
+                                 [](const auto& entry) { return entry.second.transfer.context; });
+    }
 
     static Clock::duration travel(Network& network, Nic& from, Nic& to, std::size_t bytes) {
         return network.cross(from, to, bytes) + network.rules.latency + from.delay + to.delay +
@@ -93,10 +107,11 @@ class RdmaEndpoint final : public SimulatedEndpoint {
         origin_ = {name_for(origin_number_), origin_.serial + 1};
     }
 
-    void check_descriptor(const Transfer& transfer) const {
+    void check_descriptor(const Posted& posted) const {
+        const Transfer& transfer = posted.transfer;
         if (!network_.rules.needs_descriptors) return;
         const auto found = nic_.keys.find(reinterpret_cast<std::uint64_t>(transfer.descriptor));
-        if (found == nic_.keys.end() || !os::contains(found->second.range, transfer.local) ||
+        if (found == nic_.keys.end() || !os::contains(found->second.range, posted.local) ||
             (!transfer.write && !found->second.writable)) {
             throw Violation("a transfer's local memory is not registered");
         }
@@ -107,19 +122,19 @@ class RdmaEndpoint final : public SimulatedEndpoint {
         if (found == posted_.end()) return;
         const Posted posted = found->second;
         const Transfer& transfer = posted.transfer;
-        check_descriptor(transfer);
+        check_descriptor(posted);
         Nic& far = *network_.nics.at(posted.destination);
         const Nic::Cut cut = network_.cut_between(nic_, far);
         if (cut == Nic::Cut::silence) return;
         Clock::duration delay =
-            travel(network_, nic_, far, transfer.write ? transfer.local.size() : 32);
+            travel(network_, nic_, far, transfer.write ? posted.local.size() : 32);
         if (cut == Nic::Cut::errors || nic_.transfers_fail || far.transfers_fail) {
             finish(serial, "link error");
             ++network_.failed_transfers;
             delay += lateness();
         }
         Blob data;
-        if (transfer.write) data.assign(transfer.local.begin(), transfer.local.end());
+        if (transfer.write) data.assign(posted.local.begin(), posted.local.end());
         tell(network_, posted.destination, delay,
              [from = number_, serial, posted, data = std::move(data)](RdmaEndpoint& target) {
                  target.serve(from, serial, posted, data);
@@ -133,11 +148,15 @@ class RdmaEndpoint final : public SimulatedEndpoint {
         Blob fetched;
         if (allowed) {
             const os::Bytes range = key->second.range;
-            if (transfer.address + transfer.local.size() > range.size())
+            if (posted.address + posted.local.size() > range.size())
                 throw Violation("a transfer runs past its registration");
-            const os::Bytes memory = range.subspan(transfer.address, transfer.local.size());
+            const os::Bytes memory = range.subspan(posted.address, posted.local.size());
             std::ranges::copy(data, memory.begin());
             if (!transfer.write) fetched.assign(memory.begin(), memory.end());
+            if (transfer.immediate && !world_.one_in(200))
+                report([data = *transfer.immediate](EndpointEvents& events) {
+                    events.on_immediate(data);
+                });
         } else {
             ++network_.refused_transfers;
         }
@@ -147,18 +166,25 @@ class RdmaEndpoint final : public SimulatedEndpoint {
              [serial, allowed, fetched](RdmaEndpoint& initiator) {
                  const auto found = initiator.posted_.find(serial);
                  if (found == initiator.posted_.end()) return;
-                 initiator.check_descriptor(found->second.transfer);
-                 std::ranges::copy(fetched, found->second.transfer.local.begin());
+                 initiator.check_descriptor(found->second);
+                 std::ranges::copy(fetched, found->second.local.begin());
                  initiator.finish(serial, allowed ? "" : "remote access error");
              });
     }
 
     void finish(std::uint64_t serial, const char* error) {
         void* const context = posted_.extract(serial).mapped().transfer.context;
-        report([context, error](EndpointEvents& events) { events.on_done(context, error); });
+        const char*& first_error = errors_.try_emplace(context, "").first->second;
+        if (*first_error == 0) first_error = error;
+        if (find_piece_of(context) != posted_.end()) return;
+        report([context, first_error](EndpointEvents& events) {
+            events.on_done(context, first_error);
+        });
+        errors_.erase(context);
     }
 
     std::map<std::uint64_t, Posted> posted_;
+    std::map<void*, const char*> errors_;  // by context
     std::uint64_t origin_number_ = 0;
 };
 

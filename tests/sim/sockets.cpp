@@ -161,10 +161,6 @@ class SocketEndpoint final : public SimulatedEndpoint {
         return Post::posted;
     }
 
-    Post transfer(Destination /*destination*/, const Transfer& /*transfer*/) override {
-        throw Violation("a transfer is posted to a rail that has none");
-    }
-
     void take_back(void* context) override {
         for (const auto& [name, socket] : sockets_) {
             if (!socket->holds(context)) continue;

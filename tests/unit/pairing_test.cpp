@@ -29,8 +29,9 @@ Address host(std::uint64_t machine, std::initializer_list<const char*> interface
 }
 
 // A host's own addresses lead to themselves, and all others go out through its last interface.
-std::vector<RailPair> pairs_between(const Address& ours, const Address& theirs) {
-    return pair_rails(ours, theirs, [&](const os::IpAddress& to) {
+std::vector<RailPair> pairs_between(const Address& ours, const Address& theirs,
+                                    const RailSet& rdma = {}) {
+    return pair_rails(ours, theirs, rdma, [&](const os::IpAddress& to) {
         const bool own = std::ranges::count(ours.rails, to, &RailAddress::ip) != 0;
         return own ? to.bytes : ours.rails.back().ip.bytes;
     });
@@ -49,6 +50,16 @@ TEST(Pairing, OnOneHostSharedMemoryComesFirstAndLoopbackNext) {
         pairs_between(both, both),
         ElementsAre(RailPair{0, 0, shared_memory}, RailPair{1, 1, loopback}, RailPair{2, 1, routed},
                     RailPair{1, 2, routed}, RailPair{2, 2, same_network}));
+}
+
+TEST(Pairing, RdmaNicsWithASubnetEachGetTheLanesOfTheirRails) {
+    const std::vector<RailPair> pairs = pairs_between(
+        host(1, {"10.1.1.1", "10.1.2.1"}), host(2, {"10.2.1.1", "10.2.2.1"}), RailSet("110"));
+    std::vector<RatedPair> rated;
+    for (const RailPair pair : pairs) rated.push_back({pair, {2000, 12'000}});
+    std::vector<RailPair> chosen;
+    for (const std::size_t index : widest(rated)) chosen.push_back(pairs[index]);
+    EXPECT_THAT(chosen, ElementsAre(RailPair{1, 1, routed}, RailPair{2, 2, routed}));
 }
 
 TEST(Pairing, FamiliesDoNotMix) {

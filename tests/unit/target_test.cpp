@@ -42,9 +42,6 @@ class PaperEndpoint final : public Endpoint {
                                {whole.begin() + std::ssize(message.head), whole.end()}});
         return Post::done;
     }
-    Post transfer(Destination /*destination*/, const Transfer& /*transfer*/) override {
-        return Post::retry;
-    }
     bool poll(EndpointEvents& events) override {
         const std::deque<Blob> arrived = std::exchange(paper_.arriving, {});
         for (const Blob& message : arrived) events.deliver(message);

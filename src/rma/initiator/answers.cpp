@@ -29,6 +29,7 @@ Part* Connection::unanswered(std::uint64_t number) {
 void Connection::take_from_window(Part& part, bool arrived) {
     window_.remove(part);
     if (part.state == Part::State::waiting) unqueue(part);
+    if (part.type == Part::Type::signal) end_signal(part, arrived);
     if (part.type != Part::Type::stripe) return;
     if (arrived) {
         lanes_.on_stripe_arrived(*part.lane, part.piece.bytes);
@@ -102,6 +103,12 @@ void Connection::on_refusal(std::uint64_t number, const Refusal& refusal) {
         refusal.fault > Fault::unsupported) {
         return;
     }
+    if (part->type == Part::Type::signal && refusal.fault == Fault::cancelled) {
+        counters_.spoil(part->counter);
+        take_from_window(*part, false);
+        drop_if_unheld(*part);
+        return;
+    }
     const bool is_full = refusal.region == Notice::door && refusal.fault == Fault::no_resources;
     Status status = refusal_by(*peer_, refusal.fault);
     if (is_full) {
@@ -164,6 +171,10 @@ void Connection::on_done(Part& part, std::string_view error) {
     --initiator_.posted;
     part.state = Part::State::loose;
     Lane& lane = *part.lane;
+    if (part.type == Part::Type::transfer && part.counter != 0) {
+        --part.request->early.counted;
+        if (!error.empty()) counters_.spoil(part.counter);
+    }
     if (!error.empty()) {
         lanes_.lose(lane, error);
         activate();

@@ -20,12 +20,12 @@ struct Binding {
         : connection(its_connection), region(its_region.shared_from_this()), key(region->key()) {}
 
     // Found once for each origin, until a lane changes.
-    const Route& route(Lanes& lanes, const Route::Origin& origin) {
-        const bool is_current = routes_found_at == lanes.changes() && !routes.empty() &&
+    const Route& route(Routes& all, const Route::Origin& origin) {
+        const bool is_current = routes_found_at == all.changes() && !routes.empty() &&
                                 routes.front().first == origin.id();
-        return is_current ? routes.front().second : find_route(lanes, origin);
+        return is_current ? routes.front().second : find_route(all, origin);
     }
-    const Route& find_route(Lanes& lanes, const Route::Origin& origin);
+    const Route& find_route(Routes& all, const Route::Origin& origin);
 
     Connection& connection;
     std::shared_ptr<RemoteRegion> region;

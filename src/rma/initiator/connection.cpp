@@ -80,6 +80,7 @@ bool Connection::advance() {
                 send(new_part(Part::Type::reminder, nullptr, nullptr), *lane, true);
         }
         const bool more = waiting_ != 0 && post_waiting();
+        if (counters_.any_due()) send_early_signals();
         if (!peer_->has_failed() && !(released_ && bindings_.empty())) return more;
     }
     wind_down();
@@ -144,6 +145,7 @@ Connection::Step Connection::take_turn(Request& request) {
 
 void Connection::on_issued(Request& request) {
     request.state = Request::State::issued;
+    if (request.early.connection != nullptr) review(request);
     if (request.parts == 0) {
         initiator_.settle(request);
     } else if (!request.loose) {
@@ -172,7 +174,7 @@ void Connection::drop_if_unheld(Part& part) {
     if (part.in_window || part.state != Part::State::loose) return;
     Request* const request = part.request;
     Binding* const binding = part.binding;
-    if (part.type == Part::Type::batch) {
+    if (part.type == Part::Type::batch || part.type == Part::Type::signal) {
         part.batch.trim();
     } else {
         part.extents.clear();
@@ -187,9 +189,12 @@ void Connection::drop_if_unheld(Part& part) {
 
     if (request == nullptr) {
         if (binding != nullptr) let_go(*binding);
-    } else if (--request->parts == 0 && request->state == Request::State::issued) {
-        initiator_.settle(*request);
+        return;
     }
+    --request->parts;
+    if (request->early.connection != nullptr) review(*request);
+    if (request->parts == 0 && request->state == Request::State::issued)
+        initiator_.settle(*request);
 }
 
 }  // namespace farside::rma

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "rma/initiator/binding.hpp"
+#include "rma/initiator/counters.hpp"
 #include "rma/initiator/send_window.hpp"
 #include "rma/initiator/stream_state.hpp"
 
@@ -15,8 +16,10 @@ class Initiator;
 //
 //   connection.cpp  the streams' queues, and the parts' lives
 //   protocols.cpp   the ways to move a piece, and the choice between them
+//   transfers.cpp   the ways that need no message: RDMA, and cross-memory copies
 //   gpu_copies.cpp  the way between two GPUs on one host
 //   notifying.cpp   notifications
+//   signals.cpp     signals that leave before their data has arrived
 //   posting.cpp     handing parts to the rails
 //   answers.cpp     what comes back
 //   leasing.cpp     leases, and keys that must be withdrawn
@@ -38,6 +41,11 @@ class Connection {
     void start(Request& request, bool first);
     // Takes those that have failed out of the queue, without waiting for their turn.
     void end_failed(Flow& flow);
+    bool can_signal_early(const Request& root) const;
+    // For a request that could, and has no part left.
+    void end_counting(Request& request) {
+        counters_.give_back(std::exchange(request.early, {}).counter);
+    }
     // Somebody has begun to wait for that message's answer.
     void await(std::uint64_t number);
     // Does what it can. Returns whether there is more that no event will announce.
@@ -124,17 +132,32 @@ class Connection {
     Step issue(Request& request);
     Step issue_update(Request& request, Lane& lane);
     Way choose(Request& request, const Piece& piece, std::size_t whole_bytes);
-    Method choose_for_host(const Binding& binding, const Route& route, std::size_t bytes,
-                           std::size_t total) const;
+    Method choose_for_host(const Binding& binding, const Route& route, bool write,
+                           std::size_t bytes, std::size_t total) const;
     void extend(Part& part, const Way& way, std::size_t most_bytes);
     Step issue_direct(Request& request);
     void copy_directly(Part& part, std::byte* mapped, Layout layout);
     Step issue_message(Request& request, Lane& lane);
     Step issue_stripe(Request& request, const Way& way);
-    Step issue_transfer(Request& request, const Way& way);
-    Step pin(Request& request);
-    void start_copy(Part& part);
     void stage(Part& part);
+
+    // transfers.cpp
+    Step issue_transfer(Request& request, const Way& way);
+    void add_pieces_within(os::Bytes registered, Part& part, const Way& way,
+                           std::size_t most_bytes) const;
+    Step pin(Request& request, std::span<Lane* const> lanes);
+    void start_copy(Part& part);
+    Post post_transfer(Part& part, bool more);
+    void split(Part& part, std::span<const Piece> pieces, std::size_t posted);
+
+    // signals.cpp
+    static bool is_in_tail(const Request& request);
+    std::uint8_t counter_for(const Part& transfer);
+    void review(Request& request);
+    void send_early_signals();
+    ByteView payload_of_signal(const Part& part);
+    Step hold_back_retry(Request& root);
+    void end_signal(Part& part, bool applied);
 
     // gpu_copies.cpp
     Step issue_gpu_copy(Request& request, const Way& way);
@@ -167,8 +190,7 @@ class Connection {
         part.left_at = worker_.ticks;
     }
     Post post_message(Part& part, bool more);
-    void describe(Part& part, Head& head, Outgoing& message) const;
-    Post post_transfer(Part& part, bool more);
+    void describe(Part& part, Head& head, Outgoing& message);
 
     // answers.cpp
     void hear(Lane& lane, const Head& head);
@@ -216,7 +238,9 @@ class Connection {
     const bool takes_lists_;  // on every lane, since a stripe may have to change lanes
     State state_ = State::open;
     Lanes lanes_;
+    Routes routes_{lanes_};
     SendWindow window_;
+    Counters counters_;
     std::uint16_t epoch_ = 0;
     Lane* last_lane_ = nullptr;  // that a batch took
     std::uint64_t routed_at_ = 0;
@@ -241,6 +265,11 @@ class Connection {
     Clock::time_point closing_until_;
 };
 
+// For the next stripe of `rest` bytes: the lane with room that would end it first. Null if it is
+// better to wait, because a full lane would end all the rest before that.
+Lane* choose_lane(std::span<Lane* const> lanes, std::size_t rest);
+// What a copy worker's job throws.
+Status attempt(const std::function<void()>& work);
 // For a fault that a target reports.
 Status refusal_by(const Peer& peer, Fault fault);
 

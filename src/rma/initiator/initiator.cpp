@@ -1,5 +1,7 @@
 #include "rma/initiator/initiator.hpp"
 
+#include <ranges>
+
 #include "rma/initiator/short_path.hpp"
 
 namespace farside::rma {
@@ -60,6 +62,10 @@ Request& Initiator::new_operation(StreamState& stream, Work&& work, const Status
     const LocalRegion* const local = request.work.local_region;
     if (local != nullptr && local->registration) request.pins.push_back(local->registration);
     if (worker_.devices.any()) find_devices(request);
+    if (request.signal_binding != nullptr && request.work.write) {
+        Request* const only = &request;
+        allow_early_signal(request, {&only, 1});
+    }
     return request;
 }
 
@@ -75,7 +81,26 @@ Request& Initiator::new_group(StreamState& stream, std::vector<Work>&& works) {
         leader.weight += member.weight;
         leader.fail(member.status);
     }
+    if (leader.signal_binding != nullptr && !leader.has_failed())
+        allow_early_signal(leader, leader.members);
     return leader;
+}
+
+// The `puts` are the root itself, or its members.
+void Initiator::allow_early_signal(Request& root, std::span<Request* const> puts) {
+    Connection& connection = root.signal_binding->connection;
+    const auto suits = [&](const Request* put) {
+        return put->work.write && &put->binding->connection == &connection;
+    };
+    if (!connection.can_signal_early(root) || !std::ranges::all_of(puts, suits)) return;
+    root.early.connection = &connection;
+    root.early.unready = puts.size();
+    std::size_t bytes_after = 0;
+    for (Request* const put : std::views::reverse(puts)) {
+        put->early.connection = &connection;
+        put->early.bytes_after = bytes_after;
+        bytes_after += put->work.layout.bytes();
+    }
 }
 
 void Initiator::add_notice(Request& request, Notice& notice) {
@@ -112,7 +137,9 @@ void Initiator::cancel(std::uint64_t id) {
     const bool all_has_left = request.state == Request::State::issued &&
                               request.binding != nullptr && request.signal_binding == nullptr &&
                               !request.loose;
-    if (request.is_batch || all_has_left) return;
+    if (request.is_batch || all_has_left || request.early.signal != nullptr ||
+        request.early.has_signalled)
+        return;
     request.fail({Fault::cancelled, "the operation was cancelled"});
     for (Flow* const flow : std::vector(request.stream->flows)) flow->connection->end_failed(*flow);
 }
@@ -162,6 +189,7 @@ void Initiator::begin_flush(StreamState& stream) {
 
 void Initiator::settle(Request& request) {
     moved = true;
+    if (request.early.connection != nullptr) request.early.connection->end_counting(request);
     if (Binding* const binding = std::exchange(request.binding, nullptr))
         binding->connection.let_go(*binding);
     if (request.leader != nullptr) {
@@ -193,6 +221,7 @@ void Initiator::clear_operation(Request& request) {
     request.devices.clear();
     request.work.layout = {};
     request.work.notice.reset();
+    request.early = {};
     request.status = {};
     request.failing_since.reset();
     request.in_doubt = request.only_leases = request.loose = request.cannot_pin = false;

@@ -122,6 +122,7 @@ class Initiator {
             request.binding->connection.start(request, false);
         }
     }
+    static void allow_early_signal(Request& root, std::span<Request* const> puts);
     void start_members(Request& leader);
     void end_member(Request& member);
     void add_notice(Request& request, Notice& notice);

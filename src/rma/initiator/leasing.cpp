@@ -9,7 +9,7 @@ bool Connection::lease(Binding& binding) {
     if (binding.lease == Binding::Lease::held) return true;
     if (binding.lease != Binding::Lease::none || binding.withdrawals != 0 || !window_.has_room())
         return false;
-    Lane* const lane = binding.route(lanes_, host_origin()).messages;
+    Lane* const lane = binding.route(routes_, host_origin()).messages;
     if (lane == nullptr) return false;
     Part& part = new_part(Part::Type::lease, nullptr, &binding);
     part.key = binding.lease_id = worker_.engine.runtime.random();

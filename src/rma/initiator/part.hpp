@@ -22,6 +22,7 @@ struct Part {
         batch,
         reminder,  // an empty batch, which asks for the answers to earlier ones
         lease,
+        signal,  // that has left before its data had arrived
         stripe,  // in a message
         transfer,
         withdrawal,  // what a transfer becomes when it fails
@@ -38,7 +39,8 @@ struct Part {
     bool is_bulk() const { return type == Type::stripe || type == Type::transfer; }
     bool is_answered_by_ack() const {
         if (type == Type::stripe) return write;
-        return type == Type::reminder || (type == Type::batch && batch.fetched() == 0);
+        return type == Type::reminder || type == Type::signal ||
+               (type == Type::batch && batch.fetched() == 0);
     }
     bool is_list() const { return !extents.empty(); }
     // Makes it a list.
@@ -71,6 +73,8 @@ struct Part {
     bool prompt = false;
     bool write = false;
     bool taken_back = false;
+    bool in_tail = false;      // it is one of the last transfers before a signal
+    std::uint8_t counter = 0;  // for which it has been posted, if any
     std::uint8_t follows = 0;
     std::uint8_t rail = 0;      // the peer's, of a transfer
     std::uint16_t epoch = 0;    // in which it last left

@@ -107,7 +107,12 @@ Post Connection::post_message(Part& part, bool more) {
     return worker_.links.try_send(*part.lane->link, head, message);
 }
 
-void Connection::describe(Part& part, Head& head, Outgoing& message) const {
+void Connection::describe(Part& part, Head& head, Outgoing& message) {
+    if (part.type == Part::Type::signal) {
+        head.kind = Kind::signal;
+        message.payload = payload_of_signal(part);
+        return;
+    }
     const std::uint64_t region = part.binding->key.region;
     Blob& scratch = worker_.links.scratch;
     if (part.type == Part::Type::lease) {
@@ -135,35 +140,6 @@ void Connection::describe(Part& part, Head& head, Outgoing& message) const {
         message.payload = part.host_memory();
     } else {
         message.payload = encode(Extent{part.piece.offset, part.piece.bytes}, scratch);
-    }
-}
-
-Post Connection::post_transfer(Part& part, bool more) {
-    Lane& lane = *part.lane;
-    const Key::OnRail& remote = *part.binding->key.on(lane.pair.theirs);
-    part.rail = remote.rail;
-    part.key = remote.key;
-    Transfer transfer{part.write,
-                      part.host_memory(),
-                      part.memory ? part.memory->descriptor : nullptr,
-                      remote.base + part.piece.offset,
-                      remote.key,
-                      &part,
-                      std::nullopt,
-                      more};
-    // A socket's completions stand in for our greetings, so this tells the target that we are here.
-    if (part.write && lane.rail->lingers && lane.rail->takes_immediates &&
-        lane.immediate_sent_at != worker_.ticks) {
-        transfer.immediate = static_cast<std::uint32_t>(lane.token);
-    }
-    try {
-        const Post post = lane.link->endpoint->transfer(lane.link->destination, transfer);
-        if (post != Post::retry && transfer.immediate) lane.immediate_sent_at = worker_.ticks;
-        return post;
-    } catch (const Error& error) {
-        lanes_.lose(lane, error.what());
-        blame(*part.request, lane, error.what());
-        return Post::retry;
     }
 }
 

@@ -12,13 +12,6 @@ namespace {
 constexpr std::size_t longest_locked_copy = 16 * KiB;
 // A longer one takes several jobs, since any thread that waits may run one.
 constexpr std::size_t longest_copy_job = 16 * MiB;
-// What one job registers, so that the first stripes leave soon.
-constexpr std::size_t largest_pin = 64 * MiB;
-constexpr std::size_t most_pinned_pieces = 64;
-
-os::Bytes local_of(const Piece& piece) {
-    return {static_cast<std::byte*>(piece.local), piece.bytes};
-}
 
 bool try_add(Batch& batch, const WordUpdate& update) {
     return batch.try_add(update.region->key().region, update.record(), update.old);
@@ -39,8 +32,8 @@ bool try_add(Batch& batch, const WordUpdate& update) {
     }
 }
 
-// For the next stripe of `rest` bytes: the lane with room that would end it first. Null if it is
-// better to wait, because a full lane would end all the rest before that.
+}  // namespace
+
 Lane* choose_lane(std::span<Lane* const> lanes, std::size_t rest) {
     const bool shared = lanes.size() > 1;
     Lane* best = nullptr;
@@ -68,11 +61,9 @@ Status attempt(const std::function<void()>& work) {
     }
 }
 
-}  // namespace
-
 Connection::Step Connection::issue(Request& request) {
     Binding& binding = *request.binding;
-    const Route& route = binding.route(lanes_, host_origin());
+    const Route& route = binding.route(routes_, host_origin());
     if (route.messages == nullptr) return Step::blocked;
     if (request.is_batch) {
         if (!window_.has_room()) return Step::blocked;
@@ -89,6 +80,8 @@ Connection::Step Connection::issue(Request& request) {
 
     Layout& layout = request.work.layout;
     if (layout.finished()) return Step::issued;
+    if (Request& root = request.root(); root.early.signal != nullptr || root.early.has_signalled)
+        return hold_back_retry(root);
     const Way way = choose(request, layout.rest(), layout.whole_bytes());
     Step step = Step::blocked;
     if (way.method == Method::direct) {
@@ -128,14 +121,14 @@ Connection::Way Connection::choose(Request& request, const Piece& piece, std::si
     const bool only_nics = binding.key.backing == Backing::device;
     if (device != nullptr && can_stage && binding.key.backing == Backing::staged &&
         !binding.gpu_mapping_refused) {
-        const Route& route = binding.route(lanes_, host_origin());
+        const Route& route = binding.route(routes_, host_origin());
         if (route.messages->rail->within_host) return {Method::gpu_copy, &route, device};
     }
     if (device != nullptr && device->registration) {
-        const Route& route = binding.route(lanes_, {device->distances, device});
+        const Route& route = binding.route(routes_, {device->distances, device});
         if (route.transfers_possible) return {Method::transfer, &route, device};
     }
-    const Route& route = binding.route(lanes_, host_origin());
+    const Route& route = binding.route(routes_, host_origin());
     if (work.factor) return {Method::message, &route};
     if (can_stage && !only_nics) return {Method::staged_stripe, &route, device};
     if (device != nullptr || can_stage || (only_nics && !route.transfers_possible)) {
@@ -143,7 +136,7 @@ Connection::Way Connection::choose(Request& request, const Piece& piece, std::si
             Fault::unsupported,
             "a device's memory needs RDMA, and no working lane has both sides' memory registered");
     }
-    Method method = choose_for_host(binding, route, whole_bytes, work.layout.bytes());
+    Method method = choose_for_host(binding, route, work.write, whole_bytes, work.layout.bytes());
     if (method == Method::direct && !request.devices.empty()) method = Method::stripe;
     if (method == Method::transfer && request.cannot_pin) method = Method::stripe;
     // Its notice needs a message anyway.
@@ -156,7 +149,8 @@ Connection::Way Connection::choose(Request& request, const Piece& piece, std::si
 
 // For a piece of that size, in an operation of `total` bytes.
 Connection::Method Connection::choose_for_host(const Binding& binding, const Route& route,
-                                               std::size_t bytes, std::size_t total) const {
+                                               bool write, std::size_t bytes,
+                                               std::size_t total) const {
     if (binding.key.backing == Backing::device) return Method::transfer;
     if (binding.region->mapped() != nullptr) return Method::direct;
     const bool may_list = takes_lists_ && binding.key.in_host_memory();
@@ -169,13 +163,16 @@ Connection::Method Connection::choose_for_host(const Binding& binding, const Rou
                    ? in_software
                    : Method::copy;
     }
+    if (write && route.transfers[0]->rail->reads_writes_back &&
+        !allows(binding.key.rights, Rights::read))
+        return in_software;
     const bool fits = bytes < usual_message && bytes <= Batch::longest_piece(peer_->batch_room());
     return fits ? Method::message : Method::transfer;
 }
 
 Path Connection::explain(Binding& binding, std::size_t bytes) {
-    const Route& route = binding.route(lanes_, host_origin());
-    const Method method = choose_for_host(binding, route, bytes, bytes);
+    const Route& route = binding.route(routes_, host_origin());
+    const Method method = choose_for_host(binding, route, true, bytes, bytes);
     Path path{Protocol::software, {}};
     if (method == Method::direct) path.protocol = Protocol::direct;
     if (method == Method::transfer) path.protocol = Protocol::rdma;
@@ -226,12 +223,12 @@ Connection::Step Connection::issue_message(Request& request, Lane& lane) {
     Work& work = request.work;
     Layout& layout = work.layout;
     Binding& binding = *request.binding;
-    const Route& route = binding.route(lanes_, host_origin());
+    const Route& route = binding.route(routes_, host_origin());
     const bool is_strided = layout.is_uniform() && request.devices.empty();
     const auto goes_in_a_message = [&] {
         return work.factor || is_strided ||
                (request.device_of(layout.rest()) == nullptr &&
-                choose_for_host(binding, route, layout.whole_bytes(), layout.bytes()) ==
+                choose_for_host(binding, route, work.write, layout.whole_bytes(), layout.bytes()) ==
                     Method::message);
     };
     std::size_t longest = Batch::longest_piece(peer_->batch_room());
@@ -303,8 +300,8 @@ void Connection::extend(Part& part, const Way& way, std::size_t most_bytes) {
     while (!layout.finished() && part.extents.size() < most_extents) {
         const Piece next = layout.rest();
         if (part.piece.bytes + next.bytes > most_bytes || request.device_of(next) != nullptr ||
-            choose_for_host(*part.binding, *way.route, layout.whole_bytes(), layout.bytes()) !=
-                way.method) {
+            choose_for_host(*part.binding, *way.route, part.write, layout.whole_bytes(),
+                            layout.bytes()) != way.method) {
             return;
         }
         part.add(next);
@@ -335,117 +332,6 @@ void Connection::stage(Part& part) {
             drop_if_unheld(part);
         };
     });
-}
-
-Connection::Step Connection::issue_transfer(Request& request, const Way& way) {
-    Binding& binding = *request.binding;
-    const std::vector<Lane*>& lanes = way.route->transfers;
-    if (lanes.empty() || !lease(binding)) return Step::blocked;
-    Piece piece = request.work.layout.rest();
-    Lane* const lane = choose_lane(lanes, piece.bytes);
-    if (lane == nullptr) return Step::blocked;
-    piece.bytes =
-        std::min({piece.bytes, lane->rail->max_transfer, lane->load.stripe(lanes.size() > 1)});
-
-    std::shared_ptr<RailMemory> memory;
-    if (way.device != nullptr) {
-        memory = way.device->registration->on(lane->pair.ours);
-        if (!memory) binding.routes.clear();  // that rail's key has just been withdrawn
-        if (!memory) return Step::partial;
-    } else if (lane->rail->needs_descriptors) {
-        for (const std::shared_ptr<Registration>& pinned : request.pins) {
-            if (!memory && os::contains(pinned->range(), local_of(piece)))
-                memory = pinned->on(lane->pair.ours);
-        }
-        if (!memory) return pin(request);
-    }
-    request.work.layout.advance(piece.bytes);
-    request.loose = true;
-
-    const bool copies = way.method == Method::copy;
-    Part& part = new_part(copies ? Part::Type::copy : Part::Type::transfer, &request, &binding);
-    part.piece = piece;
-    part.write = request.work.write;
-    part.lane = lane;
-    part.memory = std::move(memory);
-    if (copies) extend(part, way, lane->load.stripe(false));
-    lane->load.on_start(part.piece.bytes, worker_.now);
-    ++binding.transfers;
-    if (copies) {
-        start_copy(part);
-    } else {
-        queue(part);
-    }
-    return Step::partial;
-}
-
-// Registers the next pieces. If that cannot be done, the rails' own buffers carry them instead.
-Connection::Step Connection::pin(Request& request) {
-    const Layout& layout = request.work.layout;
-    const bool only_nics = request.binding->key.backing == Backing::device;
-    std::vector<os::Bytes> buffers;
-    for (std::size_t ahead = 0, bytes = 0; ahead < most_pinned_pieces && bytes < largest_pin;) {
-        const std::optional<Piece> piece = layout.upcoming(ahead++);
-        if (!piece) break;
-        const bool needs_it = ahead == 1 || (request.device_of(*piece) == nullptr &&
-                                             (only_nics || piece->bytes >= usual_message));
-        if (!needs_it) continue;
-        buffers.push_back(local_of(*piece).first(std::min(piece->bytes, largest_pin)));
-        bytes += buffers.back().size();
-    }
-    request.state = Request::State::pinning;
-    worker_.copies.add(
-        CopyWorker::Length::brief,
-        [this, &request, only_nics, buffers, pins = std::exchange(request.pins, {})]() mutable {
-            pins.clear();
-            Status status = attempt([&] {
-                for (const os::Bytes buffer : buffers) {
-                    auto pinned =
-                        worker_.engine.registrar.cache().for_buffer(buffer, !request.work.write);
-                    if (pins.empty() || pins.back() != pinned) pins.push_back(std::move(pinned));
-                }
-            });
-            return [this, &request, only_nics, &pins, status = std::move(status)] {
-                request.state = Request::State::queued;
-                request.cannot_pin = pins.empty();
-                if (request.cannot_pin && only_nics) request.fail(status);
-                request.pins = std::move(pins);
-                activate();
-            };
-        });
-    return Step::blocked;
-}
-
-void Connection::start_copy(Part& part) {
-    using Outcome = shm::CrossMemory::Outcome;
-    const Link& link = *part.lane->link;
-    const std::uint64_t base = part.binding->key.on(part.lane->pair.theirs)->base;
-    shm::CrossMemory::Copy copy(part.write, part.binding->gate, part.extents.size());
-    part.for_each_piece(
-        [&](const Piece& piece) { copy.add(local_of(piece), base + piece.offset); });
-    part.state = Part::State::copying;
-    worker_.copies.add(CopyWorker::Length::brief,
-                       [this, &part, copy = std::move(copy), began = worker_.now,
-                        process = link.endpoint->cross_memory(link.destination)]() mutable {
-                           const Outcome outcome =
-                               process ? process->copy(copy) : Outcome::forbidden;
-                           return [this, &part, outcome, began] {
-                               part.state = Part::State::loose;
-                               if (outcome == Outcome::done) {
-                                   WorkerContext::note_copy(*part.lane->link, part.write,
-                                                            part.piece.bytes, worker_.now - began);
-                                   lanes_.hear(*part.lane);
-                                   end_transfer(part);
-                                   return;
-                               }
-                               if (outcome == Outcome::gone)
-                                   lanes_.lose(*part.lane, "its process has ended");
-                               if (outcome == Outcome::forbidden)
-                                   part.binding->cross_memory_forbidden = true;
-                               if (outcome == Outcome::shut_out) end_lease(*part.binding);
-                               put_back(part);
-                           };
-                       });
 }
 
 }  // namespace farside::rma

@@ -44,7 +44,7 @@ void Connection::tick() {
 }
 
 // Null if none is up. It also greets those that might do.
-Lane* Connection::quickest_lane() { return Route::find(lanes_, {}, host_origin()).messages; }
+Lane* Connection::quickest_lane() { return routes_.find({}, host_origin()).messages; }
 
 // For a loose part in the window. The target knows the requests that it has seen, so it does no
 // harm to repeat one.
@@ -105,6 +105,8 @@ void Connection::on_probe_answered(const Lane& lane, const Hello::Probe& probe) 
             return;
         // Some providers let a short message pass long ones.
         if (part.type == Part::Type::stripe && !is_before(lane.stripe_ended_at)) return;
+        if (part.type == Part::Type::signal && part.request->parts > 1 && !part.taken_back)
+            return;  // for its data
         if (part.gathered == probe.bulk) send_again(part);
     });
 }
@@ -195,7 +197,8 @@ void Connection::wind_down() {
 
 // Whether a part in the window may yet take effect.
 bool Connection::is_in_doubt(const Part& part) const {
-    const bool changes_memory = part.type == Part::Type::batch || part.type == Part::Type::stripe;
+    const bool changes_memory = part.type == Part::Type::batch || part.type == Part::Type::signal ||
+                                part.type == Part::Type::stripe;
     return changes_memory && part.has_left && !peer_has_closed_ && !lanes_.peer_has_ended();
 }
 

@@ -10,6 +10,7 @@
 
 namespace farside::rma {
 
+class Connection;
 struct Binding;
 struct Part;
 struct StreamState;
@@ -41,6 +42,8 @@ struct Request {
     void fail(const Status& cause) {
         if (status.ok() && !cause.ok()) status = cause;
     }
+    // The one that has its signal.
+    Request& root() { return leader != nullptr ? *leader : *this; }
     // A member fails with its leader. Returns whether it has failed.
     bool follow_leader() {
         if (leader != nullptr) fail(leader->status);
@@ -78,6 +81,18 @@ struct Request {
     bool only_leases = false;       // it connects and gets the key vouched for, and moves nothing
     bool loose = false;             // some part keeps no order with others
     bool cannot_pin = false;
+    // For a put whose signal may leave early: see signals.cpp.
+    struct Early {
+        Connection* connection = nullptr;  // null unless it may
+        std::size_t bytes_after = 0;       // in later members
+        std::size_t counted = 0;           // parts
+        bool is_ready = false;             // all its data has arrived, or is posted and counted
+        // The rest is for the root.
+        std::size_t unready = 0;  // itself, or members
+        std::uint8_t counter = 0;
+        Part* signal = nullptr;  // until it is answered
+        bool has_signalled = false;
+    } early;
     std::optional<Clock::time_point> failing_since;  // none of its transfers has arrived since
     std::vector<std::shared_ptr<const LocalRegion>> devices;  // that hold local pieces
     std::vector<std::shared_ptr<Registration>> pins;          // of other local pieces

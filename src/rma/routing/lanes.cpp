@@ -15,16 +15,19 @@ Lanes::Lanes(WorkerContext& worker, LaneDirectory& directory, Peer& peer, Connec
       directory_(directory),
       peer_(peer),
       session_(worker.engine.runtime.random()),
-      replaces_(worker.engine.unconfirmed.with(peer.address().engine)) {
-    all_.reserve(peer.pairs().size());
-    for (const RailPair pair : peer.pairs()) {
-        Lane& lane = all_.emplace_back();
-        lane.connection = &connection;
-        lane.pair = pair;
-        const RailInfo& rail = *(lane.rail = &worker.engine.rails[pair.ours]->info());
-        lane.transfers = rail.max_transfer != 0 && (!rail.lingers || peer.pairs().size() == 1);
-        if (!rail.lingers) lane.load = LaneLoad(rail.within_host ? 16 * MiB : 256 * KiB);
-    }
+      replaces_(worker.engine.unconfirmed.with(peer.address().engine)),
+      connection_(connection),
+      by_pair_(peer.pairs().size()) {}
+
+Lane& Lanes::at(std::size_t pair) {
+    if (by_pair_[pair]) return *by_pair_[pair];
+    Lane& lane = *(by_pair_[pair] = std::make_unique<Lane>());
+    lane.connection = &connection_;
+    lane.pair = peer_.pairs()[pair];
+    lane.rail = &rail_of(lane.pair);
+    lane.transfers = has_transfers(lane.pair);
+    if (!lane.rail->lingers) lane.load = LaneLoad(lane.rail->within_host ? 16 * MiB : 256 * KiB);
+    return lane;
 }
 
 void Lanes::reset() {
@@ -102,7 +105,8 @@ void Lanes::lose(Lane& lane, std::string_view why) {
     peer_has_ended_ = peer_has_ended_ || (lane.rail->within_host && lane.token != 0);
     if (lane.hopeless) lane.token = 0;
     set(lane, lane.hopeless ? Lane::State::failed : std::max(lane.state, Lane::State::silent));
-    if (peer_has_ended_ || std::ranges::all_of(all_, &Lane::hopeless))
+    if (peer_has_ended_ ||
+        std::ranges::all_of(by_pair_, [](const auto& each) { return each && each->hopeless; }))
         peer_.fail(fmt::format("cannot be reached over {}: {}", peer_.describe(lane.pair), why));
 }
 
@@ -170,24 +174,24 @@ void Lanes::count_silence(Lane& lane, bool outdone) {
 
 // In waves, since the peer may only be slow, and each lane that connects keeps its sockets.
 void Lanes::greet_more_by_ip() {
-    std::vector<Lane*> untried;
-    for (Lane& lane : all_) {
-        if (lane.state == Lane::State::untried && !lane.rail->address.ip.empty())
-            untried.push_back(&lane);
+    std::vector<std::pair<Affinity, std::size_t>> untried;
+    for (std::size_t i = 0; i < by_pair_.size(); ++i) {
+        const RailPair pair = peer_.pairs()[i];
+        if ((find(i) == nullptr || find(i)->state == Lane::State::untried) &&
+            !rail_of(pair).address.ip.empty())
+            untried.emplace_back(pair.affinity, i);
     }
-    std::ranges::sort(untried, {}, [](Lane* lane) { return std::pair(lane->pair.affinity, lane); });
-    untried.resize(std::min(untried.size(), std::max<std::size_t>(9, all_.size() / 8)));
-    for (Lane* lane : untried) greet(*lane);
+    std::ranges::sort(untried);
+    untried.resize(std::min(untried.size(), std::max<std::size_t>(9, by_pair_.size() / 8)));
+    for (const auto& [affinity, pair] : untried) greet(at(pair));
 }
 
 void Lanes::give_up() {
     constexpr std::size_t most_named = 16;
-    std::vector<const Lane*> greeted;
-    for (const Lane& lane : all_) {
-        if (lane.cookie != 0) greeted.push_back(&lane);
-    }
-    std::ranges::sort(greeted, {},
-                      [](const Lane* lane) { return std::pair(lane->pair.affinity, lane); });
+    std::vector<const Lane*> greeted(opened_.begin(), opened_.end());
+    std::ranges::sort(greeted, {}, [](const Lane* lane) {
+        return std::tuple(lane->pair.affinity, lane->pair.theirs, lane->pair.ours);
+    });
     std::vector<std::string> tried;
     bool any_explained = false;
     for (const Lane* lane : std::span(greeted).first(std::min(greeted.size(), most_named))) {

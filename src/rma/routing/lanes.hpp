@@ -84,7 +84,15 @@ class Lanes {
 
     const Peer& peer() const { return peer_; }
     std::uint64_t session() const { return session_; }
-    std::span<Lane> all() { return all_; }
+    // By the index of its pair. Null if it has not been wanted yet, and so is untried.
+    const Lane* find(std::size_t pair) const { return by_pair_[pair].get(); }
+    Lane& at(std::size_t pair);
+    const RailInfo& rail_of(RailPair pair) const { return worker_.engine.rails[pair.ours]->info(); }
+    // If not, it carries stripes in messages.
+    bool has_transfers(RailPair pair) const {
+        const RailInfo& rail = rail_of(pair);
+        return rail.max_transfer != 0 && (!rail.lingers || by_pair_.size() == 1);
+    }
     std::span<Lane* const> opened() const { return opened_; }
     bool any_up() const { return std::ranges::any_of(opened_, &Lane::is_up); }
     // Whether one is lost, and it is not known yet if the lane or the peer is at fault.
@@ -142,7 +150,8 @@ class Lanes {
     const std::uint64_t session_;
     std::uint64_t nonce_ = 0;  // the target's, for that session
     std::vector<std::uint64_t> replaces_;
-    std::vector<Lane> all_;
+    Connection& connection_;
+    std::vector<std::unique_ptr<Lane>> by_pair_;
     std::vector<Lane*> opened_;
     std::uint64_t changes_ = 1;
     unsigned silence_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <random>
 #include <tuple>
 
 #include "os/interfaces.hpp"
@@ -18,8 +19,10 @@ Affinity within_a_host(const RailAddress& ours, const RailAddress& theirs) {
     return ours.ip.is_loopback() ? Affinity::loopback : Affinity::same_network;
 }
 
-// `source` is where this host would send from.
-std::optional<Affinity> between_hosts(const RailAddress& ours, const RailAddress& theirs,
+// `source` is where this host would send from. RDMA always leaves by its own NIC, for which a rule
+// may give another route than that.
+std::optional<Affinity> between_hosts(const RailAddress& ours, bool is_rdma,
+                                      const RailAddress& theirs,
                                       const std::optional<Blob>& source) {
     if (ours.family == shared_memory) return std::nullopt;
     if (ours.ip.empty()) return Affinity::same_network;
@@ -28,7 +31,7 @@ std::optional<Affinity> between_hosts(const RailAddress& ours, const RailAddress
         return std::nullopt;
     }
     if (ours.ip.shares_subnet_with(theirs.ip)) return Affinity::same_network;
-    return source == ours.ip.bytes ? std::optional(Affinity::routed) : std::nullopt;
+    return is_rdma || source == ours.ip.bytes ? std::optional(Affinity::routed) : std::nullopt;
 }
 
 // Our TCP rail finds out by trying, so it keeps every pair, and guesses only their order.
@@ -53,21 +56,13 @@ void pair_tcp_rails(const Address& ours, const Address& theirs, std::size_t far,
     }
 }
 
-// Among equals, rails in the same position are likely to share a switch.
-template <typename Cost>
-std::vector<std::size_t> best_first(std::span<const RatedPair> pairs, Cost cost) {
-    std::vector<std::size_t> order(pairs.size());
-    std::iota(order.begin(), order.end(), std::size_t{0});
-    std::ranges::sort(order, {}, [&](std::size_t index) {
-        const auto [pair, distance] = pairs[index];
-        return std::tuple(pair.affinity, cost(distance), std::abs(pair.ours - pair.theirs), index);
-    });
-    return order;
-}
+// Among equals, rails in the same position are likely to share a switch. Failing that, the same
+// position within a group keeps the peers of one host from all choosing the same rails.
+int misalignment_of(RailPair pair) { return pair.ours ^ pair.theirs; }
 
 }  // namespace
 
-std::vector<RailPair> pair_rails(const Address& ours, const Address& theirs,
+std::vector<RailPair> pair_rails(const Address& ours, const Address& theirs, const RailSet& rdma,
                                  const SourceFor& source_for) {
     const bool same_host = ours.host == theirs.host;
     std::vector<RailPair> pairs;
@@ -85,7 +80,8 @@ std::vector<RailPair> pair_rails(const Address& ours, const Address& theirs,
                 continue;
             }
             const std::optional<Affinity> affinity =
-                same_host ? within_a_host(mine, other) : between_hosts(mine, other, source);
+                same_host ? within_a_host(mine, other)
+                          : between_hosts(mine, rdma[near], other, source);
             if (!affinity) continue;
             pairs.push_back(
                 {static_cast<std::uint8_t>(near), static_cast<std::uint8_t>(far), *affinity});
@@ -99,20 +95,31 @@ Distance end_to_end(Distance ours, Distance theirs) {
             std::min(ours.megabytes_per_second, theirs.megabytes_per_second)};
 }
 
-std::optional<std::size_t> quickest(std::span<const RatedPair> pairs) {
+std::optional<std::size_t> quickest(std::span<const RatedPair> pairs, std::uint64_t salt) {
     if (pairs.empty()) return std::nullopt;
-    return best_first(pairs, [](Distance way) {
-        return std::pair(way.latency_ns, ~way.megabytes_per_second);
-    })[0];
+    const auto best = std::ranges::min_element(pairs, {}, [&](const RatedPair& each) {
+        const auto [pair, way] = each;
+        // NOLINTNEXTLINE(*-random-generator-seed): it is to be the same each time
+        const auto lot =
+            salt == 0 ? 0 : std::minstd_rand(salt ^ (pair.ours * 0x9e37'79b9'7f4a'7c15))();
+        return std::tuple(pair.affinity, way.latency_ns, ~way.megabytes_per_second, lot,
+                          misalignment_of(pair));
+    });
+    return best - pairs.begin();
 }
 
 std::vector<std::size_t> widest(std::span<const RatedPair> pairs) {
+    std::vector<std::size_t> order(pairs.size());
+    std::iota(order.begin(), order.end(), std::size_t{0});
+    std::ranges::sort(order, {}, [&](std::size_t index) {
+        const auto [pair, way] = pairs[index];
+        return std::tuple(pair.affinity, ~way.megabytes_per_second, way.latency_ns,
+                          misalignment_of(pair), index);
+    });
     std::vector<std::size_t> chosen;
     RailSet ours_taken;
     RailSet theirs_taken;
-    for (const std::size_t index : best_first(pairs, [](Distance way) {
-             return std::pair(~way.megabytes_per_second, way.latency_ns);
-         })) {
+    for (const std::size_t index : order) {
         const auto [pair, distance] = pairs[index];
         const RatedPair& best = pairs[chosen.empty() ? index : chosen[0]];
         if (pair.affinity != best.pair.affinity) break;

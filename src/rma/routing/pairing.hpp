@@ -26,8 +26,10 @@ struct RailPair {
 
 using SourceFor = std::function<std::optional<Blob>(const os::IpAddress&)>;
 
-// The pairs that could work. Only an answer shows that one does.
+// The pairs that could work. Only an answer shows that one does. `rdma` says which of our rails
+// are.
 std::vector<RailPair> pair_rails(const Address& ours, const Address& theirs,
+                                 const RailSet& rdma = {},
                                  const SourceFor& source_for = os::source_for);
 
 struct RatedPair {
@@ -37,8 +39,9 @@ struct RatedPair {
 
 Distance end_to_end(Distance ours, Distance theirs);
 
-// These return indices. For small operations and atomics: the lowest latency.
-std::optional<std::size_t> quickest(std::span<const RatedPair> pairs);
+// These return indices. For small operations and atomics: the lowest latency. Unless it is 0,
+// `salt` chooses among our rails that are equally good, so that not all connections take the first.
+std::optional<std::size_t> quickest(std::span<const RatedPair> pairs, std::uint64_t salt = 0);
 // For transfers: the pair with the highest bandwidth and those that are as near, with no rail used
 // twice.
 std::vector<std::size_t> widest(std::span<const RatedPair> pairs);

@@ -182,7 +182,12 @@ void Leases::replace_key(std::unique_lock<std::mutex>& lock, Withdrawal& withdra
     };
     const bool renew = waits_ && std::ranges::any_of(exposures_, goes_on);
     lock.unlock();
-    withdrawal.dying = withdrawal.registration->retire_key(withdrawal.rail, renew);
+    Status failure;
+    withdrawal.dying = withdrawal.registration->retire_key(withdrawal.rail, renew, failure);
+    if (!failure.ok()) {
+        fallbacks_.warn(Fallbacks::key_is_lost, "a region goes on with one NIC fewer: {}",
+                        failure.message);
+    }
     lock.lock();
     withdrawal.recalled_at = now;
     for (auto& entry : exposures_) {

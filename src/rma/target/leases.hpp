@@ -17,7 +17,8 @@ namespace farside::rma {
 class Leases {
   public:
     // A holder gets `patience` to answer a recall.
-    Leases(RailList rails, Clock::duration patience) : rails_(rails), patience_(patience) {}
+    Leases(RailList rails, Clock::duration patience, Fallbacks& fallbacks)
+        : rails_(rails), patience_(patience), fallbacks_(fallbacks) {}
 
     void expose(const LocalRegion& region);
     // Grants no more leases of it, and recalls those that there are.
@@ -76,6 +77,7 @@ class Leases {
 
     const RailList rails_;
     const Clock::duration patience_;
+    Fallbacks& fallbacks_;
     std::atomic<bool> waits_ = true;
     std::atomic<bool> is_withdrawing_ = false;
     std::atomic<std::uint64_t> recalls_made_ = 0;

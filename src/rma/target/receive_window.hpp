@@ -13,9 +13,10 @@ class ReceiveWindow {
     struct Entry {
         enum class State : std::uint8_t {
             awaited,
-            held,     // a batch that has overtaken the one that it follows
-            running,  // on the copy worker
-            applied,  // and the initiator may lack the answer
+            held,      // a batch that has overtaken the one that it follows
+            counting,  // a signal whose data has not all arrived
+            running,   // on the copy worker
+            applied,   // and the initiator may lack the answer
         };
 
         // Room for a reply, which is then kept.
@@ -33,6 +34,8 @@ class ReceiveWindow {
         State state = State::awaited;
         std::uint8_t follows = 0;  // these two while it is held
         bool prompt = false;
+        std::uint8_t counter = 0;  // these two while it is counting
+        std::uint16_t epoch = 0;
         std::uint32_t reply_bytes = 0;
         Refusal refusal;
         Buffer bytes;  // held records, a long reply, or a stripe on its way to a GPU
@@ -80,7 +83,36 @@ class ReceiveWindow {
         return std::nullopt;
     }
 
+    bool has_reached(Count count) const { return counts_.at(count.counter).arrived == count.total; }
+    void await(Entry& entry, Count count, std::uint16_t epoch, Buffer records) {
+        entry.state = Entry::State::counting;
+        entry.counter = static_cast<std::uint8_t>(count.counter);
+        entry.epoch = epoch;
+        entry.bytes = std::move(records);
+        counts_.at(count.counter).awaited = count.total;
+    }
+    // Notes a write. Returns the number of the signal that it completes, which is then awaited
+    // again.
+    std::optional<std::uint64_t> count(std::uint32_t counter, std::uint16_t epoch) {
+        Counter& counted = counts_.at(counter);
+        if (++counted.arrived != counted.awaited) return std::nullopt;
+        for (std::uint64_t number = settled_; find(number) != nullptr; ++number) {
+            Entry& entry = *find(number);
+            if (entry.state != Entry::State::counting || entry.counter != counter ||
+                entry.epoch != epoch)
+                continue;
+            entry.state = Entry::State::awaited;
+            return number;
+        }
+        return std::nullopt;
+    }
+
   private:
+    struct Counter {
+        std::uint32_t arrived = 0;
+        std::uint32_t awaited = 0;
+    };
+
     [[gnu::noinline]] void release(Entry& entry) {
         if (entry.state == Entry::State::held) --held_;
         entry.bytes = {};
@@ -101,6 +133,7 @@ class ReceiveWindow {
     std::uint64_t settled_ = 0;  // the initiator has the answers to all below
     std::size_t held_ = 0;
     std::array<Entry, widest_window> entries_;
+    std::array<Counter, counters> counts_;
 };
 
 }  // namespace farside::rma

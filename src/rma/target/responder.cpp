@@ -25,9 +25,14 @@ void Responder::serve(InboundLane& lane, const Head& head, ByteView payload) {
     Entry* const entry = window.admit(head.number, head.lead);
     if (entry == nullptr || entry->state == State::held || entry->state == State::running) return;
     const Turn turn{lane, head.number, *entry, head.prompt != 0};
+    if (entry->state == State::counting) {
+        if (head.kind == Kind::signal && payload.empty()) refuse(turn, {Fault::cancelled});
+        return;
+    }
     if (entry->state == State::awaited) {
         ++lane.link->requests_heard;
-    } else if (head.kind == Kind::batch || entry->refusal.fault != Fault::none) {
+    } else if (head.kind == Kind::batch || head.kind == Kind::signal ||
+               entry->refusal.fault != Fault::none) {
         answer(turn);
         return;
     }
@@ -37,6 +42,8 @@ void Responder::serve(InboundLane& lane, const Head& head, ByteView payload) {
     } else if (head.kind == Kind::batch) {
         serve_batch(turn, payload);
         if (window.holds_any()) serve_held(lane);
+    } else if (head.kind == Kind::signal) {
+        serve_signal(turn, payload);
     } else if (head.kind == Kind::read) {
         serve_read(turn, head, payload);
     } else if (head.kind == Kind::lease) {
@@ -88,6 +95,30 @@ void Responder::serve_held(InboundLane& lane) {
         const Buffer records = std::move(entry.bytes);
         serve_batch({lane, *number, entry, entry.prompt}, records.view());
     }
+}
+
+void Responder::serve_signal(const Turn& turn, ByteView payload) {
+    if (payload.size() <= sizeof(Count)) return refuse(turn, {Fault::cancelled});
+    const auto count = decode<Count>(payload.first(sizeof(Count)));
+    const ByteView records = payload.subspan(sizeof(Count));
+    Session& session = *turn.lane.session;
+    if (count.counter >= counters) {
+        refuse(turn, {Fault::malformed});
+    } else if (session.window.has_reached(count)) {
+        serve_batch(turn, records);
+    } else {
+        session.window.await(turn.entry, count, session.epoch,
+                             Buffer::copy_of(records, worker_.pool));
+    }
+}
+
+void Responder::count(InboundLane& lane, std::uint32_t counter) {
+    ReceiveWindow& window = lane.session->window;
+    const std::optional<std::uint64_t> number = window.count(counter, lane.session->epoch);
+    if (!number) return;
+    Entry& entry = *window.find(*number);
+    const Buffer records = std::move(entry.bytes);
+    serve_batch({lane, *number, entry, true}, records.view());
 }
 
 // `work(fetched)` runs on the copy worker, and returns a Refusal. The answer to a `read` is not

@@ -25,14 +25,14 @@ class InboundLanes {
     // Null for a stranger's guess.
     InboundLane* find(std::uint64_t token) {
         if (latest_ != nullptr && latest_->token == token) return latest_;
-        InboundLane* const lane = find_short(static_cast<std::uint32_t>(token));
+        InboundLane* const lane = find_short(immediate_for(token));
         return lane != nullptr && lane->token == token ? latest_ = lane : nullptr;
     }
-    InboundLane* find_short(std::uint32_t token) {
-        const auto found = table_.find(token);
+    InboundLane* find_short(std::uint32_t immediate) {
+        const auto found = table_.find(immediate_for(immediate));
         return found == table_.end() ? nullptr : &found->second;
     }
-    InboundLane& add(std::uint64_t token) { return table_[static_cast<std::uint32_t>(token)]; }
+    InboundLane& add(std::uint64_t token) { return table_[immediate_for(token)]; }
     Table::iterator erase(Table::iterator entry) {
         latest_ = nullptr;
         return table_.erase(entry);
@@ -61,6 +61,8 @@ class Responder {
     void place(InboundLane& lane, const Head& head, std::size_t arrived,
                std::vector<os::Bytes>& places);
     void on_placed(InboundLane& lane, const Head& head);
+    // For a write's immediate data.
+    void count(InboundLane& lane, std::uint32_t counter);
 
     // These need no session's lock.
     void advance() {
@@ -83,6 +85,7 @@ class Responder {
     void serve_batch(const Turn& turn, ByteView records);
     void defer_batch(const Turn& turn, const Applier& applier, ByteView records, std::size_t from);
     void serve_held(InboundLane& lane);
+    void serve_signal(const Turn& turn, ByteView payload);
     void serve_read(const Turn& turn, const Head& head, ByteView payload);
     void serve_lease(const Turn& turn, ByteView payload);
     void serve_withdraw(const Turn& turn, ByteView payload);

@@ -52,11 +52,12 @@ void Target::on_placed(const Head& head) {
     end_placing();
 }
 
-void Target::on_immediate(std::uint32_t short_token) {
-    InboundLane* const lane = lanes_.find_short(short_token);
+void Target::on_immediate(std::uint32_t data) {
+    InboundLane* const lane = lanes_.find_short(data);
     if (lane == nullptr) return;
     const std::scoped_lock lock(lane->session->lock);
     hear(*lane);
+    if (!lane->session->closed && !refuses_) responder_.count(*lane, data % counters);
 }
 
 // The initiator asks again at each tick, so a failure here that passes costs it only that.
@@ -105,8 +106,7 @@ InboundLane* Target::open_lane(std::size_t rail, const Hello& hello) {
     }
     EngineContext& engine = worker_.engine;
     std::uint64_t token = engine.runtime.random();
-    while (lanes_.find_short(static_cast<std::uint32_t>(token)) != nullptr)
-        token = engine.runtime.random();
+    while (lanes_.find_short(immediate_for(token)) != nullptr) token = engine.runtime.random();
     const auto fresh = std::make_shared<Session>(hello.session, engine.runtime.random(),
                                                  std::chrono::milliseconds(hello.timeout_ms),
                                                  worker_.read_clock());

@@ -31,7 +31,7 @@ class Target {
     void end_placing() {
         if (placing_) placing_.unlock();
     }
-    void on_immediate(std::uint32_t short_token);
+    void on_immediate(std::uint32_t data);
 
     void lose(const Link& link);
     void advance() {

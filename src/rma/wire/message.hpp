@@ -28,6 +28,7 @@ enum class Kind : std::uint8_t {
     batch,  // its payload is records: see batch.hpp
     lease,
     withdraw,
+    signal,      // a Count, and records that wait for it. With no payload, it takes them back
     read,        // a stripe of a get. Its payload is a table of extents
     write,       // a stripe of a put
     write_list,  // one with a table of extents before its data. Its head's `offset` counts them
@@ -223,6 +224,22 @@ struct Withdraw {
     static void fields(auto& self, auto& codec) { codec(self.region, self.rail, self.key); }
 };
 
+// The immediate data of a write is a lane's token, with the number of one of its session's counters
+// in the lowest bits. Counter 0 only says that the initiator is there.
+inline constexpr std::uint32_t counters = 64;
+constexpr std::uint32_t immediate_for(std::uint64_t token, std::uint8_t counter = 0) {
+    return (static_cast<std::uint32_t>(token) & ~(counters - 1)) | counter;
+}
+
+// How many writes have ever been posted for one counter. It is sent as it lies in memory.
+struct Count {
+    std::uint32_t counter = 0;
+    std::uint32_t total = 0;
+
+    static void fields(auto& self, auto& codec) { codec(self.counter, self.total); }
+};
+
+// A signal that has been taken back is refused as `cancelled`.
 struct Refusal {
     static constexpr Kind kind = Kind::refusal;
 

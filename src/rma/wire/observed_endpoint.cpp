@@ -32,17 +32,18 @@ Post ObservedEndpoint::send(Destination destination, const Outgoing& message) {
     return post;
 }
 
-Post ObservedEndpoint::transfer(Destination destination, const Transfer& transfer) {
+std::size_t ObservedEndpoint::transfer(Destination destination, const Transfer& transfer) {
     const Reading start = read();
-    const Post post = inner_->transfer(destination, transfer);
-    if (post == Post::retry) return post;
-    charge(transferring_, transfer.local.size(), start);
+    const std::size_t posted = inner_->transfer(destination, transfer);
+    if (posted == 0) return 0;
+    std::size_t bytes = 0;
+    for (const Piece& piece : transfer.pieces.first(posted)) bytes += piece.bytes;
+    charge(transferring_, bytes, start);
     if (logs_) {
         log("{}: {} {} {} bytes in transfer {}", process_, rail_,
-            transfer.write ? "writes" : "reads", transfer.local.size(),
-            name_of_post(transfer.context));
+            transfer.write ? "writes" : "reads", bytes, name_of_post(transfer.context));
     }
-    return post;
+    return posted;
 }
 
 void ObservedEndpoint::note_copy(bool write, std::size_t bytes, Clock::duration time) {

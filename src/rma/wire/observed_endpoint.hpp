@@ -25,7 +25,7 @@ class ObservedEndpoint final : public Endpoint, private EndpointEvents {
     Destination resolve(ByteView name) override { return inner_->resolve(name); }
     void release(Destination destination) override { inner_->release(destination); }
     Post send(Destination destination, const Outgoing& message) override;
-    Post transfer(Destination destination, const Transfer& transfer) override;
+    std::size_t transfer(Destination destination, const Transfer& transfer) override;
     std::shared_ptr<shm::CrossMemory> cross_memory(Destination to) override {
         return inner_->cross_memory(to);
     }

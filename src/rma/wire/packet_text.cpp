@@ -37,6 +37,12 @@ std::string text_of_request(const Head& head, ByteView payload) {
         }
         case Kind::withdraw:
             return "withdraw a key of region " + tag(decode<Withdraw>(payload).region);
+        case Kind::signal: {
+            if (payload.empty()) return "take the signal back";
+            const auto count =
+                decode<Count>(payload.first(std::min(payload.size(), sizeof(Count))));
+            return fmt::format("signal once counter {} is at {}", count.counter, count.total);
+        }
         case Kind::read:
         case Kind::write:
             return fmt::format("stripe to {} at {} in region {}",

@@ -19,6 +19,7 @@ class AddressVector {
     // The entry stays for as long as the provider has an operation for it.
     void release(Destination destination);
 
+    std::size_t size() const { return by_name_.size(); }
     std::size_t posted_to(Destination destination) const { return entries_[destination].posted; }
     void on_posted(Destination destination) { ++entries_[destination].posted; }
     void on_completed(Destination destination) {

@@ -4,8 +4,10 @@
 #include <netinet/in.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
+#include "os/interfaces.hpp"
 #include "transport/ofi/domain.hpp"
 
 namespace farside::ofi {
@@ -108,6 +110,7 @@ void open_best(const Libfabric& library, const Settings& settings, std::vector<O
     const std::vector<Offer> able = rank(device_list.get());
     const Offer* first = nullptr;
     std::set<std::string> names;
+    std::vector<const Offer*> failed;
     for (Offer& offer : offers) {
         std::string& objection = offer.candidate.objection = objection_to(offer, settings);
         if (!objection.empty()) continue;
@@ -127,9 +130,36 @@ void open_best(const Libfabric& library, const Settings& settings, std::vector<O
                 // Another address would have ports left, but not the peers.
                 if (settings.ports && !offer.is_rdma()) throw;
                 objection = error.what();
+                if (offer.is_rdma()) failed.push_back(&offer);
             }
         }
     }
+    if (failed.empty()) return;
+    const Candidate& example = failed[0]->candidate;
+    std::set<std::string> lost;
+    for (const Offer* offer : failed) {
+        if (first == nullptr || !first->is_rdma() || !names.contains(offer->candidate.name))
+            lost.insert(offer->candidate.name);
+    }
+    if (lost.empty()) return;
+    const std::size_t used = first != nullptr && first->is_rdma() ? names.size() : 0;
+    rails.shortfall = fmt::format(
+        "{}, since {} cannot be opened: {}; see `farside info`",
+        used == 0 ? "no RDMA NIC is used, and so traffic between hosts goes by TCP"
+                  : fmt::format("only {} of {} RDMA NICs are used", used, used + lost.size()),
+        example.name, example.objection);
+}
+
+// ofi_rxm would otherwise pin 2 MiB of buffers for each connection. Only its environment can tell
+// it.
+bool try_to_share_receive_queues() {
+    constexpr std::array names{"FI_OFI_RXM_USE_SRX", "FI_OFI_RXM_MSG_RX_SIZE"};
+    std::error_code missing;
+    if (std::filesystem::is_empty(os::rdma_devices_folder(), missing) || missing ||
+        std::ranges::any_of(names, [](const char* name) { return std::getenv(name) != nullptr; })) {
+        return false;
+    }
+    return ::setenv(names[0], "1", 0) == 0 && ::setenv(names[1], "512", 0) == 0;
 }
 
 [[noreturn]] void refuse_for_lack_of_rails(const Settings& settings, const Rails& rails,
@@ -156,14 +186,20 @@ void open_best(const Libfabric& library, const Settings& settings, std::vector<O
 
 void discover(const Settings& settings, bool only_rdma, Rails& rails) {
     const Libfabric library(settings.libfabric);
+    const bool shares_receives = try_to_share_receive_queues();
     rails.libfabric = fmt::format("{}.{}", FI_MAJOR(library.version), FI_MINOR(library.version));
     const Info providers = ask(library, nullptr, FI_PROV_ATTR_ONLY);
     for (const fi_info* each = providers.get(); each != nullptr; each = each->next) {
         rails.providers.emplace_back(each->fabric_attr->prov_name);
     }
 
-    const Info list = ask_for_endpoints(library, 0);
+    Info list = ask_for_endpoints(library, 0);
     std::vector<Offer> offers = rank(list.get());
+    if (shares_receives && std::ranges::none_of(offers, &Offer::is_rdma)) {
+        ::unsetenv("FI_OFI_RXM_USE_SRX");  // some NICs have no such queue
+        list = ask_for_endpoints(library, 0);
+        offers = rank(list.get());
+    }
     std::vector<RailName> names;
     std::ranges::transform(offers, std::back_inserter(names), &Offer::name);
     if (only_rdma) std::erase_if(offers, [](const Offer& offer) { return !offer.is_rdma(); });

@@ -29,11 +29,15 @@ std::string pci_address_of(const fi_info& offer) {
                        pci.function_id);
 }
 
+// sysfs comes first, since verbs gives no true speed for links faster than EDR.
 std::uint32_t megabytes_per_second_of(const fi_info& offer) {
-    long megabits = 0;
-    if (offer.nic != nullptr && offer.nic->link_attr != nullptr) {
-        megabits = static_cast<long>(offer.nic->link_attr->speed / 1'000'000);
-    }
+    const fid_nic* const nic = offer.nic;
+    const bool is_named =
+        nic != nullptr && nic->device_attr != nullptr && nic->device_attr->name != nullptr;
+    long megabits = os::megabits_per_second_of_rdma_device(is_named ? nic->device_attr->name
+                                                                    : offer.domain_attr->name);
+    if (megabits <= 0 && nic != nullptr && nic->link_attr != nullptr)
+        megabits = static_cast<long>(nic->link_attr->speed / 1'000'000);
     if (megabits <= 0) megabits = os::megabits_per_second_of(offer.domain_attr->name);
     return megabytes_per_second_at(megabits);
 }
@@ -98,15 +102,18 @@ FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const
       offer_(library.own(library.dupinfo(&offer))),
       keys_(offer.domain_attr->mr_key_size) {
     library_.check(offer_ ? 0 : -FI_ENOMEM, "copy its description");
-    if (has_socket_addresses(offer) && !has_mr_mode(FI_MR_ALLOCATED)) ports_ = settings.ports;
+    if (has_socket_addresses(offer) && !is_rdma()) ports_ = settings.ports;
     // Only writes need delivery completion, and they ask for it.
     offer_->tx_attr->op_flags = 0;
+    // Or it would open shared memory of its own, for which no descriptor can wait.
+    if (speaks(FI_PROTO_EFA)) offer_->caps &= ~FI_LOCAL_COMM;
     fid_fabric* fabric = nullptr;
     library_.check(library_.fabric(offer_->fabric_attr, &fabric, nullptr), "open its fabric");
     fabric_.reset(fabric);
     fid_domain* domain = nullptr;
     library_.check(fi_domain(fabric, offer_.get(), &domain, nullptr), "open its domain");
     domain_.reset(domain);
+    if (speaks(FI_PROTO_CXI)) make_closed_keys_dead();
 
     auto first = std::make_unique<FabricEndpoint>(*this);
     const Port& home = first->home();
@@ -114,7 +121,7 @@ FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const
     info_.address = {family_of(offer), offer.domain_attr->name, first->name(), ip_of(offer),
                      static_cast<std::uint32_t>(first->max_message())};
     info_.pci_address = pci_address_of(offer);
-    info_.pins = has_mr_mode(FI_MR_ALLOCATED);
+    info_.pins = is_rdma();
     info_.latency_ns = info_.pins ? 2'000 : socket_latency_ns;
     info_.megabytes_per_second = megabytes_per_second_of(offer);
     info_.lingers = !info_.pins && has_socket_addresses(offer);
@@ -123,11 +130,26 @@ FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const
     // Or writers that vanish in the middle of a message would hold our receive buffers for good.
     if (info_.lingers) os::keep_callers_alive(first->name());
     info_.queue_depth = Port::most_posted(offer);
-    info_.needs_descriptors = has_mr_mode(FI_MR_LOCAL);
+    // A provider that registered our buffers itself would watch them with a userfaultfd of its own,
+    // and a range can have only one.
+    info_.needs_descriptors = is_rdma() || has_mr_mode(FI_MR_LOCAL);
+    // verbs ignores FI_DELIVERY_COMPLETE.
+    info_.reads_writes_back = is_layered_rdma();
     info_.takes_immediates = offer.domain_attr->cq_data_size >= sizeof(std::uint32_t);
     info_.takes_cuda = home.takes_cuda();
     info_.takes_dma_buf = info_.takes_cuda && library.api >= later::dma_buf_api;
     first_ = std::move(first);
+}
+
+// Slingshot would otherwise keep the key of a closed registration usable, in its cache.
+void FabricDomain::make_closed_keys_dead() const {
+    bool counts_matches = true;
+    bool caches_keys = false;
+    library_.check(fi_control(&domain_->fid, later::cxi_set_mr_match_events, &counts_matches),
+                   "have it count accesses to its keys");
+    if (!has_mr_mode(FI_MR_PROV_KEY)) return;
+    library_.check(fi_control(&domain_->fid, later::cxi_set_prov_key_cache, &caches_keys),
+                   "turn off its cache of keys");
 }
 
 std::unique_ptr<Endpoint> FabricDomain::open_endpoint() {
@@ -167,10 +189,9 @@ std::unique_ptr<RailMemory> FabricDomain::register_for(fid_ep* endpoint, os::Byt
     try {
         auto memory = std::make_unique<Memory>(*this, range.size());
         memory->base = has_mr_mode(FI_MR_VIRT_ADDR) ? os::start_of(range) : 0;
-        const bool layered = info_.pins && offer_->ep_attr->protocol == FI_PROTO_RXM;
-        const int error =
-            memory->attach(endpoint, attributes,
-                           (options.dma_buf ? later::mr_dma_buf : 0) | (layered ? mr_uncached : 0));
+        const int error = memory->attach(
+            endpoint, attributes,
+            (options.dma_buf ? later::mr_dma_buf : 0) | (is_layered_rdma() ? mr_uncached : 0));
         if (error == 0) return memory;
         memory.reset();
         failure = explain_failure(error);

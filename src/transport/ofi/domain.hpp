@@ -25,6 +25,10 @@ class FabricDomain final : public Domain {
     fid_fabric* fabric() const { return fabric_.get(); }
     fid_domain* domain() const { return domain_.get(); }
     bool has_mr_mode(int bit) const { return (offer_->domain_attr->mr_mode & bit) != 0; }
+    bool speaks(std::uint32_t protocol) const { return offer_->ep_attr->protocol == protocol; }
+    bool is_rdma() const { return has_mr_mode(FI_MR_ALLOCATED); }
+    // ofi_rxm over verbs.
+    bool is_layered_rdma() const { return is_rdma() && speaks(FI_PROTO_RXM); }
     // Only for a provider that listens on the kernel's ports.
     const std::optional<PortRange>& ports() const { return ports_; }
     // Throws with the size, the rail and the limit. Some providers bind memory to an `endpoint`.
@@ -34,6 +38,7 @@ class FabricDomain final : public Domain {
   private:
     class Memory;
 
+    void make_closed_keys_dead() const;
     Status explain_failure(int error) const;
 
     Libfabric library_;

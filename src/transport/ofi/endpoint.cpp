@@ -1,7 +1,5 @@
 #include "transport/ofi/endpoint.hpp"
 
-#include <rdma/fi_rma.h>
-
 #include "base/bytes.hpp"
 #include "base/poison.hpp"
 
@@ -12,7 +10,11 @@ constexpr std::size_t buffers_per_slab = 16;
 constexpr std::size_t inject_limit = 256;
 // Below this, a copy costs less than the outlet's connection does.
 constexpr std::size_t shortest_gather = 64 * KiB;
-constexpr std::size_t most_to_one_peer = 36;
+// A window's worth of messages, and some answers.
+constexpr std::size_t most_messages_to_one_peer = 36;
+constexpr std::size_t most_transfers_to_one_peer = 220;
+// A peer has two addresses, and may fill both its window and ours.
+constexpr std::size_t receives_for_each_address = 32;
 constexpr std::size_t receives_reposted_at_once = 4;
 constexpr unsigned polls_after_a_post = 4;
 // The engine sends a lost message again, so those keep a retired outlet open only this long.
@@ -26,7 +28,7 @@ constexpr std::size_t most_outlets = 8;
 
 FabricEndpoint::FabricEndpoint(FabricDomain& domain)
     : domain_(domain),
-      is_rdma_(domain.has_mr_mode(FI_MR_ALLOCATED)),
+      is_rdma_(domain.is_rdma()),
       prefix_((domain.offer().mode & FI_MSG_PREFIX) != 0 ? domain.offer().ep_attr->msg_prefix_size
                                                          : 0),
       most_posted_(Port::most_posted(domain.offer())),
@@ -40,20 +42,22 @@ FabricEndpoint::FabricEndpoint(FabricDomain& domain)
     if (max_message_ < smallest_message_limit)
         throw Error(Fault::unsupported, "its messages hold only {} bytes", max_message_);
     name_ = home().name();
-    if (is_rdma_) outlet();
+    add_receives(is_rdma_ ? buffers_per_slab : std::max<std::size_t>(MiB / max_message_, 16));
+    add_buffers(buffers_per_slab);
+    read_back_sink_ = free_buffers_.back();
+    if (domain.is_layered_rdma()) free_buffers_.pop_back();
+}
 
-    const std::size_t receives = std::min(Port::most_receives(domain.offer()),
-                                          std::max<std::size_t>(MiB / max_message_, 16));
-    add_buffers(receives + buffers_per_slab);
-    while (slots_.size() < receives) {
-        Slot& slot = slots_.emplace_back();
-        slot.buffer = free_buffers_.back();
-        free_buffers_.pop_back();
-        slot.local[0] = {slot.buffer.start, prefix_ + max_message_};
-        slot.receive = {slot.local.data(), &slot.buffer.descriptor, 1, FI_ADDR_UNSPEC, &slot, 0};
-        unposted_.push_back(&slot);
+// An RDMA rail takes what it needs for its peers only once it has some.
+Destination FabricEndpoint::resolve(ByteView name) {
+    if (is_rdma_) {
+        if (outlets_.empty()) outlet();
+        try {
+            add_receives(receives_for_each_address * (addresses_.size() + 1));
+        } catch (const Error&) {  // NOLINT(*-empty-catch): senders wait for those that we have
+        }
     }
-    post_receives();
+    return addresses_.resolve(name, name_);
 }
 
 // Memory that is bound to a port must be closed first. Other memory must outlast the receives.
@@ -113,10 +117,10 @@ Post FabricEndpoint::send(Destination destination, const Outgoing& message) {
         is_rdma_ || gathers || ((message.bulk || home_.posted == most_posted_) && has_outlet())
             ? outlet()
             : home_;
-    Slot* const slot = next_slot(queue, destination);
-    if (slot == nullptr || !have_buffer()) return Post::retry;
-    slot->use = Slot::Use::send;
-    slot->context = gathers ? message.context : nullptr;
+    const std::size_t room = room_for(queue, destination, Slot::Use::send);
+    if (room == 0 || !have_buffer()) return Post::retry;
+    Slot* const slot =
+        &next_slot(destination, Slot::Use::send, gathers ? message.context : nullptr);
     slot->buffer = free_buffers_.back();
     const Outgoing copied{message.head, gathers ? ByteView() : message.payload};
     copied.copy_to(slot->buffer.start + prefix_);
@@ -126,8 +130,9 @@ Post FabricEndpoint::send(Destination destination, const Outgoing& message) {
 
     const fi_msg request{
         slot->local.data(), slot->descriptors.data(), gathers ? 2U : 1U, destination, slot, 0};
-    const std::uint64_t flags = FI_COMPLETION | (is_short ? FI_INJECT : 0) |
-                                (message.more && may_defer(queue, destination) ? FI_MORE : 0);
+    // Only if the next post is sure to reach the provider, and this port.
+    const bool defers = message.more && is_rdma_ && room > 2 && free_buffers_.size() > 1;
+    const std::uint64_t flags = FI_COMPLETION | (is_short ? FI_INJECT : 0) | (defers ? FI_MORE : 0);
     if (!accepted(*slot, queue, fi_sendmsg(queue.port.ep(), &request, flags), "send"))
         return Post::retry;
     free_buffers_.pop_back();
@@ -135,50 +140,26 @@ Post FabricEndpoint::send(Destination destination, const Outgoing& message) {
     return gathers ? Post::posted : Post::done;
 }
 
-Post FabricEndpoint::transfer(Destination destination, const Transfer& transfer) {
-    const std::uint32_t introduced = origin_.serial;
-    Queue& queue = outlet();
-    Slot* const slot = next_slot(queue, destination);
-    if (slot == nullptr || origin_.serial != introduced) return Post::retry;
-    slot->use = Slot::Use::transfer;
-    slot->context = transfer.context;
-    slot->local[0] = {transfer.local.data(), transfer.local.size()};
-    slot->descriptors[0] = transfer.descriptor;
-    slot->remote = {transfer.address, transfer.local.size(), transfer.key};
-
-    const fi_msg_rma request{slot->local.data(),
-                             slot->descriptors.data(),
-                             1,
-                             destination,
-                             &slot->remote,
-                             1,
-                             slot,
-                             transfer.immediate.value_or(0)};
-    const std::uint64_t flags = FI_COMPLETION | (transfer.immediate ? FI_REMOTE_CQ_DATA : 0) |
-                                (transfer.more && may_defer(queue, destination) ? FI_MORE : 0);
-    const ssize_t result =
-        transfer.write ? fi_writemsg(queue.port.ep(), &request, flags | FI_DELIVERY_COMPLETE)
-                       : fi_readmsg(queue.port.ep(), &request, flags);
-    return accepted(*slot, queue, result, transfer.write ? "write" : "read") ? Post::posted
-                                                                             : Post::retry;
+// No peer gets more of the queue than is left for the others, and transfers leave room for
+// messages.
+std::size_t FabricEndpoint::room_for(const Queue& queue, Destination destination,
+                                     Slot::Use use) const {
+    std::size_t most = is_rdma_ ? most_transfers_to_one_peer : 0;
+    if (!is_rdma_ || use == Slot::Use::send) most += most_messages_to_one_peer;
+    const std::size_t posted = addresses_.posted_to(destination);
+    const std::size_t left = most_posted_ - queue.posted;
+    return posted >= std::min(most, left) ? 0 : std::min(most - posted, (left - posted + 1) / 2);
 }
 
-// It stays free until an operation is accepted. Null if there is no room. No peer gets more of the
-// queue than is left for the others.
-FabricEndpoint::Slot* FabricEndpoint::next_slot(const Queue& queue, Destination destination) {
-    if (addresses_.posted_to(destination) >=
-        std::min(most_to_one_peer, most_posted_ - queue.posted))
-        return nullptr;
+// It stays free until an operation is accepted.
+FabricEndpoint::Slot& FabricEndpoint::next_slot(Destination destination, Slot::Use use,
+                                                void* context) {
     if (free_slots_.empty()) free_slots_.push_back(&slots_.emplace_back());
-    free_slots_.back()->destination = destination;
-    return free_slots_.back();
-}
-
-// Whether the next post to that peer is sure to reach the provider, and this port.
-bool FabricEndpoint::may_defer(const Queue& queue, Destination destination) const {
-    return is_rdma_ && free_buffers_.size() > 1 &&
-           addresses_.posted_to(destination) + 1 <
-               std::min(most_to_one_peer, most_posted_ - queue.posted - 1);
+    Slot& slot = *free_slots_.back();
+    slot.destination = destination;
+    slot.use = use;
+    slot.context = context;
+    return slot;
 }
 
 bool FabricEndpoint::accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt) {
@@ -220,6 +201,9 @@ void FabricEndpoint::take_back(void* context) {
     for (Slot& slot : slots_) {
         if (slot.queue != nullptr && slot.context == context) give_up(slot);
     }
+    for (Group& group : groups_) {
+        if (group.context == context && group.read_back) group.error = "taken back";
+    }
 }
 
 void FabricEndpoint::release(Destination destination) {
@@ -257,6 +241,7 @@ bool FabricEndpoint::poll(EndpointEvents& events) {
 [[gnu::noinline]] bool FabricEndpoint::do_chores(bool received, EndpointEvents& events) {
     if (!received || unposted_.size() >= receives_reposted_at_once) post_receives();
     const bool sent = !outlets_.empty() && serve_outlets(events);
+    if (!to_read_back_.empty()) post_read_backs(events);
     if (received) return true;
     if (polls_due_ != 0) --polls_due_;
     if (++empty_polls_ % 256 == 0) {
@@ -337,7 +322,7 @@ bool FabricEndpoint::can_close(const Queue& queue) const {
     if (slot != nullptr && slot->use == Slot::Use::receive) {
         unposted_.push_back(slot);
     } else if (slot != nullptr) {
-        complete(*slot, domain_.library().describe(failure.err), events);
+        complete(*slot, queue.port.describe(failure), events);
     }
     return true;
 }
@@ -346,11 +331,10 @@ void FabricEndpoint::complete(Slot& slot, std::string_view error, EndpointEvents
     if (slot.queue != nullptr) --std::exchange(slot.queue, nullptr)->posted;
     addresses_.on_completed(slot.destination);
     free_slots_.push_back(&slot);
-    if (slot.use == Slot::Use::send) {
-        --sends_;
-        poison({slot.buffer.start, slot.local[0].iov_len});
-        free_buffers_.push_back(slot.buffer);
-    }
+    if (slot.use == Slot::Use::transfer) return end_piece(*slot.group, error, events);
+    --sends_;
+    poison({slot.buffer.start, slot.local[0].iov_len});
+    free_buffers_.push_back(slot.buffer);
     if (slot.context != nullptr) {
         events.on_done(slot.context, error);
     } else if (!error.empty() && !slot.unwanted) {
@@ -362,7 +346,23 @@ int FabricEndpoint::prepare_to_wait() {
     const bool busy = std::ranges::any_of(outlets_, [](const Queue& queue) {
         return queue.posted != 0 || queue.retired_at.has_value();
     });
-    return busy || !unposted_.empty() ? -1 : home().prepare_to_wait();
+    return busy || !unposted_.empty() || !to_read_back_.empty() ? -1 : home().prepare_to_wait();
+}
+
+// Until it has that many, or as many as it may.
+void FabricEndpoint::add_receives(std::size_t wanted) {
+    wanted = std::min(wanted, Port::most_receives(domain_.offer()));
+    if (wanted <= receives_) return;
+    add_buffers(wanted - receives_);
+    for (; receives_ < wanted; ++receives_) {
+        Slot& slot = slots_.emplace_back();
+        slot.buffer = free_buffers_.back();
+        free_buffers_.pop_back();
+        slot.local[0] = {slot.buffer.start, prefix_ + max_message_};
+        slot.receive = {slot.local.data(), &slot.buffer.descriptor, 1, FI_ADDR_UNSPEC, &slot, 0};
+        unposted_.push_back(&slot);
+    }
+    post_receives();
 }
 
 void FabricEndpoint::post_receives() {
@@ -377,7 +377,8 @@ void FabricEndpoint::add_buffers(std::size_t count) {
     Slab slab{os::Mapping::try_allocate(align_up(count * stride, os::page_size())), nullptr};
     if (!slab.pages) throw Error(Fault::no_resources, "there is no memory for its buffers");
     if (is_rdma_ || domain_.has_mr_mode(FI_MR_LOCAL))
-        slab.memory = domain_.register_for(home().ep(), slab.pages.range(), {}, FI_SEND | FI_RECV);
+        slab.memory =
+            domain_.register_for(home().ep(), slab.pages.range(), {}, FI_SEND | FI_RECV | FI_READ);
     for (std::size_t i = 0; i < count; ++i) {
         free_buffers_.push_back(
             {slab.pages.data() + (i * stride), slab.memory ? slab.memory->descriptor : nullptr});

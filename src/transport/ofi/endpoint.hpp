@@ -14,6 +14,8 @@ namespace farside::ofi {
 // home port, which is never closed, and whatever may have to be taken back leaves by an outlet. An
 // outlet that holds such an operation is retired: a new one takes the later posts, and the old one
 // is closed once the other peers' have ended. So a stuck peer fails nothing of the others'.
+//
+// transfers.cpp has its reads and writes, and endpoint.cpp the rest.
 class FabricEndpoint final : public Endpoint {
   public:
     explicit FabricEndpoint(FabricDomain& domain);
@@ -24,10 +26,10 @@ class FabricEndpoint final : public Endpoint {
     const Port& home() const { return home_.port; }
     std::size_t max_message() const { return max_message_; }
 
-    Destination resolve(ByteView name) override { return addresses_.resolve(name, name_); }
+    Destination resolve(ByteView name) override;
     void release(Destination destination) override;
     Post send(Destination destination, const Outgoing& message) override;
-    Post transfer(Destination destination, const Transfer& transfer) override;
+    std::size_t transfer(Destination destination, const Transfer& transfer) override;
     void take_back(void* context) override;
     bool poll(EndpointEvents& events) override;
     void tick() override;
@@ -56,6 +58,14 @@ class FabricEndpoint final : public Endpoint {
         std::byte* start = nullptr;
         void* descriptor = nullptr;
     };
+    // The pieces of one Transfer.
+    struct Group {
+        void* context = nullptr;
+        Destination destination = 0;
+        std::size_t posted = 0;
+        std::string error;                    // the first
+        std::optional<fi_rma_iov> read_back;  // the last byte written, until it has been asked for
+    };
     // All that the provider may look at until an operation completes.
     struct Slot {
         enum class Use : std::uint8_t { receive, send, transfer };
@@ -66,6 +76,7 @@ class FabricEndpoint final : public Endpoint {
         unsigned posted_at = 0;   // in ticks
         Queue* queue = nullptr;   // while it is a send or a transfer under way
         void* context = nullptr;  // if it uses the caller's memory
+        Group* group = nullptr;   // of a transfer
         Destination destination = 0;
         std::array<iovec, 2> local{};
         std::array<void*, 2> descriptors{};
@@ -82,8 +93,8 @@ class FabricEndpoint final : public Endpoint {
     Post send_in_parts(Destination destination, const Outgoing& message);
     Queue& outlet();
     bool has_outlet();
-    Slot* next_slot(const Queue& queue, Destination destination);
-    bool may_defer(const Queue& queue, Destination destination) const;
+    std::size_t room_for(const Queue& queue, Destination destination, Slot::Use use) const;
+    Slot& next_slot(Destination destination, Slot::Use use, void* context);
     bool accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt);
     void note_refusal(Queue& queue, Destination destination);
     Post retry_after(ssize_t result, const char* attempt) const;
@@ -97,6 +108,13 @@ class FabricEndpoint final : public Endpoint {
     bool can_close(const Queue& queue) const;
     void give_up(Slot& slot);
 
+    // transfers.cpp
+    inline bool post_piece(Queue& queue, Group& group, const Transfer& transfer, const Piece& piece,
+                           bool more);
+    void end_piece(Group& group, std::string_view error, EndpointEvents& events);
+    void post_read_backs(EndpointEvents& events);
+
+    void add_receives(std::size_t wanted);
     void post_receives();
     void add_buffers(std::size_t count);
     bool have_buffer();
@@ -113,6 +131,11 @@ class FabricEndpoint final : public Endpoint {
     std::deque<Slot> slots_;
     std::vector<Slot*> free_slots_;
     std::vector<Slot*> unposted_;  // receives
+    std::size_t receives_ = 0;
+    std::deque<Group> groups_;
+    std::vector<Group*> free_groups_;
+    std::vector<Group*> to_read_back_;
+    Buffer read_back_sink_;
     Queue home_;
     std::list<Queue> outlets_;  // only the last may be in service
     std::size_t max_message_ = 0;

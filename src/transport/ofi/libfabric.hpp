@@ -50,6 +50,10 @@ inline constexpr std::uint64_t mr_dma_buf = 1ULL << 40;
 inline constexpr int opt_cuda_api_permitted = 10;
 inline constexpr int opt_max_msg_size = 12;
 inline constexpr int opt_max_rma_size = 14;
+// Providers' own, from their headers.
+inline constexpr int opt_efa_use_unsolicited_write_recv = -(0xefa << 16) + 8;
+inline constexpr int cxi_set_mr_match_events = -(0xccc << 16) + 3;
+inline constexpr int cxi_set_prov_key_cache = -(0xccc << 16) + 7;
 
 struct DmaBufRange {
     int fd;

@@ -9,13 +9,20 @@ namespace farside::ofi {
 Port::Port(const FabricDomain& domain, fid_av* addresses, bool receives)
     : domain_(domain), library_(domain.library()) {
     open_completion_queue(receives);
-    const std::optional<PortRange>& ports = domain.ports();
-    if (!ports) {
-        open_endpoint(domain.offer(), addresses);
-        return;
-    }
     const Info offer = library_.own(library_.dupinfo(&domain.offer()));
     library_.check(offer ? 0 : -FI_ENOMEM, "copy its description");
+    if (domain.speaks(FI_PROTO_EFA)) {
+        // It pins a packet for each entry of its queues. It also sends and receives a few of its
+        // own.
+        constexpr std::size_t few = 64;
+        offer->tx_attr->size = receives ? few : most_posted(domain.offer());
+        offer->rx_attr->size = receives ? most_receives(domain.offer()) : few;
+    }
+    const std::optional<PortRange>& ports = domain.ports();
+    if (!ports) {
+        open_endpoint(*offer, addresses);
+        return;
+    }
     // Providers report a port that is taken at different steps, and in different ways.
     for (unsigned port = ports->low; port <= ports->high; ++port) {
         static_cast<sockaddr_in*>(offer->src_addr)->sin_port =
@@ -39,12 +46,15 @@ void Port::open_endpoint(fi_info& offer, fid_av* addresses) {
     library_.check(fi_ep_bind(ep, &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
     bind_event_queue();
     takes_cuda_ = (offer.caps & FI_HMEM) != 0 && try_forbid_cuda_calls();
+    if (domain_.speaks(FI_PROTO_EFA)) have_immediates_take_receives();
     library_.check(fi_enable(ep), "enable the endpoint");
 }
 
 void Port::open_completion_queue(bool waitable) {
     fi_cq_attr attributes{};
-    attributes.size = most_posted(domain_.offer()) + most_receives(domain_.offer());
+    // Slingshot's own events need room too, for which its default allows.
+    if (!domain_.speaks(FI_PROTO_CXI))
+        attributes.size = most_posted(domain_.offer()) + most_receives(domain_.offer());
     attributes.format = FI_CQ_FORMAT_DATA;
     fid_cq* cq = nullptr;
     if (waitable) {
@@ -66,8 +76,7 @@ void Port::open_completion_queue(bool waitable) {
 // Before 1.19, fi_trywait on plain TCP leaves the descriptor readable for ever. Only a wait
 // set can clear it.
 void Port::open_wait_set() {
-    if (domain_.offer().ep_attr->protocol != FI_PROTO_XNET || library_.version >= FI_VERSION(1, 19))
-        return;
+    if (!domain_.speaks(FI_PROTO_XNET) || library_.version >= FI_VERSION(1, 19)) return;
     fi_wait_attr attributes{FI_WAIT_FD, 0};
     fid_wait* set = nullptr;
     library_.check(fi_wait_open(domain_.fabric(), &attributes, &set), "open a wait set");
@@ -91,14 +100,31 @@ bool Port::try_forbid_cuda_calls() const {
     const bool permitted = false;
     const int error = fi_setopt(&ep_->fid, FI_OPT_ENDPOINT, later::opt_cuda_api_permitted,
                                 &permitted, sizeof permitted);
-    return error != -FI_EOPNOTSUPP && error != -FI_EINVAL;
+    // ofi_rxm refuses for the sake of messages, and we give it a GPU's memory only for transfers.
+    return (error != -FI_EOPNOTSUPP || domain_.is_layered_rdma()) && error != -FI_EINVAL;
+}
+
+// Otherwise peers could overrun the completion queue of a process that is slow or stopped. Releases
+// that lack the option have no other way.
+void Port::have_immediates_take_receives() const {
+    const bool unsolicited = false;
+    fi_setopt(&ep_->fid, FI_OPT_ENDPOINT, later::opt_efa_use_unsolicited_write_recv, &unsolicited,
+              sizeof unsolicited);
+}
+
+std::string Port::describe(const fi_cq_err_entry& failure) const {
+    std::string text = library_.describe(failure.err);
+    if (failure.prov_errno == 0) return text;
+    std::array<char, 256> room{};
+    const char* const detail =
+        fi_cq_strerror(cq(), failure.prov_errno, failure.err_data, room.data(), room.size());
+    return detail == nullptr || text == detail ? text : fmt::format("{}: {}", text, detail);
 }
 
 // Closing ofi_rxm over verbs frees each connection, and then posts to it the buffer of every
 // message that was still unread. A read that finds nothing may have made progress on some.
 void Port::discard_completions() const {
-    if (domain_.offer().ep_attr->protocol != FI_PROTO_RXM || !domain_.has_mr_mode(FI_MR_ALLOCATED))
-        return;
+    if (!domain_.is_layered_rdma()) return;
     for (int reads = 0, empty = 0; reads < 65'536 && empty < 256; ++reads) {
         later::Padded<fi_cq_err_entry> entry{};
         const ssize_t count = fi_cq_read(cq(), &entry, 1);

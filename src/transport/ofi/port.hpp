@@ -26,8 +26,11 @@ class Port {
         return std::min<std::size_t>(offer.tx_attr->size, 512);
     }
     static std::size_t most_receives(const fi_info& offer) {
-        return std::min<std::size_t>(offer.rx_attr->size, 64);
+        const bool is_rdma = (offer.domain_attr->mr_mode & FI_MR_ALLOCATED) != 0;
+        return std::min<std::size_t>(offer.rx_attr->size, is_rdma ? 512 : 64);
     }
+
+    std::string describe(const fi_cq_err_entry& failure) const;
 
     // As for an Endpoint.
     int prepare_to_wait() const;
@@ -40,6 +43,7 @@ class Port {
     void open_wait_set();
     void bind_event_queue();
     bool try_forbid_cuda_calls() const;
+    void have_immediates_take_receives() const;
     void discard_completions() const;
 
     const FabricDomain& domain_;

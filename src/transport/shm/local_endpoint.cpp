@@ -96,10 +96,6 @@ Post LocalEndpoint::send(Destination destination, const Outgoing& message) {
     return sent == os::Sent::yes ? Post::done : Post::retry;
 }
 
-Post LocalEndpoint::transfer(Destination /*destination*/, const Transfer& /*transfer*/) {
-    throw Error(Fault::unsupported, "the shm rail's transfers block, so it posts none");
-}
-
 std::shared_ptr<CrossMemory> LocalEndpoint::cross_memory(Destination destination) {
     const auto found = callees_.find(destination);
     return found == callees_.end() ? nullptr : found->second.process;

@@ -30,7 +30,6 @@ class LocalEndpoint final : public Endpoint {
     Destination resolve(ByteView name) override;
     void release(Destination destination) override;
     Post send(Destination destination, const Outgoing& message) override;
-    Post transfer(Destination destination, const Transfer& transfer) override;
     std::shared_ptr<CrossMemory> cross_memory(Destination destination) override;
     bool poll(EndpointEvents& events) override;
     bool sending() const override { return false; }

@@ -96,10 +96,6 @@ TcpEndpoint::Channel& TcpEndpoint::bulk_channel(Remote& remote) {
     return remote.channels[0];
 }
 
-Post TcpEndpoint::transfer(Destination /*destination*/, const Transfer& /*transfer*/) {
-    throw Error(Fault::unsupported, "the TCP rail carries only messages");
-}
-
 void TcpEndpoint::take_back(void* context) {
     for (auto& [id, remote] : remotes_) {
         for (Channel& channel : remote.channels) channel.queue.take_back(context, done_);

@@ -21,7 +21,6 @@ class TcpEndpoint final : public Endpoint {
     Destination resolve(ByteView name) override;
     void release(Destination destination) override;
     Post send(Destination destination, const Outgoing& message) override;
-    Post transfer(Destination destination, const Transfer& transfer) override;
     void take_back(void* context) override;
     void let_go(ByteView range) override;
     void reset(Destination destination) override;

@@ -157,6 +157,11 @@ bool try_copy_word(void* to, const void* from, std::size_t bytes) {
 
 }  // namespace
 
+int gpus() {
+    const char* const given = std::getenv("DOUBLE_GPUS");
+    return given == nullptr ? 2 : std::stoi(given);
+}
+
 void hide_memory(bool hidden) { hides = hidden; }
 
 void block_copies(bool blocked) {
@@ -190,7 +195,7 @@ int cuGetErrorString(int error, const char** text) {
 
 int cuDeviceGet(int* device, int number) {
     *device = number;
-    return number >= 0 && number < gpus ? 0 : invalid_value;
+    return number >= 0 && number < gpus() ? 0 : invalid_value;
 }
 
 // Like a GPU before Hopper, it has to be told to flush what NICs have written.

@@ -6,6 +6,7 @@
 // the real one's rules is broken, and starts each copy as late as it may. These variables change
 // it:
 //
+//   DOUBLE_GPUS              how many it has instead, up to 8
 //   DOUBLE_WITHOUT_GPUS      it finds none
 //   DOUBLE_WITHOUT_ATOMICS   one GPU's atomics do not work on the other's memory
 //   DOUBLE_WITHOUT_IPC       another process's memory cannot be mapped
@@ -14,7 +15,7 @@
 #pragma GCC visibility push(default)
 namespace gpu_double {
 
-inline constexpr int gpus = 2;
+int gpus();
 
 // While this is on, new allocations crash a CPU that touches them.
 void hide_memory(bool hidden);

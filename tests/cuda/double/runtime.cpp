@@ -99,7 +99,7 @@ unsigned __isGlobal(const void* address) { return view_of(address) != nullptr; }
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "invalid argument"; }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-    *count = gpus;
+    *count = gpus();
     return cudaSuccess;
 }
 
@@ -109,7 +109,7 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 cudaError_t cudaSetDevice(int device) {
-    if (device < 0 || device >= gpus) return cudaErrorInvalidValue;
+    if (device < 0 || device >= gpus()) return cudaErrorInvalidValue;
     void* context = nullptr;
     cuDevicePrimaryCtxRetain(&context, device);
     cuCtxSetCurrent(context);
