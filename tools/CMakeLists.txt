@@ -4,8 +4,10 @@ add_library(farside-launcher STATIC
 target_include_directories(farside-launcher PUBLIC .)
 target_link_libraries(farside-launcher PUBLIC farside-engine)
 
-add_executable(farside farside/info.cpp farside/key.cpp farside/main.cpp farside/status.cpp)
-target_link_libraries(farside PRIVATE farside-launcher CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_executable(farside
+  farside/check/check.cpp farside/check/findings.cpp farside/check/ring.cpp farside/check/trial.cpp
+  farside/info.cpp farside/key.cpp farside/main.cpp farside/status.cpp)
+target_link_libraries(farside PRIVATE farside-launcher farside-cxx-objects CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_options(farside PRIVATE -O0) # it only parses and prints, and compiles much sooner
 file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 file(CREATE_LINK farside ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/oshrun SYMBOLIC)

@@ -160,6 +160,12 @@ std::optional<int> gpu_of(const void* address) {
     return found ? std::optional(gpu) : std::nullopt;
 }
 
+int count_gpus() {
+    int count = 0;
+    for (int device = 0; has_driver() && driver().get_device(&device, count) == 0;) ++count;
+    return count;
+}
+
 std::string pci_address_of(int gpu) {
     int device = 0;
     std::array<char, 32> address{};

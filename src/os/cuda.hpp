@@ -18,6 +18,8 @@ namespace farside::os::cuda {
 void require_driver();
 bool has_driver();
 
+// 0 without a driver.
+int count_gpus();
 // The GPU that the calling thread has chosen, if it has.
 std::optional<int> chosen_gpu();
 // The GPU that has this address. Nothing for host memory, and without a driver.

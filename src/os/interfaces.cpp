@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <filesystem>
 #include <memory>
 
 #include "base/error.hpp"
@@ -55,6 +56,15 @@ long megabits_per_second_of(const std::string& interface) {
 std::string rdma_devices_folder() {
     const char* const sysfs = ::secure_getenv("SYSFS_PATH");  // as for libibverbs
     return std::string(sysfs == nullptr ? "/sys" : sysfs) + "/class/infiniband";
+}
+
+std::string find_active_rdma_device() {
+    std::error_code none;
+    for (const auto& device : std::filesystem::directory_iterator(rdma_devices_folder(), none)) {
+        if (read_file(device.path() / "ports/1/state").value_or("").starts_with("4: ACTIVE"))
+            return device.path().filename();
+    }
+    return "";
 }
 
 long megabits_per_second_of_rdma_device(const std::string& device) {

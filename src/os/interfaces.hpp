@@ -30,6 +30,8 @@ long megabits_per_second_of(const std::string& interface);
 long megabits_per_second_of_rdma_device(const std::string& device);
 // Where sysfs lists those.
 std::string rdma_devices_folder();
+// One whose link is up, or empty.
+std::string find_active_rdma_device();
 
 // How likely it is that an interface reaches an address, best first. Only trying tells.
 enum class Prospect : std::uint8_t { same_subnet, routed, doubtful };

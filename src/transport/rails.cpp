@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
+#include "os/interfaces.hpp"
 #include "transport/ofi/discovery.hpp"
 #include "transport/shm/local_endpoint.hpp"
 #include "transport/tcp/discovery.hpp"
@@ -25,7 +26,16 @@ bool try_libfabric(const Settings& settings, Rails& rails) {
         // Without libfabric, FI_PROVIDER is meant for some other program.
         if (asked_for || !rails.providers.empty()) throw;
     }
-    return rails.open.size() != before;
+    if (rails.open.size() != before) return true;
+    const std::string unused = os::find_active_rdma_device();
+    if (!unused.empty() && rails.shortfall.empty() && settings.rails.empty() &&
+        settings.provider.empty()) {
+        rails.shortfall = fmt::format(
+            "traffic between hosts goes by TCP, since no libfabric here drives the RDMA NIC {}; "
+            "install one that does (see `farside info`), or set FARSIDE_TRANSPORT=tcp",
+            unused);
+    }
+    return false;
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "farside/check/check.hpp"
 #include "farside/info.hpp"
 #include "farside/key.hpp"
 #include "farside/launch.hpp"
@@ -104,6 +105,15 @@ int bench(Arguments arguments) {
     return launch(options);
 }
 
+int check(Arguments arguments) {
+    bool json = false;
+    CLI::App app("Tests the network between hosts, and names what is wrong.", "farside check");
+    app.footer("Start it on two or more hosts: srun -N 2 --mpi=pmix farside check");
+    app.add_flag("--json", json, "Print JSON instead of tables");
+    if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
+    return farside::check::run(json);
+}
+
 int info(Arguments arguments) {
     bool json = false;
     CLI::App app("Shows the rails that Farside would use here, and why not the others.",
@@ -139,6 +149,7 @@ int dispatch(const std::filesystem::path& invoked_as, Arguments arguments) {
     const std::string command = arguments.empty() ? "" : arguments.front();
     if (command == "run") return run("farside run", {arguments.begin() + 1, arguments.end()});
     if (command == "bench") return bench({arguments.begin() + 1, arguments.end()});
+    if (command == "check") return check({arguments.begin() + 1, arguments.end()});
     if (command == "info") return info({arguments.begin() + 1, arguments.end()});
     if (command == "key") return key({arguments.begin() + 1, arguments.end()});
     if (command == "status") return status({arguments.begin() + 1, arguments.end()});
@@ -147,10 +158,11 @@ int dispatch(const std::filesystem::path& invoked_as, Arguments arguments) {
     app.add_subcommand("run", "Run an OpenSHMEM program, as oshrun does");
     app.add_subcommand("status", "Show what each PE of a running job is waiting for");
     app.add_subcommand("bench", "Measure latency, rate and bandwidth");
+    app.add_subcommand("check", "Test the network between hosts");
     app.add_subcommand("info", "Show the providers, rails and settings");
     app.add_subcommand("key", "Print a packed key or address");
     if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
-    farside::log("no command; use `farside run`, `status`, `bench`, `info` or `key`");
+    farside::log("no command; use `farside run`, `status`, `bench`, `check`, `info` or `key`");
     return bad_usage;
 }
 
