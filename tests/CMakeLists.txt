@@ -92,11 +92,8 @@ add_check(api.outages ${script}/isolated ./outage-tests WITH FARSIDE_TRANSPORT=t
 add_check(api.net api-tests WITH ${on_net} EXPECT_LARGE=software)
 add_check(api.rxm api-tests WITH ${on_rxm} EXPECT_LARGE=software DOUBLE_WITH_GDRCOPY=1)
 add_check(api.udp api-tests WITH ${on_udp} EXPECT_LARGE=software)
-foreach(rules efa cxi)
+foreach(rules verbs cxi prefix)
   add_check(api.${rules} strict-tests WITH ${on_strict} STRICT_RULES=${rules})
-endforeach()
-foreach(rules efa-direct prefix)
-  add_check(api.${rules} strict-tests WITH ${on_strict} STRICT_RULES=${rules} EXPECT_DESCRIPTORS=1)
 endforeach()
 
 find_path(VALGRIND_INCLUDE_DIR valgrind/callgrind.h)
@@ -144,9 +141,6 @@ add_job(tcp.threads 2 ${threaded} WITH ${on_tcp} EXPECT_SHARING=1)
 add_job(tcp.typed 2 ./typed-inline WITH ${on_tcp})
 add_job(net.shmem 3 ${unthreaded} WITH ${on_net} EXPECT_SHARING=1)
 add_job(udp.example 3 $<TARGET_FILE:heat> WITH ${on_udp})
-# Pinning touches every page, and a round trip for each of so many contexts is slow here.
-add_job(efa-direct.shmem 3 ${unthreaded}:Heap.CostsOnlyWhatIsTouched:Contexts.TensOfThousands*
-  WITH ${on_strict} STRICT_RULES=efa-direct EXPECT_SHARING=1)
 add_job(cxi.typed 2 ./typed-calls WITH ${on_strict} STRICT_RULES=cxi)
 add_check(two-hosts.shmem ${script}/isolated ${script}/two-hosts ${script}/across aabb ${unthreaded}
   WITH EXPECT_SHARING=2)

@@ -145,8 +145,7 @@ TEST_F(Strict, CachedBuffersMakeWayForARegion) {
     const Region region = need(target.allocate(large));
     const Blob data = noise(large);
     ASSERT_TRUE(ends(stream.put(reach(region), 0, data.data(), large)));
-    // The buffer is pinned only under the rules that want descriptors.
-    const bool pinned = std::getenv("EXPECT_DESCRIPTORS") != nullptr && can_watch_pages();
+    const bool pinned = can_watch_pages();
     strict::limit_pinning(strict::counts().pinned_bytes);
     EXPECT_EQ(initiator.allocate(large / 2).ok(), pinned);
 }

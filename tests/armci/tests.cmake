@@ -18,7 +18,7 @@ foreach(face armci armci-mpi)
   add_mpi_job(tcp.${face} 3 ./${face}-tests WITH ${on_tcp})
 endforeach()
 add_mpi_job(checked.armci 3 ./armci-tests WITH FARSIDE_CHECK=1)
-add_mpi_job(efa-direct.armci 2 ./armci-tests WITH ${on_strict} STRICT_RULES=efa-direct)
+add_mpi_job(verbs.armci 2 ./armci-tests WITH ${on_strict} STRICT_RULES=verbs)
 # The last two ranks are a node of their own, though they share the first one's host.
 add_mpi_job(two-hosts.armci 6 ./armci-tests UNDER ${script}/two-hosts WITH HOSTS=aabbaa)
 

@@ -101,6 +101,7 @@ void describe_machine(const fs::path& folder, std::size_t nics, double link_giga
         const fs::path device = folder / "devices" / pci_address_of(nic);
         const fs::path card = folder / "class/infiniband" / fmt::format("efa{}", nic);
         write(card / "ports/1/rate", fmt::format("{} Gb/sec (4X EDR)\n", link_gigabits));
+        write(card / "ports/1/state", "4: ACTIVE\n");
         fs::create_directories(device);
         fs::create_directory_symlink(folder / "drivers/efa", device / "driver");
         fs::create_directory_symlink(device, card / "device");

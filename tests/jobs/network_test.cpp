@@ -251,7 +251,7 @@ TEST(Network, CollectivesReachFewPes) {
 }
 
 TEST(Network, TheHeapPinsOnlyWhatIsInUse) {
-    const std::string run = strict + "STRICT_RULES=efa-direct oshrun -n 2 network-scenarios ";
+    const std::string run = strict + "STRICT_RULES=verbs oshrun -n 2 network-scenarios ";
     EXPECT_EQ(shell(run + "churn"), quiet_success);
     EXPECT_EQ(shell(run + "reuse"), quiet_success);
     const Outcome beyond = shell(run + "beyond_the_pin_limit");
@@ -297,7 +297,7 @@ TEST(Network, UnknownNamesListTheKnownOnes) {
 
 TEST(Commands, InfoSaysWhatWasChosenAndWhyNotTheRest) {
     const Outcome outcome =
-        shell(strict + "STRICT_RULES=efa-direct FARSIDE_RAILS='*1@efa-direct' farside info --json");
+        shell(strict + "STRICT_RULES=verbs FARSIDE_RAILS='*1@verbs' farside info --json");
     const auto report = nlohmann::json::parse(outcome.out);
     ASSERT_EQ(report["rails"].size(), 1) << outcome;
     EXPECT_EQ(report["rails"][0]["name"], "nic1");

@@ -14,9 +14,11 @@ set(one_host --gtest_filter=-TwoRails.*)
 add_check(nccl.tcp nccl-tests ${one_host} WITH ${on_tcp})
 add_check(nccl.net nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${on_net})
 add_check(nccl.rxm nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${on_rxm})
-add_check(nccl.efa nccl-strict-tests ${one_host} WITH ${on_strict} STRICT_RULES=efa DOUBLE_OWNS_ALL_MEMORY=1)
-add_check(nccl.efa-direct nccl-strict-tests --gtest_filter=EachVersion.*:Traffic.*:Strict.*
-  WITH ${on_strict} STRICT_RULES=efa-direct DOUBLE_OWNS_ALL_MEMORY=1)
+set(with_gpus DOUBLE_OWNS_ALL_MEMORY=1 EXPECT_GPUS=1)
+add_check(nccl.cxi nccl-strict-tests ${one_host} WITH ${on_strict} STRICT_RULES=cxi ${with_gpus})
+# verbs refuses to do without CUDA's help, and needs none.
+add_check(nccl.verbs nccl-strict-tests --gtest_filter=EachVersion.*:Traffic.*:Strict.*-*NeedsCudasHelp*
+  WITH ${on_strict} STRICT_RULES=verbs ${with_gpus})
 foreach(rail 0 1)
   add_check(nccl.two-rails.${rail} ${script}/isolated ${script}/two-hosts ip netns exec a
     ./nccl-tests --gtest_filter=TwoRails.*/${rail} WITH FARSIDE_RAILS=rail* FARSIDE_TIMEOUT=2.5)

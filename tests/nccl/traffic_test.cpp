@@ -21,7 +21,7 @@ TEST_P(EachVersion, DescribesItsDevices) {
     ASSERT_GE(net.devices(), 1);
     const Properties device = net.properties(0);
     EXPECT_NE(device.name, "");
-    EXPECT_EQ(device.pointers == host, std::getenv("STRICT_RULES") == nullptr);
+    EXPECT_EQ(device.pointers == host, std::getenv("EXPECT_GPUS") == nullptr);
     EXPECT_GT(device.speed, 0);
     EXPECT_GE(device.most_connections, 4096);
     EXPECT_EQ(device.most_grouped, 8);
@@ -172,8 +172,7 @@ TEST(Traffic, RandomMessagesFindTheirBuffersOnSeveralThreads) {
             std::launch::async,
             [](unsigned own) {
                 Pipe pipe;
-                if (own == 1 && std::getenv("STRICT_RULES") != nullptr)
-                    pipe.make_memory(host, cuda);
+                if (own == 1 && std::getenv("EXPECT_GPUS") != nullptr) pipe.make_memory(host, cuda);
                 run_random_traffic(pipe, own);
             },
             seed++);

@@ -173,9 +173,11 @@ int open_cq(fid_domain* /*domain*/, fi_cq_attr* attributes, fid_cq** cq, void* /
     });
     require(attributes->format == FI_CQ_FORMAT_DATA, "completions have room for immediate data");
     if (attributes->wait_obj != FI_WAIT_NONE && !rules().has_wait_fd) return -FI_ENOSYS;
+    require(!rules().is_cxi() || attributes->size == 0,
+            "a queue has room for the NIC's own events");
+    const std::size_t size = rules().is_cxi() ? 131'072 : attributes->size;
     const int socket = ::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    *cq = new Queue{
-        {{FI_CLASS_CQ, nullptr, &basics}, &operations}, attributes->size, socket, nullptr, {}};
+    *cq = new Queue{{{FI_CLASS_CQ, nullptr, &basics}, &operations}, size, socket, nullptr, {}};
     return 0;
 }
 
@@ -206,7 +208,9 @@ int open_endpoint(fid_domain* domain, fi_info* /*info*/, fid_ep** ep, void* /*co
             require(option == farside::ofi::later::opt_cuda_api_permitted && size == sizeof(bool) &&
                         !as<const bool>(value),
                     "the only option that is set forbids calls to CUDA");
-            return std::getenv("STRICT_NEEDS_CUDA_CALLS") == nullptr ? 0 : -FI_EOPNOTSUPP;
+            const bool refuses =
+                rules().is_verbs() || std::getenv("STRICT_NEEDS_CUDA_CALLS") != nullptr;
+            return refuses ? -FI_EOPNOTSUPP : 0;
         };
     });
     static auto naming = table<fi_ops_cm>([](fi_ops_cm& ops) {

@@ -101,8 +101,7 @@ inline sockaddr_un socket_address(const Name& name) {
 inline constexpr unsigned char scribble = 0xa5;
 
 inline std::span<unsigned char> providers_part(void* context) {
-    std::size_t bytes = (rules().mode & FI_CONTEXT) != 0 ? sizeof(fi_context) : 0;
-    if ((rules().mode & FI_CONTEXT2) != 0) bytes = sizeof(fi_context2);
+    const std::size_t bytes = (rules().mode & FI_CONTEXT) != 0 ? sizeof(fi_context) : 0;
     return {static_cast<unsigned char*>(context), bytes};
 }
 

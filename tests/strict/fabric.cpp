@@ -13,14 +13,13 @@
 namespace strict {
 namespace {
 
-constexpr int efa_memory = FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR;
-constexpr std::array<Rules, 4> all_rules{{
-    {"efa", "efa", 0, efa_memory, 4, 100'000, 100'000, 0, false, false},
-    {"efa-direct", "efa", FI_CONTEXT2 | FI_RX_CQ_DATA, efa_memory | FI_MR_LOCAL, 4, 4000, 60'000, 0,
-     true, true},
-    {"cxi", "cxi", 0, FI_MR_ALLOCATED | FI_MR_ENDPOINT, 4, 100'000, 100'000, 0, true, false},
-    {"prefix", "odd", FI_CONTEXT | FI_MSG_PREFIX | FI_ASYNC_IOV, FI_MR_ALLOCATED | FI_MR_LOCAL, 2,
-     1000, 30'000, 40, true, false, true},
+constexpr int own_keys = FI_MR_ALLOCATED | FI_MR_PROV_KEY;
+constexpr std::array<Rules, 3> all_rules{{
+    {"verbs", "verbs;ofi_rxm", FI_PROTO_RXM, 0, own_keys | FI_MR_VIRT_ADDR, 4, 4000, 60'000, 0,
+     true},
+    {"cxi", "cxi", FI_PROTO_CXI, 0, own_keys | FI_MR_ENDPOINT, 4, 100'000, 100'000, 0, true},
+    {"prefix", "odd", FI_PROTO_UNSPEC, FI_CONTEXT | FI_MSG_PREFIX | FI_ASYNC_IOV,
+     FI_MR_ALLOCATED | FI_MR_LOCAL, 2, 1000, 30'000, 40, false},
 }};
 
 // An fi_info with all that it points to.
@@ -63,6 +62,7 @@ fi_info* describe(int nic, std::uint64_t capabilities, std::uint32_t api) {
     info->domain.cq_data_size = 4;
     info->receive.size = receive_queue;
     info->endpoint.type = FI_EP_RDM;
+    info->endpoint.protocol = rules().protocol;
     info->endpoint.max_msg_size = std::max(rules().max_send, rules().max_rma);
     info->endpoint.msg_prefix_size = rules().prefix;
     info->domain.mr_mode = rules().mr_mode | ((capabilities & FI_HMEM) != 0 ? FI_MR_HMEM : 0);
@@ -88,6 +88,15 @@ fi_ops domain_basics = table<fi_ops>([](fi_ops& ops) {
     ops.close = [](fid* domain) {
         require(as<Domain>(domain).memories.empty(), "a domain outlives its registrations");
         delete &as<Domain>(domain);
+        return 0;
+    };
+    ops.control = [](fid* domain, int command, void* value) {
+        namespace later = farside::ofi::later;
+        const bool is_of_keys = command == later::cxi_set_prov_key_cache;
+        require(rules().is_cxi() && (is_of_keys || command == later::cxi_set_mr_match_events),
+                "a provider gets only its own commands");
+        auto& self = as<Domain>(domain);
+        (is_of_keys ? self.caches_keys : self.counts_matches) = as<bool>(value);
         return 0;
     };
 });

@@ -16,6 +16,8 @@
 namespace strict {
 namespace {
 
+constexpr std::uint64_t mr_uncached = 1ULL << 60;
+
 std::size_t until_failure = 0;
 std::size_t pin_limit = std::size_t{96} << 20;
 std::uint64_t last_key = 0;
@@ -54,6 +56,7 @@ fi_ops memory_basics = table<fi_ops>([](fi_ops& ops) {
         const std::unique_ptr<Memory> memory(&as<Memory>(closed));
         {
             const std::scoped_lock lock(big_lock);
+            memory->domain->finish_writes();
             memory->domain->memories.erase(memory.get());
             memory->domain->withdrawn_keys.insert(memory->key);
             all_memories().erase(memory.get());
@@ -91,6 +94,13 @@ int register_memory(fid* in, const fi_mr_attr* attributes, std::uint64_t flags, 
     const std::scoped_lock lock(big_lock);
     auto memory = std::make_unique<Memory>();
     memory->domain = &as<Domain>(in);
+    if (rules().is_verbs()) {
+        require((flags & mr_uncached) != 0,
+                "a key bypasses the cache, so that it can be withdrawn");
+        flags &= ~mr_uncached;
+    }
+    require(!rules().is_cxi() || (memory->domain->counts_matches && !memory->domain->caches_keys),
+            "a closed key is made unusable");
     require(attributes->iov_count == 1, "a registration has one range");
     require(
         (attributes->iface == FI_HMEM_SYSTEM && flags == 0) || memory->domain->takes_device_memory,
@@ -117,8 +127,8 @@ int register_memory(fid* in, const fi_mr_attr* attributes, std::uint64_t flags, 
 
     const std::span<std::byte> pages = whole_pages(memory->range);
     if (totals.pinned_bytes + pages.size() > pin_limit) return -FI_ENOMEM;
-    const bool writes = rules().pins_only_for_writing ||
-                        (attributes->access & (FI_READ | FI_RECV | FI_REMOTE_WRITE)) != 0;
+    const bool writes =
+        rules().is_verbs() || (attributes->access & (FI_READ | FI_RECV | FI_REMOTE_WRITE)) != 0;
     if (::madvise(pages.data(), pages.size(), writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) !=
         0) {
         return -EFAULT;

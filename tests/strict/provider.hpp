@@ -1,10 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <mutex>
 #include <set>
 #include <span>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "control.hpp"
 #include "transport/ofi/libfabric.hpp"
@@ -15,6 +18,7 @@ namespace strict {
 struct Rules {
     std::string_view name;
     const char* provider;
+    std::uint32_t protocol;
     std::uint64_t mode;
     int mr_mode;
     std::size_t key_bytes;
@@ -22,9 +26,9 @@ struct Rules {
     std::size_t max_rma;
     std::size_t prefix;
     bool has_wait_fd;
-    bool target_must_know_initiator;
-    bool pins_only_for_writing = false;
 
+    bool is_verbs() const { return protocol == FI_PROTO_RXM; }
+    bool is_cxi() const { return protocol == FI_PROTO_CXI; }
     bool has(int mr_bit) const { return (mr_mode & mr_bit) != 0; }
 };
 const Rules& rules();
@@ -46,6 +50,16 @@ struct Domain : fid_domain {
     bool takes_device_memory = false;
     std::set<Memory*> memories;
     std::set<std::uint64_t> withdrawn_keys;
+    bool counts_matches = false;
+    bool caches_keys = true;
+    // Writes that have completed, and are still on their way from the NIC to memory.
+    std::vector<std::pair<std::byte*, std::vector<std::byte>>> in_the_nic;
+
+    // Before whatever PCI Express keeps behind them.
+    void finish_writes() {
+        for (const auto& [place, data] : std::exchange(in_the_nic, {}))
+            std::ranges::copy(data, place);
+    }
 };
 
 struct Memory : fid_mr {

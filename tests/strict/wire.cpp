@@ -97,33 +97,12 @@ bool receive(Endpoint& self, const Packet& packet) {
     return true;
 }
 
-// Under some rules it takes up a receive.
-void report_immediate(Endpoint& self, std::uint64_t data) {
-    constexpr std::uint64_t flags = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
-    if ((rules().mode & FI_RX_CQ_DATA) != 0) {
-        complete(self, self.receives.front(), 0, flags);
-        self.receives.pop_front();
-    } else {
-        self.queue->entries.emplace_back().flags = flags;
-    }
-    self.queue->entries.back().data = data;
-}
-
-// Empty if the NIC refuses.
-Bytes admit(const Endpoint& self, const Header& header) {
-    const std::vector<Name>& names = self.av->names;
-    bool is_known = !rules().target_must_know_initiator;
-    require(is_known || std::ranges::count(names, header.from) != 0,
-            "a target has the initiator in its address vector");
-    for (std::size_t i = 0; i < names.size() && !is_known; ++i)
-        is_known = names[i] == header.from && !self.av->removed.contains(i);
-    const std::uint64_t access = header.kind == Kind::write ? FI_REMOTE_WRITE : FI_REMOTE_READ;
-    return is_known ? find_remote(*self.domain, header.remote, access) : Bytes();
-}
-
 bool apply(Endpoint& self, const Packet& packet) {
     const Header& header = packet.header;
-    if (header.kind == Kind::send) return receive(self, packet);
+    if (header.kind == Kind::send) {
+        self.domain->finish_writes();
+        return receive(self, packet);
+    }
     if (header.kind == Kind::answer) {
         const auto waiting = self.unanswered.extract(header.serial);
         if (!waiting) return true;
@@ -134,19 +113,25 @@ bool apply(Endpoint& self, const Packet& packet) {
         finish(self, posted, header.refused ? FI_EACCES : 0);
         return true;
     }
-    if (header.has_immediate && self.receives.empty()) return false;
     Posted answer;
     answer.kind = Kind::answer;
     answer.to = header.from;
     answer.serial = header.serial;
-    const Bytes memory = admit(self, header);
+    const Bytes memory = find_remote(*self.domain, header.remote,
+                                     header.kind == Kind::write ? FI_REMOTE_WRITE : FI_REMOTE_READ);
     if (memory.empty()) {
         answer.refused = true;
         ++totals.refused;
     } else if (header.kind == Kind::write) {
-        std::ranges::copy(packet.data, memory.begin());
-        if (header.has_immediate) report_immediate(self, header.immediate);
+        self.domain->in_the_nic.emplace_back(memory.data(), packet.data);
+        if (!rules().is_verbs() || header.has_immediate) self.domain->finish_writes();
+        if (header.has_immediate) {
+            fi_cq_err_entry& entry = self.queue->entries.emplace_back();
+            entry.flags = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;
+            entry.data = header.immediate;
+        }
     } else {
+        self.domain->finish_writes();
         answer.answer.assign(memory.begin(), memory.end());
     }
     self.leaving.push_back(std::move(answer));
