@@ -159,7 +159,7 @@ add_library(profiler OBJECT EXCLUDE_FROM_ALL jobs/profiler.c)
 target_link_libraries(profiler PRIVATE farside-shmem)
 add_dependencies(test-programs profiler)
 add_test_program(job-tests
-  jobs/bad_input_test.cpp jobs/diagnoses_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp
+  jobs/bad_input_test.cpp jobs/check_test.cpp jobs/diagnoses_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp
   jobs/layouts_test.cpp jobs/network_test.cpp jobs/shell.cpp jobs/toolchain_test.cpp
   LINK farside-engine GTest::gmock_main nlohmann_json::nlohmann_json)
 # Optimising these two would take far longer than running them.
@@ -168,7 +168,7 @@ target_compile_options(unit-tests PRIVATE -O0)
 foreach(suite BadInput Ending Launcher Processes Toolchain)
   add_check(jobs.${suite} job-tests --gtest_filter=${suite}.*)
 endforeach()
-foreach(suite Checks Commands DeadEnds Hosts Launchers Layouts Network Status Traffic)
+foreach(suite Checks ClusterCheck Commands DeadEnds Hosts Launchers Layouts Network Status Traffic)
   add_check(jobs.${suite} ${script}/isolated ./job-tests --gtest_filter=${suite}.*)
 endforeach()
 

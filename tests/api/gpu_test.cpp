@@ -1,38 +1,9 @@
-// Regions in the memory of a GPU, which is the double's. A CPU that touches it crashes.
+// Regions in the memory of a GPU.
 
-#include "cuda/double/driver.hpp"
-#include "os/cuda.hpp"
-#include "pair.hpp"
+#include "on_gpu.hpp"
 
 namespace farside {
 namespace {
-
-class OnGpu {
-  public:
-    OnGpu(const Engine& engine, int gpu, const Blob& data)
-        : memory_(hidden(gpu, data)),
-          region(need(engine.register_memory(memory_.get(), data.size(),
-                                             {Rights::read_write, MemoryType::cuda, gpu}))) {}
-
-    std::byte* data() const { return memory_.get(); }
-    std::span<const std::byte> contents() const {
-        return {gpu_double::view_of(data()), region.size()};
-    }
-
-  private:
-    static os::cuda::Memory hidden(int gpu, const Blob& data) {
-        gpu_double::hide_memory(true);
-        os::cuda::Memory memory = os::cuda::Gpu(gpu).allocate(data.size());
-        gpu_double::hide_memory(false);
-        std::ranges::copy(data, gpu_double::view_of(memory.get()));
-        return memory;
-    }
-
-    os::cuda::Memory memory_;
-
-  public:
-    const Region region;
-};
 
 using GpuRegions = Pair;
 

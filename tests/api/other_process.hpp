@@ -27,6 +27,7 @@ class OtherProcess {
     Fault fill(const Engine& owner, const Blob& region_key, std::byte value) const;
     // Waits until the signal has had its effect.
     void signal(int number) const;
+    pid_t pid() const { return pid_; }
 
     Blob address;
     Blob key;

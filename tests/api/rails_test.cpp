@@ -89,10 +89,11 @@ TEST_F(Endpoints, ImmediateDataFollowsItsWrite) {
     const auto near_memory = near_rails.open[0]->register_memory(source, {}, false);
     const auto far_memory = far_rails.open[0]->register_memory(sink, {}, true);
     if (!near->origin().name.empty()) far->resolve(near->origin().name);
+    const std::array pieces{Piece{source.data(), 0, source.size()}};
     const Transfer write{
-        true,  source,    near_memory->descriptor, far_memory->base, far_memory->key,
+        true,  pieces,    near_memory->descriptor, far_memory->base, far_memory->key,
         &sink, 0xfeed0001};
-    ASSERT_TRUE(poll_until([&] { return near->transfer(to, write) == Post::posted; }));
+    ASSERT_TRUE(poll_until([&] { return near->transfer(to, write) == 1; }));
     ASSERT_TRUE(poll_until([&] { return !immediates.empty(); }));
     EXPECT_TRUE(same(sink, source));
     EXPECT_THAT(immediates, testing::ElementsAre(0xfeed0001));

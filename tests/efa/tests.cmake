@@ -20,3 +20,32 @@ set_target_properties(efa-verbs efa-libfabric PROPERTIES CXX_VISIBILITY_PRESET d
 add_test_program(efa-host efa/commands.cpp efa/data_path.cpp efa/host.cpp efa/machine.cpp
   LINK farside-engine CLI11::CLI11 DEFINE EMULATED_LIBFABRIC="$<TARGET_FILE:efa-libfabric>")
 add_dependencies(efa-host efa-libfabric)
+
+add_test_program(efa-tests efa/efa_test.cpp efa/p5_test.cpp LINK contract efa-verbs)
+target_sources(job-tests PRIVATE jobs/efa_test.cpp)
+
+# usage: add_efa_check(NAME [OPTION...] -- COMMAND... [WITH VARIABLE=VALUE...])
+function(add_efa_check name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "WITH")
+  add_check(${name} ${script}/isolated ./efa-host ${arg_UNPARSED_ARGUMENTS} WITH FARSIDE_TRANSPORT=ofi ${arg_WITH})
+endfunction()
+
+foreach(fabric efa efa-direct)
+  set(host --fabric ${fabric} --)
+  add_efa_check(${fabric}.api ${host} ./efa-tests --gtest_filter=-P5.*)
+  # Pinning touches every page, and a round trip for each of so many contexts is slow here.
+  add_efa_check(${fabric}.shmem ${host} ${PROJECT_BINARY_DIR}/bin/oshrun -n 3
+    ${unthreaded}:Heap.CostsOnlyWhatIsTouched:Contexts.TensOfThousands* WITH EXPECT_SHARING=1)
+  add_efa_check(${fabric}.nccl ${host} ./nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${with_gpus})
+  if(with_python)
+    add_efa_check(${fabric}.python ${host} ${pytest} -k ofi WITH ${environment})
+  endif()
+endforeach()
+add_efa_check(efa.p5 --nics 32 -- ./efa-tests --gtest_filter=-Efa.*)
+add_check(efa.jobs ${script}/isolated ./job-tests --gtest_filter=Efa*)
+
+add_executable(efa-bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/efa.cpp)
+target_include_directories(efa-bench SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
+target_link_libraries(efa-bench PRIVATE farside-cxx farside-engine gpu-double efa-verbs)
+set_target_properties(efa-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bench)
+add_dependencies(test-programs efa-bench)

@@ -91,6 +91,8 @@ TEST(BadInput, AWrapperThatClosesDescriptorsIsNamed) {
 TEST(BadInput, AnotherLauncherGetsAWarning) {
     expect_one_message(shell("PMI_SIZE=4 scenarios hello"), 0,
                        "warning: PMI_SIZE=.* a job of one PE");
+    expect_one_message(shell("PALS_RANKID=1 scenarios hello"), 0,
+                       "warning: Cray's launcher .* add --pmi=pmix");
 }
 
 }  // namespace

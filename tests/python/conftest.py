@@ -1,4 +1,4 @@
-"""The tests use only loopback. ctest and `./dev python` also give them a network namespace of their own."""
+"""The tests use only loopback, or the emulated EFA. ctest and `./dev python` also give them a network namespace of their own."""
 
 import os
 import subprocess
@@ -12,12 +12,14 @@ from support import Other
 
 import farside
 
-os.environ["FARSIDE_RAILS"] = "lo"
-os.environ["FARSIDE_LIBFABRIC"] = "none"  # it takes long to load, and the C++ tests cover it
+ON_EFA = "EFA_HOST_NICS" in os.environ
+if not ON_EFA:
+    os.environ["FARSIDE_RAILS"] = "lo"
+    os.environ["FARSIDE_LIBFABRIC"] = "none"  # it takes long to load
 os.environ.setdefault("NIXL_PLUGIN_DIR", str(Path(farside.__file__).parent))
 
 
-@pytest.fixture(params=["auto", "tcp"])
+@pytest.fixture(params=["ofi"] if ON_EFA else ["auto", "tcp"])
 def transport(request, monkeypatch):
     monkeypatch.setenv("FARSIDE_TRANSPORT", request.param)
     return request.param

@@ -13,5 +13,5 @@ if(FARSIDE_SANITIZE)
     OUTPUT_STRIP_TRAILING_WHITESPACE)
   set(preload env LD_PRELOAD=${runtime}:libstdc++.so.6 ASAN_OPTIONS=detect_leaks=0)
 endif()
-add_check(python ${script}/isolated ${preload} ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_LIST_DIR}
-  WITH ${environment})
+set(pytest ${preload} ${Python_EXECUTABLE} -m pytest -q ${CMAKE_CURRENT_LIST_DIR})
+add_check(python ${script}/isolated ${pytest} WITH ${environment})

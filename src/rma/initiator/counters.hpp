@@ -50,7 +50,7 @@ class Counters {
     }
 
   private:
-    static_assert(counters == 64);
+    static_assert(counters_per_session == 64);
     static std::uint64_t bit(std::uint8_t counter) { return std::uint64_t{1} << counter; }
 
     std::uint64_t sound_ = ~std::uint64_t{1};

@@ -133,7 +133,7 @@ class ReceiveWindow {
     std::uint64_t settled_ = 0;  // the initiator has the answers to all below
     std::size_t held_ = 0;
     std::array<Entry, widest_window> entries_;
-    std::array<Counter, counters> counts_;
+    std::array<Counter, counters_per_session> counts_;
 };
 
 }  // namespace farside::rma

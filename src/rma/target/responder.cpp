@@ -102,7 +102,7 @@ void Responder::serve_signal(const Turn& turn, ByteView payload) {
     const auto count = decode<Count>(payload.first(sizeof(Count)));
     const ByteView records = payload.subspan(sizeof(Count));
     Session& session = *turn.lane.session;
-    if (count.counter >= counters) {
+    if (count.counter >= counters_per_session) {
         refuse(turn, {Fault::malformed});
     } else if (session.window.has_reached(count)) {
         serve_batch(turn, records);

@@ -57,7 +57,7 @@ void Target::on_immediate(std::uint32_t data) {
     if (lane == nullptr) return;
     const std::scoped_lock lock(lane->session->lock);
     hear(*lane);
-    if (!lane->session->closed && !refuses_) responder_.count(*lane, data % counters);
+    if (!lane->session->closed && !refuses_) responder_.count(*lane, data % counters_per_session);
 }
 
 // The initiator asks again at each tick, so a failure here that passes costs it only that.

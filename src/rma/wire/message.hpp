@@ -226,9 +226,9 @@ struct Withdraw {
 
 // The immediate data of a write is a lane's token, with the number of one of its session's counters
 // in the lowest bits. Counter 0 only says that the initiator is there.
-inline constexpr std::uint32_t counters = 64;
+inline constexpr std::uint32_t counters_per_session = 64;
 constexpr std::uint32_t immediate_for(std::uint64_t token, std::uint8_t counter = 0) {
-    return (static_cast<std::uint32_t>(token) & ~(counters - 1)) | counter;
+    return (static_cast<std::uint32_t>(token) & ~(counters_per_session - 1)) | counter;
 }
 
 // How many writes have ever been posted for one counter. It is sent as it lies in memory.

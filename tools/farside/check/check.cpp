@@ -10,6 +10,7 @@
 #include "base/bytes.hpp"
 #include "cxx/access.hpp"
 #include "farside/check/findings.hpp"
+#include "farside/check/ring.hpp"
 #include "farside/check/trial.hpp"
 #include "os/device_map.hpp"
 #include "os/limits.hpp"
@@ -88,14 +89,16 @@ void Check::survey() {
     const Rails rails = Rails::discover(settings_);
     found_.libfabric = rails.libfabric;
     if (!rails.failure.ok()) throw Error(rails.failure);
-    if (rails.open.empty()) throw Error("FARSIDE_TRANSPORT=shm leaves no network to test; unset it");
+    if (rails.open.empty())
+        throw Error("FARSIDE_TRANSPORT=shm leaves no network to test; unset it");
     for (const std::unique_ptr<Domain>& rail : rails.open) rails_.push_back(rail->info());
     if (!rails.shortfall.empty()) throw Error("{}", rails.shortfall);
 }
 
 void Check::test_memory() {
     std::optional<Engine> engine;
-    if (!rails_.empty()) attempt(nullptr, [&] { engine = detail::open_engine(settings_, found_.host); });
+    if (!rails_.empty())
+        attempt(nullptr, [&] { engine = detail::open_engine(settings_, found_.host); });
     rails_.clear();
     Json mine{{"host", found_.host}, {"links", Json::array()}};
     if (engine) {
@@ -119,8 +122,10 @@ void Check::test_memory() {
         Test& test = tests.emplace_back(Test{name, name, {name, ""}});
         attempt(&test, [&] { test.trial.emplace(engine.value(), kind, ring_.place()); });
         if (!test.trial) return;
-        test.row.path = detail::inside(test.trial->region()).key.rails.empty() ? "messages" : "RDMA";
-        if (kind.source == MemoryKind::Source::gpu && has_rdma()) judge_gpu(test.trial->region(), kind.gpu);
+        test.row.path =
+            detail::inside(test.trial->region()).key.rails.empty() ? "messages" : "RDMA";
+        if (kind.source == MemoryKind::Source::gpu && has_rdma())
+            judge_gpu(test.trial->region(), kind.gpu);
     };
     tests.reserve(2 + static_cast<std::size_t>(os::cuda::count_gpus()));
     if (engine) {
@@ -139,10 +144,11 @@ void Check::judge_gpu(const Region& region, int gpu) {
     if (nics.empty()) {
         found_.problems.push_back(
             {"no GPUDirect",
-             fmt::format("no NIC takes the memory of GPU {}, so it is copied through the host; load "
-                         "the module nvidia-peermem or use NVIDIA's open driver, and use a "
-                         "libfabric that was built with CUDA",
-                         gpu)});
+             fmt::format(
+                 "no NIC takes the memory of GPU {}, so it is copied through the host; load "
+                 "the module nvidia-peermem or use NVIDIA's open driver, and use a "
+                 "libfabric that was built with CUDA",
+                 gpu)});
         return;
     }
     static const os::DeviceMap map;
@@ -232,8 +238,10 @@ void Check::judge_speed(Row& row, bool is_rdma) {
     if (share >= 0.5) return;
     const std::string text = fmt::format("it reaches {:.0f}% of the link's speed", 100 * share);
     if (is_rdma) {
-        return fail(row, "slow", text + "; check the cable, the switch's port and the width of the "
-                                        "PCI slot, and that no other job uses the network");
+        return fail(row, "slow",
+                    text +
+                        "; check the cable, the switch's port and the width of the "
+                        "PCI slot, and that no other job uses the network");
     }
     found_.notes.push_back(
         {"slow", fmt::format("{}: {}; TCP may be held back by the CPU, so give the check more "
@@ -271,7 +279,8 @@ void Check::run(std::vector<Test>& tests, const std::function<void()>& then) {
     Json spoiled = Json::array();
     for (Test& test : tests) {
         attempt(&test, [&] {
-            if (test.trial && test.trial->was_spoiled(ring_.previous())) spoiled.push_back(test.name);
+            if (test.trial && test.trial->was_spoiled(ring_.previous()))
+                spoiled.push_back(test.name);
         });
     }
     spoiled = ring_.swap(spoiled);

@@ -1,0 +1,102 @@
+// Whole programs on the emulated EFA.
+
+#include "check.hpp"
+
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// libfabric's own test, which knows nothing of us.
+TEST(EfaDevice, PassesFiPingpong) {
+    if (sanitized) GTEST_SKIP() << "a sanitized library needs a sanitized program";
+    for (const std::string fabric : {"efa", "efa-direct"}) {
+        for (const std::string writes_rings : {"0", "1"}) {
+            const Outcome outcome =
+                shell("export FABRIC=" + fabric + " FI_EFA_USE_DATA_PATH_DIRECT=" + writes_rings +
+                      R"(
+                cat >both <<'END'
+                export LD_PRELOAD="$BUILD/tests/libefa-verbs.so $SOURCE/build/libfabric/lib/libfabric.so.1"
+                export FI_EFA_ENABLE_SHM_TRANSFER=0
+                run() { fi_pingpong -p efa -e rdm -c -I 20 -S 4096 -m $MODE "$@"; }
+                if [[ $FABRIC == efa ]]; then MODE=tagged; else MODE=msg; fi
+                run >/dev/null &
+                until [[ -n $(LD_PRELOAD= ss -Hltn) ]]; do sleep 0.01; done
+                run 127.0.0.1 && wait $!
+END
+                efa-host -- bash both)");
+            EXPECT_EQ(outcome.status, 0) << fabric << writes_rings << outcome;
+            EXPECT_THAT(outcome.out, testing::ContainsRegex("4k +20 +=20"));
+        }
+    }
+}
+
+TEST(EfaRails, HaveTheSpeedThatSysfsGives) {
+    const Outcome outcome = shell("efa-host --megabits 400000 -- farside info --json");
+    const auto rails = nlohmann::json::parse(outcome.out)["rails"];
+    EXPECT_EQ(rails.back()["name"], "efa1");
+    EXPECT_EQ(rails.back()["megabytes_per_second"], 50'000);
+}
+
+TEST(EfaRails, ThoseThatTheLockLimitCostsGetOneWarning) {
+    const std::string under = "efa-host --nics 32 --keep-lock-limit -- bash -c 'ulimit -l ";
+    const std::string program =
+        "; $BUILD/examples/cache_pages decode . & FARSIDE_TRANSPORT=shm "
+        "$BUILD/examples/cache_pages prefill . && wait $!'";
+    expect_one_message(shell(under + "4096" + program), 0,
+                       "warning: .*only [0-9]+ of 32 RDMA NICs are used.*ulimit -l");
+    expect_one_message(shell(under + "4" + program), 0, "warning: .*goes by TCP.*ulimit -l");
+}
+
+TEST(EfaRails, ALibfabricThatLacksTheProviderGetsOneWarning) {
+    expect_one_message(
+        shell("efa-host -- env FARSIDE_LIBFABRIC=none bash -c '$BUILD/examples/cache_pages decode "
+              ". & FARSIDE_TRANSPORT=shm $BUILD/examples/cache_pages prefill . && wait $!'"),
+        0, "warning: .*goes by TCP, since no libfabric here drives the RDMA NIC efa.; install");
+}
+
+// One GPU has all four NICs beside it.
+Outcome check(const std::string& options, const std::string& before = "DOUBLE_GPUS=1") {
+    return with_two_hosts("FARSIDE_TIMEOUT=3 efa-host --nics 4 --megabits 100 " + options +
+                          " -- bash -c '" + before + " across ab farside check --json'");
+}
+
+TEST(EfaCheck, AHealthyPairPasses) {
+    const Outcome outcome = check("");
+    ASSERT_THAT(problems_in(outcome), testing::IsEmpty()) << outcome;
+    const auto host = nlohmann::json::parse(outcome.out)["hosts"][0];
+    EXPECT_EQ(host["lanes"].size(), 5);
+    EXPECT_EQ(host["memory"][2]["name"], "GPU 0");
+    EXPECT_EQ(host["memory"][2]["path"], "RDMA");
+}
+
+TEST(EfaCheck, FindsALowLockLimit) {
+    const Outcome outcome = check("--keep-lock-limit", "ulimit -l 8192; DOUBLE_GPUS=1");
+    EXPECT_THAT(problems_in(outcome), ElementsAre("lock limit")) << outcome;
+}
+
+TEST(EfaCheck, FindsAMissingPeerMemoryModule) {
+    const Outcome outcome = check("--no-gpu-memory");
+    EXPECT_THAT(problems_in(outcome), ElementsAre("no GPUDirect")) << outcome;
+    EXPECT_THAT(outcome.out, HasSubstr("nvidia-peermem"));
+}
+
+TEST(EfaCheck, FindsAFarNic) {
+    const Outcome outcome = check("", "DOUBLE_GPUS=5");
+    EXPECT_THAT(problems_in(outcome), ElementsAre("far NIC")) << outcome;
+    EXPECT_THAT(outcome.out, HasSubstr("GPU 4 reaches its nearest NIC"));
+}
+
+TEST(EfaCheck, FindsASlowLink) {
+    const Outcome outcome = check("--slow 2");
+    EXPECT_THAT(problems_in(outcome), ElementsAre("slow")) << outcome;
+    EXPECT_THAT(outcome.out, HasSubstr("efa2 -> efa2: it reaches"));
+}
+
+TEST(EfaCheck, FindsANicThatChangesData) {
+    const Outcome outcome = check("--corrupting 1");
+    EXPECT_THAT(problems_in(outcome), ElementsAre("wrong data")) << outcome;
+    EXPECT_THAT(outcome.out, HasSubstr("efa1 -> efa1: a write to"));
+}
+
+}  // namespace
