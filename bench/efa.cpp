@@ -8,6 +8,7 @@
 #include <rdma/fi_rma.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <farside/farside.hpp>
 #include <list>
 #include <map>

@@ -1,6 +1,7 @@
 // What the emulated device can show with two NICs: signals, faults, and what an engine costs.
 
 #include "api/other_process.hpp"
+#include "base/bytes.hpp"
 #include "fixture.hpp"
 
 namespace farside {
@@ -8,6 +9,8 @@ namespace {
 
 class Efa : public OnEfa {
   protected:
+    static void SetUpTestSuite() { engines() = {impatient_engine(), impatient_engine()}; }
+
     void SetUp() override {
         ASSERT_EQ(need(remote.explain(large)).lanes.size(), 2);
         ASSERT_TRUE(ends(stream.put(remote, 8, Blob(large).data(), large)));
@@ -90,6 +93,30 @@ TEST_F(Efa, ALostPeerIsAnError) {
     EXPECT_TRUE(ends(doomed.put(far, 0, data.data(), large), Fault::unreachable));
 }
 
+TEST_F(Efa, APeerIsReachedAgainAfterMessagesToItHaveFailed) {
+    control([](efa::Controls& device) { device.nics.fill({.cut = efa::Cut::errors}); });
+    const Completion add = stream.atomic64(remote, 0, AtomicOp::add, 1);
+    ASSERT_TRUE(
+        is(add.wait(std::chrono::steady_clock::now() + (impatience() / 5)), Fault::timed_out));
+    control([](efa::Controls& device) { device.nics.fill({}); });
+    EXPECT_TRUE(ends(add));
+    EXPECT_TRUE(ends(put_and_add_one()));
+    EXPECT_EQ(signal(), 2);
+}
+
+// The provider's own cache would watch them too, and a range can have only one userfaultfd.
+TEST_F(Efa, ALocalBufferIsRegisteredOnlyByUs) {
+    const os::Mapping buffer = os::Mapping::try_allocate(align_up(large, os::page_size()));
+    const auto put_many = [&] {
+        const std::size_t before = registrations();
+        for (int i = 0; i < 20; ++i) EXPECT_TRUE(ends(stream.put(remote, 8, buffer.data(), large)));
+        return registrations() - before;
+    };
+    testing::internal::CaptureStderr();
+    EXPECT_LT(put_many(), 10);
+    EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+}
+
 TEST_F(Efa, AFailureHasTheProvidersOwnWords) {
     const Engine caller = impatient_engine();
     const RemoteRegion far = need(need(caller.add_peer(target.address())).unpack(region.key()));
@@ -97,7 +124,7 @@ TEST_F(Efa, AFailureHasTheProvidersOwnWords) {
     ASSERT_TRUE(ends(doomed.put(far, 8, data.data(), large)));
     control([](efa::Controls& device) { device.nics.fill({.cut = efa::Cut::errors}); });
     EXPECT_TRUE(is(doomed.put(far, 8, data.data(), large).wait(soon()), Fault::unreachable,
-                   "Unresponsive receiver"));
+                   "Unresponsive remote"));
 }
 
 TEST_F(Efa, AFailedRegistrationLeavesNothing) {

@@ -32,7 +32,7 @@ endfunction()
 
 foreach(fabric efa efa-direct)
   set(host --fabric ${fabric} --)
-  add_efa_check(${fabric}.api ${host} ./efa-tests --gtest_filter=-P5.*)
+  add_efa_check(${fabric}.api ${host} ./efa-tests --gtest_filter=-P5.* WITH FI_MR_CACHE_MONITOR=userfaultfd)
   # Pinning touches every page, and a round trip for each of so many contexts is slow here.
   add_efa_check(${fabric}.shmem ${host} ${PROJECT_BINARY_DIR}/bin/oshrun -n 3
     ${unthreaded}:Heap.CostsOnlyWhatIsTouched:Contexts.TensOfThousands* WITH EXPECT_SHARING=1)

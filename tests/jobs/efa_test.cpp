@@ -34,7 +34,7 @@ END
 TEST(EfaRails, HaveTheSpeedThatSysfsGives) {
     const Outcome outcome = shell("efa-host --megabits 400000 -- farside info --json");
     const auto rails = nlohmann::json::parse(outcome.out)["rails"];
-    EXPECT_EQ(rails.back()["name"], "efa1");
+    EXPECT_EQ(rails.back()["name"], "efa1-rdm");
     EXPECT_EQ(rails.back()["megabytes_per_second"], 50'000);
 }
 
@@ -90,13 +90,13 @@ TEST(EfaCheck, FindsAFarNic) {
 TEST(EfaCheck, FindsASlowLink) {
     const Outcome outcome = check("--slow 2");
     EXPECT_THAT(problems_in(outcome), ElementsAre("slow")) << outcome;
-    EXPECT_THAT(outcome.out, HasSubstr("efa2 -> efa2: it reaches"));
+    EXPECT_THAT(outcome.out, HasSubstr("efa2-rdm -> efa2-rdm: it reaches"));
 }
 
 TEST(EfaCheck, FindsANicThatChangesData) {
     const Outcome outcome = check("--corrupting 1");
     EXPECT_THAT(problems_in(outcome), ElementsAre("wrong data")) << outcome;
-    EXPECT_THAT(outcome.out, HasSubstr("efa1 -> efa1: a write to"));
+    EXPECT_THAT(outcome.out, HasSubstr("efa1-rdm -> efa1-rdm: a write to"));
 }
 
 }  // namespace

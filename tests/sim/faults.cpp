@@ -32,7 +32,7 @@ void inflict_mild_fault(Cluster& cluster, Program& victim) {
     Nic& nic = nics[world.below(nics.size())];
     const Clock::duration lasting = world.up_to(3 * cluster.timeout);
     const Clock::duration brief = world.up_to(cluster.timeout / 8);
-    switch (world.below(7)) {
+    switch (world.below(8)) {
         case 0:
             for_a_while(cluster, victim, "a link is delayed", lasting,
                         [&nic, delay = brief / 3](bool on) { nic.delay = on ? delay : 0ms; });
@@ -55,6 +55,10 @@ void inflict_mild_fault(Cluster& cluster, Program& victim) {
             break;
         case 5:
             pause(cluster, victim, brief);
+            break;
+        case 6:
+            for_a_while(cluster, victim, "immediate data is lost", lasting,
+                        [&nic](bool on) { nic.loses_immediates = on; });
             break;
         default:
             // The first NICs of all hosts can still reach each other.

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "base/log.hpp"
 #include "scenarios.hpp"
 
 namespace farside::sim {
@@ -49,6 +50,7 @@ void report_crashes() {
 
 int run(const Request& request) {
     report_crashes();
+    if (request.verbosity == 0) redirect_log([](std::string_view /*warning*/) {});
     const auto* const scenario = std::ranges::find(scenarios, request.scenario, &Scenario::name);
     Summary total;
     for (std::uint64_t seed = request.first; seed < request.first + request.count; ++seed) {

@@ -39,7 +39,8 @@ struct Nic {
     Clock::time_point busy_until;
     bool queue_is_full = false;
     bool registration_fails = false;
-    bool transfers_fail = false;  // at either end, while messages still pass
+    bool loses_immediates = false;  // some of those that arrive
+    bool transfers_fail = false;    // at either end, while messages still pass
     std::unordered_map<std::uint64_t, Key> keys;
 };
 

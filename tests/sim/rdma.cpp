@@ -1,6 +1,6 @@
 // A rail with the rules of RDMA. Packets keep no order. A NIC reaches memory whatever its process
 // is doing, for as long as the key lasts. A write that has failed may land long afterwards, and
-// now and then immediate data is lost.
+// immediate data may be lost.
 
 #include "network.hpp"
 
@@ -153,7 +153,7 @@ class RdmaEndpoint final : public SimulatedEndpoint {
             const os::Bytes memory = range.subspan(posted.address, posted.local.size());
             std::ranges::copy(data, memory.begin());
             if (!transfer.write) fetched.assign(memory.begin(), memory.end());
-            if (transfer.immediate && !world_.one_in(200))
+            if (transfer.immediate && !(nic_.loses_immediates && world_.one_in(3)))
                 report([data = *transfer.immediate](EndpointEvents& events) {
                     events.on_immediate(data);
                 });

@@ -38,7 +38,8 @@ void AddressVector::release(Destination destination) {
     Entry& entry = entries_[destination];
     entry.released = true;
     if (entry.posted != 0) return;
-    fi_av_remove(get(), &destination, 1, 0);
+    // Otherwise the provider keeps it, and gives the same destination when it is inserted again.
+    if (!domain_.numbers_messages()) fi_av_remove(get(), &destination, 1, 0);
     by_name_.erase(entry.name);
     entry = {};
 }

@@ -29,6 +29,11 @@ class FabricDomain final : public Domain {
     bool is_rdma() const { return has_mr_mode(FI_MR_ALLOCATED); }
     // ofi_rxm over verbs.
     bool is_layered_rdma() const { return is_rdma() && speaks(FI_PROTO_RXM); }
+    // EFA's `efa` fabric numbers the messages from one endpoint to another, and holds back all that
+    // follow a missing one. Removing an address starts the numbers again, but on that side only.
+    bool numbers_messages() const {
+        return speaks(FI_PROTO_EFA) && offer_->fabric_attr->name != std::string_view("efa-direct");
+    }
     // Only for a provider that listens on the kernel's ports.
     const std::optional<PortRange>& ports() const { return ports_; }
     // Throws with the size, the rail and the limit. Some providers bind memory to an `endpoint`.

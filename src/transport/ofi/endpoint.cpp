@@ -322,6 +322,8 @@ bool FabricEndpoint::can_close(const Queue& queue) const {
     if (slot != nullptr && slot->use == Slot::Use::receive) {
         unposted_.push_back(slot);
     } else if (slot != nullptr) {
+        if (slot->use == Slot::Use::send && domain_.numbers_messages())
+            queue.retired_at = queue.retired_at.value_or(ticks_);
         complete(*slot, queue.port.describe(failure), events);
     }
     return true;
