@@ -13,7 +13,9 @@ class LostRail : public testing::Test {
   protected:
     static constexpr std::size_t bytes = 3 * large;
 
-    void TearDown() override { strict::cut(0, strict::Cut::none); }
+    void TearDown() override {
+        for (const std::size_t nic : {0U, 1U}) strict::cut(nic, strict::Cut::none);
+    }
 
     // Checks the whole region, where a late write would show. `midway` runs with the put under way.
     void round(const std::function<void()>& midway = [] {}) {
@@ -112,16 +114,17 @@ TEST_F(LostRail, AStuckPeerCostsTheOthersNothing) {
 TEST_F(LostRail, APeerThatIsAddedAgainAtOnceRefusesWhatWasOnItsWay) {
     Peer first = need(caller.add_peer(owner.address()));
     const RemoteRegion before = need(first.unpack(region.key()));
-    // Until the first rail has answered, messages may take the second.
+    // Until both rails have answered, messages may change from one to the other.
     ASSERT_EQ(need(before.explain(bytes)).lanes.size(), 2);
     ASSERT_TRUE(ends(stream.atomic64(before, 0, AtomicOp::store, 1)));
-    strict::cut(0, strict::Cut::delay);
+    const std::size_t nic = need(before.explain(small)).lanes.at(0).starts_with("nic0") ? 0 : 1;
+    strict::cut(nic, strict::Cut::delay);
     const Completion held = caller.new_stream().atomic64(before, 0, AtomicOp::store, 2);
     first.drop();
     const RemoteRegion after = need(need(caller.add_peer(owner.address())).unpack(region.key()));
     ASSERT_TRUE(ends(stream.atomic64(after, 0, AtomicOp::store, 3)));
     ASSERT_TRUE(ends(held, Fault::unreachable));
-    strict::cut(0, strict::Cut::none);
+    strict::cut(nic, strict::Cut::none);
     for (int look = 0; look < 200; ++look) {
         std::uint64_t word = 0;
         ASSERT_TRUE(ends(stream.atomic64(after, 0, AtomicOp::load, 0, &word)));

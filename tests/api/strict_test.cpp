@@ -172,12 +172,9 @@ TEST_F(Strict, EachPieceOfAListTakesItsOwnProtocol) {
     std::vector<Piece> list{{data.data(), 0, long_piece}};
     for (std::size_t at = long_piece; at < 2 * long_piece; at += 100)
         list.push_back({&data[at], at, 100});
-    const auto transfers = [] {
-        return strict::counts().transfers[0] + strict::counts().transfers[1];
-    };
-    const std::size_t before = transfers();
+    const std::size_t before = strict::counts().writes;
     ASSERT_TRUE(ends(stream.put(remote, list)));
-    EXPECT_EQ(transfers() - before, 1);
+    EXPECT_EQ(strict::counts().writes - before, 1);
     EXPECT_TRUE(same({region.data(), 2 * long_piece}, std::span(data).first(2 * long_piece)));
 }
 
@@ -254,8 +251,7 @@ TEST_F(Strict, AListMayMixHostMemoryAndSeveralGpuRegions) {
     EXPECT_TRUE(ends(stream.put(remote, list)));
     EXPECT_TRUE(same(contents(region), local));
     const strict::Counts after = strict::counts();
-    EXPECT_EQ(after.transfers[0] + after.transfers[1] - before.transfers[0] - before.transfers[1],
-              2)
+    EXPECT_EQ(after.writes - before.writes, 2)
         << "the CPU must not touch those two, and packs the others";
 }
 

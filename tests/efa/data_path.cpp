@@ -251,7 +251,9 @@ void Device::report_arrival(const QueuePair& from, const QueuePair& to, const Se
 }
 
 void Device::complete(CompletionQueue& queue, CompletionEntry completion) {
-    if (static_cast<std::uint16_t>(queue.written - queue.ring.rung()) >= queue.ring.size)
+    // Some builds of the provider never say how far they have read.
+    const std::uint16_t read = queue.ring.rung();
+    if (read != 0 && static_cast<std::uint16_t>(queue.written - read) >= queue.ring.size)
         throw farside::Error("a completion queue has overrun");
     // Its phase comes last, since that is what the process waits for.
     const unsigned old_phase = queue.ring.phase_at(queue.written);

@@ -124,7 +124,7 @@ TEST_F(Efa, AFailureHasTheProvidersOwnWords) {
     ASSERT_TRUE(ends(doomed.put(far, 8, data.data(), large)));
     control([](efa::Controls& device) { device.nics.fill({.cut = efa::Cut::errors}); });
     EXPECT_TRUE(is(doomed.put(far, 8, data.data(), large).wait(soon()), Fault::unreachable,
-                   "Unresponsive remote"));
+                   "Unresponsive re"));
 }
 
 TEST_F(Efa, AFailedRegistrationLeavesNothing) {

@@ -57,6 +57,13 @@ CompletionRing describe(const Ring<Entry>& ring) {
     return {0, ring.entries, sizeof(Entry), ring.size, ring.doorbell};
 }
 
+// A caller that was built with older headers has room only for the first fields.
+template <typename Answer>
+int answer(Answer* room, std::uint32_t size, const std::type_identity_t<Answer>& whole) {
+    std::memcpy(static_cast<void*>(room), &whole, std::min<std::size_t>(size, sizeof whole));
+    return 0;
+}
+
 struct Region : ibv_mr {
     os::Mapping dma_buf;
 };
@@ -144,19 +151,18 @@ int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* attributes) {
     return 0;
 }
 
-int efadv_query_device(ibv_context* /*context*/, DeviceAttributes* attributes,
-                       std::uint32_t /*size*/) {
+int efadv_query_device(ibv_context* /*context*/, DeviceAttributes* attributes, std::uint32_t size) {
     // Reads, retries, strangers' addresses, writes, and unsolicited ones.
     constexpr std::uint32_t capabilities = 0x1f;
-    *attributes = {0,
+    return answer(attributes, size,
+                  {0,
                    most_sends,
                    most_receive_buffers,
                    buffers_per_send,
                    buffers_per_receive,
                    {longest_inline, longest_inline},
                    capabilities,
-                   longest_transfer};
-    return 0;
+                   longest_transfer});
 }
 
 // It gives no speed, as older libfabrics give none for fast links. sysfs has it.
@@ -265,9 +271,8 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* options, v
     return queue.release();
 }
 void* efadv_cq_from_ibv_cq_ex(ibv_cq_ex* queue) { return &as<CompletionQueue>(queue).extension; }
-int efadv_query_cq(ibv_cq* queue, CompletionRing* ring, std::uint32_t /*size*/) {
-    *ring = describe(as<CompletionQueue>(queue).ring);
-    return 0;
+int efadv_query_cq(ibv_cq* queue, CompletionRing* ring, std::uint32_t size) {
+    return answer(ring, size, describe(as<CompletionQueue>(queue).ring));
 }
 int ibv_destroy_cq(ibv_cq* queue) {
     const int result = ask(CloseCompletionQueue{queue->handle});

@@ -24,7 +24,7 @@ TEST(ClusterCheck, AFirewallOnOneRailIsNamed) {
 }
 
 TEST(ClusterCheck, AloneItSaysHowToStartIt) {
-    expect_one_message(shell("farside check"), 1, ".*mpirun");
+    expect_one_message(shell("farside check"), 1, ".*srun");
 }
 
 }  // namespace

@@ -12,21 +12,23 @@ TEST(EfaDevice, PassesFiPingpong) {
     if (sanitized) GTEST_SKIP() << "a sanitized library needs a sanitized program";
     for (const std::string fabric : {"efa", "efa-direct"}) {
         for (const std::string writes_rings : {"0", "1"}) {
-            const Outcome outcome =
-                shell("export FABRIC=" + fabric + " FI_EFA_USE_DATA_PATH_DIRECT=" + writes_rings +
-                      R"(
+            const Outcome outcome = shell("export PINGPONG_FABRIC=" + fabric +
+                                          " FI_EFA_USE_DATA_PATH_DIRECT=" + writes_rings +
+                                          R"(
                 cat >both <<'END'
-                export LD_PRELOAD="$BUILD/tests/libefa-verbs.so $SOURCE/build/libfabric/lib/libfabric.so.1"
-                export FI_EFA_ENABLE_SHM_TRANSFER=0
-                run() { fi_pingpong -p efa -e rdm -c -I 20 -S 4096 -m $MODE "$@"; }
-                if [[ $FABRIC == efa ]]; then MODE=tagged; else MODE=msg; fi
+                run() {
+                    LD_PRELOAD=$FARSIDE_LIBFABRIC FI_EFA_ENABLE_SHM_TRANSFER=0 \
+                        timeout 20 fi_pingpong -p efa -e rdm -c -I 20 "$@"
+                }
                 run >/dev/null &
-                until [[ -n $(LD_PRELOAD= ss -Hltn) ]]; do sleep 0.01; done
+                while [[ -z $(ss -Hltn) ]] && kill -0 $!; do sleep 0.01; done
                 run 127.0.0.1 && wait $!
 END
                 efa-host -- bash both)");
             EXPECT_EQ(outcome.status, 0) << fabric << writes_rings << outcome;
             EXPECT_THAT(outcome.out, testing::ContainsRegex("4k +20 +=20"));
+            EXPECT_EQ(outcome.out.find("\n1m ") != std::string::npos, fabric == "efa")
+                << "efa-direct takes no message that is longer than a packet";
         }
     }
 }

@@ -14,6 +14,7 @@ struct Counts {
     std::size_t ever_registered = 0;
     std::size_t pinned_bytes = 0;
     std::size_t transfers[2] = {};  // NOLINT(*-c-arrays): by NIC
+    std::size_t writes = 0;         // of those
     std::size_t messages = 0;
     std::size_t injected = 0;   // of those
     std::size_t deferred = 0;   // posts that said that more would follow

@@ -41,6 +41,7 @@ ssize_t post(fid_ep* ep, const Request* request, std::uint64_t flags) {
         posted.awaits_answer = kind == Kind::read || (flags & FI_DELIVERY_COMPLETE) != 0;
         ++totals.transfers[self.domain->nic];
     }
+    if (kind == Kind::write) ++totals.writes;
     if (kind == Kind::send) ++totals.messages;
     if ((flags & FI_INJECT) != 0) {
         require(posted.local.size() <= inject_size, "what is injected is short");

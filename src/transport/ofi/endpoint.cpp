@@ -241,7 +241,6 @@ bool FabricEndpoint::poll(EndpointEvents& events) {
 [[gnu::noinline]] bool FabricEndpoint::do_chores(bool received, EndpointEvents& events) {
     if (!received || unposted_.size() >= receives_reposted_at_once) post_receives();
     const bool sent = !outlets_.empty() && serve_outlets(events);
-    if (!to_read_back_.empty()) post_read_backs(events);
     if (received) return true;
     if (polls_due_ != 0) --polls_due_;
     if (++empty_polls_ % 256 == 0) {
@@ -273,6 +272,7 @@ bool FabricEndpoint::serve_outlets(EndpointEvents& events) {
             complete(*slot, slot->context != nullptr ? "taken back" : "", events);
         moved = true;
     }
+    if (!to_read_back_.empty()) post_read_backs(events);
     return moved;
 }
 

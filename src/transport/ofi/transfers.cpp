@@ -74,7 +74,9 @@ void FabricEndpoint::end_piece(Group& group, std::string_view error, EndpointEve
 
 // Writes that have completed may be only in the far NIC. PCI Express lets no read overtake them.
 void FabricEndpoint::post_read_backs(EndpointEvents& events) {
-    for (Group* const group : std::exchange(to_read_back_, {})) {
+    const std::size_t due = to_read_back_.size();
+    for (std::size_t i = 0; i < due; ++i) {
+        Group* const group = to_read_back_[i];
         const fi_rma_iov last = group->read_back.value_or(fi_rma_iov{});
         const Piece byte{read_back_sink_.start, 0, 1};
         const Transfer read{false, {}, read_back_sink_.descriptor, last.addr, last.key};
@@ -89,8 +91,10 @@ void FabricEndpoint::post_read_backs(EndpointEvents& events) {
             group->error = error.what();
         }
         ++group->posted;
-        end_piece(*group, {}, events);
+        end_piece(*group, {}, events);  // which adds it again, if there was only no room
     }
+    to_read_back_.erase(to_read_back_.begin(),
+                        to_read_back_.begin() + static_cast<std::ptrdiff_t>(due));
 }
 
 }  // namespace farside::ofi
