@@ -122,6 +122,10 @@ std::shared_ptr<Registration> RegistrationCache::for_buffer(os::Bytes range, boo
                                                             const RailSet& nics) {
     auto found =
         find(range, [&](const Registration& each) { return each.writable() || !writable; });
+    if (!found) {
+        found =
+            find(range.first(1), [](const Registration& each) { return each.vouched_for.load(); });
+    }
     const bool is_new = !found;
     if (is_new) {
         found = add(os::pages_around(range), {Rights::none}, nics, writable, Assurance::watched);

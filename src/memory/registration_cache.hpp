@@ -31,6 +31,7 @@ class RegistrationCache {
     std::shared_ptr<Registration> for_own_memory(os::Bytes range, Rights rights,
                                                  const RailSet& nics);
     // For the local side of a transfer. It stays for a while afterwards, since buffers are reused.
+    // Of Farside's own memory it may have only the start, since a heap is registered in chunks.
     std::shared_ptr<Registration> for_buffer(os::Bytes range, bool writable, const RailSet& nics);
 
     // Lets go of the buffers that it keeps. Returns whether there were any.

@@ -89,10 +89,13 @@ Function* next(const char* name) {
 int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t flags,
                const fi_info* hints, fi_info** list) {
     static auto* const real = next<decltype(fi_getinfo)>("fi_getinfo");
-    // Debian's fi_pingpong has no option for that.
+    // Debian's fi_pingpong cannot be told its fabric. It also offers to give each message a prefix,
+    // which the `efa` fabric of 2.6 accepts, and then sends as if it were data.
     if (const char* const fabric = std::getenv("PINGPONG_FABRIC");
-        fabric != nullptr && hints != nullptr && hints->fabric_attr->name == nullptr)
+        fabric != nullptr && hints != nullptr && hints->fabric_attr->name == nullptr) {
         hints->fabric_attr->name = strdup(fabric);
+        const_cast<fi_info*>(hints)->mode &= ~FI_MSG_PREFIX;
+    }
     if (hints == nullptr || (hints->caps & FI_HMEM) == 0)
         return real(version, node, service, flags, hints, list);
     const int error = real(version, node, service, flags, without_gpus(hints).get(), list);

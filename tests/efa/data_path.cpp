@@ -251,7 +251,7 @@ void Device::report_arrival(const QueuePair& from, const QueuePair& to, const Se
 }
 
 void Device::complete(CompletionQueue& queue, CompletionEntry completion) {
-    // Some builds of the provider never say how far they have read.
+    // Only polling through verbs says how far the process has read.
     const std::uint16_t read = queue.ring.rung();
     if (read != 0 && static_cast<std::uint16_t>(queue.written - read) >= queue.ring.size)
         throw farside::Error("a completion queue has overrun");

@@ -119,6 +119,7 @@ int serve(Device& device, const os::Fd& listener, pid_t child, bool spin) {
 int run(int argc, char** argv) {
     std::size_t nics = 2;
     std::uint32_t megabits = 0;
+    bool paces = true;
     std::string fabric;
     std::vector<std::size_t> slow;
     std::vector<std::size_t> silent;
@@ -130,16 +131,23 @@ int run(int argc, char** argv) {
     app.add_option("--nics", nics, "How many it has")->check(CLI::Range(std::size_t{1}, most_nics));
     app.add_option("--fabric", fabric, "Has Farside use only efa, or only efa-direct");
     app.add_option("--megabits", megabits, "The rate of each NIC, a second");
-    app.add_option("--slow", slow, "A NIC that reaches a tenth of that")->check(a_nic);
-    app.add_option("--silent", silent, "A NIC whose packets vanish")->check(a_nic);
-    app.add_option("--corrupting", corrupting, "A NIC that changes data")->check(a_nic);
+    app.add_flag("!--no-pacing", paces, "They only claim that rate, and go as fast as they can");
+    app.add_option("--slow", slow, "A NIC that reaches a tenth of that")
+        ->check(a_nic)
+        ->allow_extra_args(false);
+    app.add_option("--silent", silent, "A NIC whose packets vanish")
+        ->check(a_nic)
+        ->allow_extra_args(false);
+    app.add_option("--corrupting", corrupting, "A NIC that changes data")
+        ->check(a_nic)
+        ->allow_extra_args(false);
     app.add_flag("--keep-lock-limit", controls.keeps_lock_limit, "Enforces `ulimit -l`");
     app.add_flag("!--no-gpu-memory", controls.takes_gpu_memory, "As without nvidia-peermem");
     app.add_flag("!--no-copying", controls.copies, "RDMA moves nothing, and the device spins");
     app.add_option("command", command, "What to run, after --")->required();
     CLI11_PARSE(app, argc, argv);
-    for (Controls::Nic& nic : controls.nics) nic.megabits = megabits;
-    for (const std::size_t nic : slow) controls.nics.at(nic).megabits /= 10;
+    for (Controls::Nic& nic : controls.nics) nic.megabits = paces ? megabits : 0;
+    for (const std::size_t nic : slow) controls.nics.at(nic).megabits = megabits / 10;
     for (const std::size_t nic : silent) controls.nics.at(nic).cut = Cut::silence;
     for (const std::size_t nic : corrupting) controls.nics.at(nic).corrupts = true;
 

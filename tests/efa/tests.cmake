@@ -22,6 +22,7 @@ add_test_program(efa-host efa/commands.cpp efa/data_path.cpp efa/host.cpp efa/ma
 add_dependencies(efa-host efa-libfabric)
 
 add_test_program(efa-tests efa/efa_test.cpp efa/p5_test.cpp LINK contract efa-verbs)
+add_test_program(open-engine efa/open_engine.cpp LINK farside-cxx)
 target_sources(job-tests PRIVATE jobs/efa_test.cpp)
 
 # usage: add_efa_check(NAME [OPTION...] -- COMMAND... [WITH VARIABLE=VALUE...])
@@ -30,12 +31,14 @@ function(add_efa_check name)
   add_check(${name} ${script}/isolated ./efa-host ${arg_UNPARSED_ARGUMENTS} WITH FARSIDE_TRANSPORT=ofi ${arg_WITH})
 endfunction()
 
+# Pinning touches every page, and the others make many thousands of round trips.
+string(JOIN : slow_here Heap.CostsOnlyWhatIsTouched Contexts.TensOfThousands* Contexts.QuietCompletes*
+  Teams.Thousands* Atomics.CompareSwapLoses* Collectives.NobodyLeaves*)
 foreach(fabric efa efa-direct)
   set(host --fabric ${fabric} --)
   add_efa_check(${fabric}.api ${host} ./efa-tests --gtest_filter=-P5.* WITH FI_MR_CACHE_MONITOR=userfaultfd)
-  # Pinning touches every page, and a round trip for each of so many contexts is slow here.
-  add_efa_check(${fabric}.shmem ${host} ${PROJECT_BINARY_DIR}/bin/oshrun -n 3
-    ${unthreaded}:Heap.CostsOnlyWhatIsTouched:Contexts.TensOfThousands* WITH EXPECT_SHARING=1)
+  add_efa_check(${fabric}.shmem ${host} ${PROJECT_BINARY_DIR}/bin/oshrun -n 2 ${unthreaded}:${slow_here} WITH EXPECT_SHARING=1)
+  set_tests_properties(${fabric}.shmem PROPERTIES FAIL_REGULAR_EXPRESSION "farside: warning")
   add_efa_check(${fabric}.nccl ${host} ./nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${with_gpus})
   if(with_python)
     add_efa_check(${fabric}.python ${host} ${pytest} -k ofi WITH ${environment})

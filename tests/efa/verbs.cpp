@@ -272,7 +272,9 @@ ibv_cq_ex* efadv_create_cq(ibv_context* context, ibv_cq_init_attr_ex* options, v
 }
 void* efadv_cq_from_ibv_cq_ex(ibv_cq_ex* queue) { return &as<CompletionQueue>(queue).extension; }
 int efadv_query_cq(ibv_cq* queue, CompletionRing* ring, std::uint32_t size) {
-    return answer(ring, size, describe(as<CompletionQueue>(queue).ring));
+    CompletionRing whole = describe(as<CompletionQueue>(queue).ring);
+    ++whole.doorbell;  // one that the device ignores, since the provider rings it only now and then
+    return answer(ring, size, whole);
 }
 int ibv_destroy_cq(ibv_cq* queue) {
     const int result = ask(CloseCompletionQueue{queue->handle});

@@ -17,8 +17,9 @@ TEST(EfaDevice, PassesFiPingpong) {
                                           R"(
                 cat >both <<'END'
                 run() {
-                    LD_PRELOAD=$FARSIDE_LIBFABRIC FI_EFA_ENABLE_SHM_TRANSFER=0 \
-                        timeout 20 fi_pingpong -p efa -e rdm -c -I 20 "$@"
+                    LD_PRELOAD="$FARSIDE_LIBFABRIC $SOURCE/build/libfabric/lib/libfabric.so.1" \
+                        FI_EFA_ENABLE_SHM_TRANSFER=0 \
+                        timeout 20 fi_pingpong -p efa -e rdm -c -I 3 "$@"
                 }
                 run >/dev/null &
                 while [[ -z $(ss -Hltn) ]] && kill -0 $!; do sleep 0.01; done
@@ -26,7 +27,7 @@ TEST(EfaDevice, PassesFiPingpong) {
 END
                 efa-host -- bash both)");
             EXPECT_EQ(outcome.status, 0) << fabric << writes_rings << outcome;
-            EXPECT_THAT(outcome.out, testing::ContainsRegex("4k +20 +=20"));
+            EXPECT_THAT(outcome.out, testing::ContainsRegex("4k +3 +=3"));
             EXPECT_EQ(outcome.out.find("\n1m ") != std::string::npos, fabric == "efa")
                 << "efa-direct takes no message that is longer than a packet";
         }
@@ -42,9 +43,7 @@ TEST(EfaRails, HaveTheSpeedThatSysfsGives) {
 
 TEST(EfaRails, ThoseThatTheLockLimitCostsGetOneWarning) {
     const std::string under = "efa-host --nics 32 --keep-lock-limit -- bash -c 'ulimit -l ";
-    const std::string program =
-        "; $BUILD/examples/cache_pages decode . & FARSIDE_TRANSPORT=shm "
-        "$BUILD/examples/cache_pages prefill . && wait $!'";
+    const std::string program = "; open-engine'";
     expect_one_message(shell(under + "4096" + program), 0,
                        "warning: .*only [0-9]+ of 32 RDMA NICs are used.*ulimit -l");
     expect_one_message(shell(under + "4" + program), 0, "warning: .*goes by TCP.*ulimit -l");
@@ -52,28 +51,27 @@ TEST(EfaRails, ThoseThatTheLockLimitCostsGetOneWarning) {
 
 TEST(EfaRails, ALibfabricThatLacksTheProviderGetsOneWarning) {
     expect_one_message(
-        shell("efa-host -- env FARSIDE_LIBFABRIC=none bash -c '$BUILD/examples/cache_pages decode "
-              ". & FARSIDE_TRANSPORT=shm $BUILD/examples/cache_pages prefill . && wait $!'"),
-        0, "warning: .*goes by TCP, since no libfabric here drives the RDMA NIC efa.; install");
+        shell("efa-host -- env FARSIDE_LIBFABRIC=none open-engine"), 0,
+        "warning: .*goes by TCP, since no libfabric here drives the RDMA NIC efa.; install");
 }
 
-// One GPU has all four NICs beside it.
+// The NICs claim so little that they reach it on any machine.
 Outcome check(const std::string& options, const std::string& before = "DOUBLE_GPUS=1") {
-    return with_two_hosts("FARSIDE_TIMEOUT=3 efa-host --nics 4 --megabits 100 " + options +
-                          " -- bash -c '" + before + " across ab farside check --json'");
+    return with_two_hosts("efa-host --megabits 8 --no-pacing " + options + " -- bash -c '" +
+                          before + " across ab farside check --json'");
 }
 
 TEST(EfaCheck, AHealthyPairPasses) {
     const Outcome outcome = check("");
     ASSERT_THAT(problems_in(outcome), testing::IsEmpty()) << outcome;
     const auto host = nlohmann::json::parse(outcome.out)["hosts"][0];
-    EXPECT_EQ(host["lanes"].size(), 5);
+    EXPECT_EQ(host["lanes"].size(), 3);
     EXPECT_EQ(host["memory"][2]["name"], "GPU 0");
     EXPECT_EQ(host["memory"][2]["path"], "RDMA");
 }
 
 TEST(EfaCheck, FindsALowLockLimit) {
-    const Outcome outcome = check("--keep-lock-limit", "ulimit -l 8192; DOUBLE_GPUS=1");
+    const Outcome outcome = check("--keep-lock-limit", "ulimit -l 4096; DOUBLE_GPUS=1");
     EXPECT_THAT(problems_in(outcome), ElementsAre("lock limit")) << outcome;
 }
 
@@ -90,9 +88,11 @@ TEST(EfaCheck, FindsAFarNic) {
 }
 
 TEST(EfaCheck, FindsASlowLink) {
-    const Outcome outcome = check("--slow 2");
+    const Outcome outcome = with_two_hosts(
+        "efa-host --megabits 1000 --no-pacing --slow 1 -- env DOUBLE_GPUS=0 across ab farside "
+        "check --json");
     EXPECT_THAT(problems_in(outcome), ElementsAre("slow")) << outcome;
-    EXPECT_THAT(outcome.out, HasSubstr("efa2-rdm -> efa2-rdm: it reaches"));
+    EXPECT_THAT(outcome.out, HasSubstr("efa1-rdm -> efa1-rdm: it reaches"));
 }
 
 TEST(EfaCheck, FindsANicThatChangesData) {

@@ -39,9 +39,11 @@ Connection::Step Connection::issue_transfer(Request& request, const Way& way) {
         for (auto pinned = request.pins.begin(); !memory && pinned != request.pins.end();
              ++pinned) {
             registered = (*pinned)->range();
-            if (os::contains(registered, local_of(piece))) memory = (*pinned)->on(lane->pair.ours);
+            if (os::contains(registered, local_of(piece).first(1)))
+                memory = (*pinned)->on(lane->pair.ours);
         }
         if (!memory) return pin(request, lanes);
+        piece.bytes = std::min(piece.bytes, os::end_of(registered) - os::start_of(local_of(piece)));
     }
 
     const bool copies = way.method == Method::copy;
