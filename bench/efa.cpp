@@ -63,6 +63,7 @@ class Cache {
                       std::array{Pool<RemoteRegion>{peer.unpack(theirs_.key()).value(), page}})
                       .value()),
           stream_(near.new_stream(ours_)) {
+        std::memset(sink_.get(), 0, pages * page);
         std::ranges::generate(
             std::span(reinterpret_cast<unsigned*>(source_.get()), pages * page / sizeof(unsigned)),
             std::minstd_rand(static_cast<unsigned>(gpu) + 1));
@@ -168,7 +169,7 @@ void time_pages(const Engine& near, const Engine& far, const Peer& peer) {
             }
         }
     };
-    std::array<double, 101> bare{};
+    std::array<double, 301> bare{};
     std::array<double, bare.size()> ours{};
     for (std::size_t round = 0; round < bare.size(); ++round) {
         bare.at(round) = pages / seconds_for(bare_loop) / 1e6;
@@ -182,7 +183,7 @@ void time_pages(const Engine& near, const Engine& far, const Peer& peer) {
 }
 
 void time_gpus(const Engine& near, const Engine& far, const Peer& peer) {
-    constexpr std::size_t pages = 4096;
+    constexpr std::size_t pages = 2048;
     std::list<Cache> caches;
     for (int gpu = 0; gpu < gpu_double::gpus(); ++gpu)
         caches.emplace_back(near, far, peer, gpu, pages);

@@ -49,13 +49,13 @@ PageTable<Memory>::PageTable(std::span<const Pool<Memory>> pools) {
 }
 
 template <typename Memory>
-PageTable<Memory>::Page PageTable<Memory>::at(std::int64_t index) const {
+PageTable<Memory>::Run PageTable<Memory>::run_of(std::int64_t index) const {
     const auto number = static_cast<std::size_t>(index);
     if (number >= size())
         throw Error(Fault::out_of_range, "there is no page {} in a list of {}", index, size());
     const auto start = std::prev(std::ranges::upper_bound(starts_, number));
     const Pool<Memory>& pool = pools_[static_cast<std::size_t>(start - starts_.begin())];
-    return {pool.region, pool.offset + ((number - *start) * pool.stride), pool.page_bytes};
+    return {&pool.region, *start, pool.pages, pool.offset, pool.stride, pool.page_bytes};
 }
 
 rma::WorkList list_pages(bool write, const RemotePages& remote, PageIndices remote_indices,
@@ -66,16 +66,27 @@ rma::WorkList list_pages(bool write, const RemotePages& remote, PageIndices remo
     }
     if (&Access::engine(remote) != &Access::engine(local))
         throw Error("the two page lists are of different engines");
-    rma::WorkList list(write);
-    for (std::size_t i = 0; i < local_indices.size(); ++i) {
-        const auto far = Access::object<RemoteTable>(remote)->at(remote_indices[i]);
-        const auto near = Access::object<LocalTable>(local)->at(local_indices[i]);
-        if (far.bytes != near.bytes) {
+    const RemoteTable& far_table = *Access::object<RemoteTable>(remote);
+    rma::WorkList list(write, local_indices.size() / far_table.pools());
+    RemoteTable::Run far;
+    LocalTable::Run near;
+    for (std::size_t i = 0; i < local_indices.size();) {
+        if (!far.has(remote_indices[i])) far = far_table.run_of(remote_indices[i]);
+        if (!near.has(local_indices[i]))
+            near = Access::object<LocalTable>(local)->run_of(local_indices[i]);
+        if (far.page_bytes != near.page_bytes) {
             throw Error("remote page {} has {} bytes, and local page {} has {}; they must be equal",
-                        remote_indices[i], far.bytes, local_indices[i], near.bytes);
+                        remote_indices[i], far.page_bytes, local_indices[i], near.page_bytes);
         }
-        list.add(inside(far.region),
-                 {inside(near.region).range.data() + near.offset, far.offset, far.bytes});
+        rma::RemoteRegion& region = inside(*far.region);
+        std::byte* const start = inside(*near.region).range.data();
+        for (; i < local_indices.size(); ++i) {
+            // Once, since another thread of Python's may change the arrays.
+            const std::int64_t there = remote_indices[i];
+            const std::int64_t here = local_indices[i];
+            if (!far.has(there) || !near.has(here)) break;
+            list.add(region, {start + near.offset_of(here), far.offset_of(there), far.page_bytes});
+        }
     }
     return list;
 }

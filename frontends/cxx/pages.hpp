@@ -11,19 +11,31 @@ namespace farside::detail {
 template <typename Memory>
 class PageTable {
   public:
-    struct Page {
-        const Memory& region;
-        std::size_t offset;
-        std::size_t bytes;
+    // A pool, and the number of its first page.
+    struct Run {
+        bool has(std::int64_t index) const {
+            return static_cast<std::size_t>(index) - first < pages;
+        }
+        std::size_t offset_of(std::int64_t index) const {
+            return offset + ((static_cast<std::size_t>(index) - first) * stride);
+        }
+
+        const Memory* region = nullptr;
+        std::size_t first = 0;
+        std::size_t pages = 0;
+        std::size_t offset = 0;
+        std::size_t stride = 0;
+        std::size_t page_bytes = 0;
     };
 
     // Throws unless all fit in their regions.
     explicit PageTable(std::span<const Pool<Memory>> pools);
 
     std::size_t size() const { return starts_.back(); }
+    std::size_t pools() const { return pools_.size(); }
     const Memory& first_region() const { return pools_.front().region; }
     // Throws if there is none.
-    Page at(std::int64_t index) const;
+    Run run_of(std::int64_t index) const;
 
   private:
     std::vector<Pool<Memory>> pools_;

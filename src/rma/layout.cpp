@@ -8,7 +8,7 @@
 namespace farside::rma {
 namespace {
 
-void check_piece(const Piece& piece, const Key& key, Rights needed) {
+[[gnu::always_inline]] inline void check_piece(const Piece& piece, const Key& key, Rights needed) {
     key.check(piece.offset, piece.bytes, needed);
     if (piece.local == nullptr && piece.bytes != 0) throw Error("the local buffer is null");
 }
@@ -36,10 +36,16 @@ Layout::Layout(Piece first, std::size_t blocks, std::ptrdiff_t local_stride,
     }
 }
 
-Layout::Layout(std::span<const Piece> list) {
-    std::ranges::copy_if(list, std::back_inserter(list_), &Piece::bytes);
+Layout::Layout(std::vector<Piece>&& list) : list_(std::move(list)) {
+    std::size_t total = 0;
+    bool any_empty = false;
+    for (const Piece& piece : list_) {
+        if (__builtin_add_overflow(total, piece.bytes, &total)) total = SIZE_MAX;
+        any_empty = any_empty || piece.bytes == 0;
+    }
+    if (any_empty) std::erase_if(list_, [](const Piece& piece) { return piece.bytes == 0; });
     pieces_ = list_.size();
-    for (const Piece& piece : list_) bytes_ += std::min(piece.bytes, SIZE_MAX - bytes_);
+    bytes_ = total;
 }
 
 void Layout::check(const Key& key, Rights needed) const {
@@ -56,8 +62,7 @@ void Layout::check(const Key& key, Rights needed) const {
     key.check(first_.offset - reach.below, reach.bytes, needed);
 }
 
-Piece Layout::at(std::size_t index) const {
-    if (!list_.empty()) return list_[index];
+Piece Layout::block_at(std::size_t index) const {
     const auto steps = static_cast<std::ptrdiff_t>(index);
     return {static_cast<std::byte*>(first_.local) + (steps * local_stride_),
             first_.offset + static_cast<std::size_t>(steps * remote_stride_), first_.bytes};

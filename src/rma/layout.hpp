@@ -19,13 +19,14 @@ class Layout {
     Layout(Piece first, std::size_t blocks, std::ptrdiff_t local_stride,
            std::ptrdiff_t remote_stride);
     // Copies the list.
-    explicit Layout(std::span<const Piece> list);
+    explicit Layout(std::span<const Piece> list) : Layout(std::vector(list.begin(), list.end())) {}
+    explicit Layout(std::vector<Piece>&& list);
 
     // Throws unless every piece has a buffer, and the key allows it.
     void check(const Key& key, Rights needed) const;
 
     std::size_t pieces() const { return pieces_; }
-    Piece at(std::size_t index) const;
+    Piece at(std::size_t index) const { return list_.empty() ? block_at(index) : list_[index]; }
     // SIZE_MAX if that overflows.
     std::size_t bytes() const { return bytes_; }
     // As if all later pieces were as long as the current one.
@@ -60,6 +61,14 @@ class Layout {
         }
         index_ = pieces_ - left;
     }
+    // The same for any layout. It stops at a piece that has been begun, or put back.
+    template <typename Take>
+    [[gnu::always_inline]] void take_pieces(Take take) {
+        if (done_ != 0 || !again_.empty()) return;
+        std::size_t index = index_;
+        while (index != pieces_ && take(at(index))) ++index;
+        index_ = index;
+    }
     // For a part whose transfer has failed. It comes next.
     void put_back(const Piece& part) { again_.push_back(part); }
 
@@ -67,6 +76,8 @@ class Layout {
     void copy_through(std::byte* mapped, bool write, std::size_t enough = SIZE_MAX);
 
   private:
+    Piece block_at(std::size_t index) const;
+
     Piece first_{};
     std::ptrdiff_t local_stride_ = 0;
     std::ptrdiff_t remote_stride_ = 0;

@@ -9,7 +9,8 @@ namespace farside::rma {
 // Collects the pieces of one put or get, in any regions of one peer.
 class WorkList {
   public:
-    explicit WorkList(bool write) : write_(write) {}
+    // With about how many pieces each region will have.
+    explicit WorkList(bool write, std::size_t expected = 0) : write_(write), expected_(expected) {}
 
     void add(RemoteRegion& region, const Piece& piece) {
         if (&region != latest_) turn_to(region);
@@ -27,6 +28,7 @@ class WorkList {
     void turn_to(RemoteRegion& region);
 
     bool write_;
+    std::size_t expected_;
     std::vector<List> lists_;
     std::unordered_map<const RemoteRegion*, std::size_t> indices_;
     const RemoteRegion* latest_ = nullptr;

@@ -166,10 +166,13 @@ void Initiator::watch(const StreamState& stream, std::uint64_t id, std::uint64_t
 void Initiator::find_devices(Request& request) const {
     const Layout& layout = request.work.layout;
     try {
+        os::Bytes latest;
         for (std::size_t i = 0; i < layout.pieces(); ++i) {
             const Piece piece = layout.at(i);
-            const LocalRegion* const found =
-                worker_.devices.find({static_cast<std::byte*>(piece.local), piece.bytes});
+            const os::Bytes buffer(static_cast<std::byte*>(piece.local), piece.bytes);
+            if (os::contains(latest, buffer)) continue;
+            const LocalRegion* const found = worker_.devices.find(buffer);
+            if (found != nullptr) latest = found->range;
             const auto is_it = [&](const auto& device) { return device.get() == found; };
             if (found != nullptr && std::ranges::none_of(request.devices, is_it))
                 request.devices.push_back(worker_.regions.hold(found->key.region));

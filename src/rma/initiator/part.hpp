@@ -44,14 +44,14 @@ struct Part {
     }
     bool is_list() const { return !extents.empty(); }
     // Makes it a list.
-    void add(const Piece& next) {
-        const auto note = [this](const Piece& each) {
-            extents.push_back({each.offset, each.bytes});
-            buffers.emplace_back(static_cast<std::byte*>(each.local), each.bytes);
-        };
+    [[gnu::always_inline]] void add(const Piece& next) {
         if (!is_list()) note(piece);
         note(next);
         piece.bytes += next.bytes;
+    }
+    [[gnu::always_inline]] void note(const Piece& each) {
+        extents.emplace_back() = {each.offset, each.bytes};
+        buffers.emplace_back(static_cast<std::byte*>(each.local), each.bytes);
     }
     template <typename Visit>
     void for_each_piece(Visit visit) const {

@@ -82,16 +82,15 @@ void Connection::add_pieces_within(os::Bytes registered, Part& part, const Way& 
         way.device != nullptr
             ? 0
             : std::min(usual_message, Batch::longest_piece(peer_->batch_room()) + 1);
-    while (!layout.finished() && part.extents.size() < most_pieces_in_a_stripe) {
-        const Piece next = layout.rest();
-        if (next.bytes < shortest || next.bytes > part.lane->rail->max_transfer ||
-            part.piece.bytes + next.bytes > most_bytes ||
-            !os::contains(registered, local_of(next))) {
-            return;
-        }
-        part.add(next);
-        layout.advance(next.bytes);
-    }
+    const std::size_t longest = part.lane->rail->max_transfer;
+    layout.take_pieces([&](const Piece& next) {
+        const bool suits = part.extents.size() < most_pieces_in_a_stripe &&
+                           next.bytes >= shortest && next.bytes <= longest &&
+                           part.piece.bytes + next.bytes <= most_bytes &&
+                           os::contains(registered, local_of(next));
+        if (suits) part.add(next);
+        return suits;
+    });
 }
 
 // Registers the next pieces for those lanes. If that cannot be done, the rails' own buffers carry

@@ -39,7 +39,7 @@ void AddressVector::release(Destination destination) {
     entry.released = true;
     if (entry.posted != 0) return;
     // Otherwise the provider keeps it, and gives the same destination when it is inserted again.
-    if (!domain_.numbers_messages()) fi_av_remove(get(), &destination, 1, 0);
+    if (!domain_.is_efa_rdm()) fi_av_remove(get(), &destination, 1, 0);
     by_name_.erase(entry.name);
     entry = {};
 }

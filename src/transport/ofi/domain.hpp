@@ -29,9 +29,10 @@ class FabricDomain final : public Domain {
     bool is_rdma() const { return has_mr_mode(FI_MR_ALLOCATED); }
     // ofi_rxm over verbs.
     bool is_layered_rdma() const { return is_rdma() && speaks(FI_PROTO_RXM); }
-    // EFA's `efa` fabric numbers the messages from one endpoint to another, and holds back all that
-    // follow a missing one. Removing an address starts the numbers again, but on that side only.
-    bool numbers_messages() const {
+    // EFA's `efa` fabric. It numbers the messages from one endpoint to another, and holds back all
+    // that follow a missing one. Removing an address starts the numbers again, but on that side
+    // only.
+    bool is_efa_rdm() const {
         return speaks(FI_PROTO_EFA) && offer_->fabric_attr->name != std::string_view("efa-direct");
     }
     // Only for a provider that listens on the kernel's ports.

@@ -16,7 +16,6 @@ constexpr std::size_t most_transfers_to_one_peer = 220;
 // A peer has two addresses, and may fill both its window and ours.
 constexpr std::size_t receives_for_each_address = 32;
 constexpr std::size_t receives_reposted_at_once = 4;
-constexpr unsigned polls_after_a_post = 4;
 // The engine sends a lost message again, so those keep a retired outlet open only this long.
 constexpr unsigned ticks_for_last_messages = 3;
 // Far more than connecting takes.
@@ -149,33 +148,6 @@ std::size_t FabricEndpoint::room_for(const Queue& queue, Destination destination
     const std::size_t posted = addresses_.posted_to(destination);
     const std::size_t left = most_posted_ - queue.posted;
     return posted >= std::min(most, left) ? 0 : std::min(most - posted, (left - posted + 1) / 2);
-}
-
-// It stays free until an operation is accepted.
-FabricEndpoint::Slot& FabricEndpoint::next_slot(Destination destination, Slot::Use use,
-                                                void* context) {
-    if (free_slots_.empty()) free_slots_.push_back(&slots_.emplace_back());
-    Slot& slot = *free_slots_.back();
-    slot.destination = destination;
-    slot.use = use;
-    slot.context = context;
-    return slot;
-}
-
-bool FabricEndpoint::accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt) {
-    queue.polls_due = polls_after_a_post;
-    if (result != 0 && retry_after(result, attempt) == Post::retry) {
-        note_refusal(queue, slot.destination);
-        return false;
-    }
-    if (queue.refusals && queue.refusals->destination == slot.destination) queue.refusals.reset();
-    free_slots_.pop_back();
-    slot.queue = &queue;
-    slot.unwanted = false;
-    slot.posted_at = ticks_;
-    ++queue.posted;
-    addresses_.on_posted(slot.destination);
-    return true;
 }
 
 // A peer that has not seen a connection end rejects every new one from the same port.
@@ -322,18 +294,28 @@ bool FabricEndpoint::can_close(const Queue& queue) const {
     if (slot != nullptr && slot->use == Slot::Use::receive) {
         unposted_.push_back(slot);
     } else if (slot != nullptr) {
-        if (slot->use == Slot::Use::send && domain_.numbers_messages())
+        if (slot->use == Slot::Use::send && domain_.is_efa_rdm())
             queue.retired_at = queue.retired_at.value_or(ticks_);
         complete(*slot, queue.port.describe(failure), events);
     }
     return true;
 }
 
-void FabricEndpoint::complete(Slot& slot, std::string_view error, EndpointEvents& events) {
+[[gnu::always_inline]] inline void FabricEndpoint::complete(Slot& slot, std::string_view error,
+                                                            EndpointEvents& events) {
     if (slot.queue != nullptr) --std::exchange(slot.queue, nullptr)->posted;
     addresses_.on_completed(slot.destination);
     free_slots_.push_back(&slot);
-    if (slot.use == Slot::Use::transfer) return end_piece(*slot.group, error, events);
+    if (slot.use != Slot::Use::transfer) {
+        end_send(slot, error, events);
+    } else if (slot.group->posted > 1 && error.empty()) {
+        --slot.group->posted;
+    } else {
+        end_piece(*slot.group, error, events);
+    }
+}
+
+void FabricEndpoint::end_send(const Slot& slot, std::string_view error, EndpointEvents& events) {
     --sends_;
     poison({slot.buffer.start, slot.local[0].iov_len});
     free_buffers_.push_back(slot.buffer);

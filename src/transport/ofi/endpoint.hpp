@@ -37,6 +37,8 @@ class FabricEndpoint final : public Endpoint {
     int prepare_to_wait() override;
 
   private:
+    static constexpr unsigned polls_after_a_post = 4;
+
     struct Queue {
         Queue(const FabricDomain& domain, fid_av* addresses, bool receives)
             : port(domain, addresses, receives) {}
@@ -94,8 +96,8 @@ class FabricEndpoint final : public Endpoint {
     Queue& outlet();
     bool has_outlet();
     std::size_t room_for(const Queue& queue, Destination destination, Slot::Use use) const;
-    Slot& next_slot(Destination destination, Slot::Use use, void* context);
-    bool accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt);
+    inline Slot& next_slot(Destination destination, Slot::Use use, void* context);
+    inline bool accepted(Slot& slot, Queue& queue, ssize_t result, const char* attempt);
     void note_refusal(Queue& queue, Destination destination);
     Post retry_after(ssize_t result, const char* attempt) const;
 
@@ -103,7 +105,8 @@ class FabricEndpoint final : public Endpoint {
     void on_other_completion(const fi_cq_data_entry& entry, EndpointEvents& events);
     bool read_failure(Queue& queue, EndpointEvents& events);
     bool do_chores(bool received, EndpointEvents& events);
-    void complete(Slot& slot, std::string_view error, EndpointEvents& events);
+    inline void complete(Slot& slot, std::string_view error, EndpointEvents& events);
+    void end_send(const Slot& slot, std::string_view error, EndpointEvents& events);
     bool serve_outlets(EndpointEvents& events);
     bool can_close(const Queue& queue) const;
     void give_up(Slot& slot);
@@ -144,5 +147,33 @@ class FabricEndpoint final : public Endpoint {
     unsigned empty_polls_ = 0;
     unsigned ticks_ = 0;
 };
+
+// It stays free until an operation is accepted.
+[[gnu::always_inline]] inline FabricEndpoint::Slot& FabricEndpoint::next_slot(
+    Destination destination, Slot::Use use, void* context) {
+    if (free_slots_.empty()) free_slots_.push_back(&slots_.emplace_back());
+    Slot& slot = *free_slots_.back();
+    slot.destination = destination;
+    slot.use = use;
+    slot.context = context;
+    return slot;
+}
+
+[[gnu::always_inline]] inline bool FabricEndpoint::accepted(Slot& slot, Queue& queue,
+                                                            ssize_t result, const char* attempt) {
+    queue.polls_due = polls_after_a_post;
+    if (result != 0 && retry_after(result, attempt) == Post::retry) {
+        note_refusal(queue, slot.destination);
+        return false;
+    }
+    if (queue.refusals && queue.refusals->destination == slot.destination) queue.refusals.reset();
+    free_slots_.pop_back();
+    slot.queue = &queue;
+    slot.unwanted = false;
+    slot.posted_at = ticks_;
+    ++queue.posted;
+    addresses_.on_posted(slot.destination);
+    return true;
+}
 
 }  // namespace farside::ofi

@@ -8,7 +8,8 @@ namespace farside::ofi {
 
 Port::Port(const FabricDomain& domain, fid_av* addresses, bool receives)
     : domain_(domain), library_(domain.library()) {
-    open_completion_queue(receives);
+    // That fabric arms its descriptor only within a read that blocks, so it would never wake us.
+    open_completion_queue(receives && !domain.is_efa_rdm());
     const Info offer = library_.own(library_.dupinfo(&domain.offer()));
     library_.check(offer ? 0 : -FI_ENOMEM, "copy its description");
     if (domain.speaks(FI_PROTO_EFA)) {
