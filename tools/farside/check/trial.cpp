@@ -125,7 +125,8 @@ double Trial::measure_until(Deadline end, Direction direction) const {
         }
         flush();
         const Deadline now = Clock::now();
-        if (now >= end) return static_cast<double>(8 * blocks * block) / in_seconds(now - start) / 1e9;
+        if (now >= end)
+            return static_cast<double>(8 * blocks * block) / in_seconds(now - start) / 1e9;
         if (now - batch_start < 10ms) batch *= 2;
     }
 }
@@ -134,7 +135,8 @@ double Trial::measure(std::span<Trial* const> trials, Direction direction) {
     const Deadline end = Clock::now() + 200ms;
     std::vector<std::future<double>> rates;
     for (const Trial* trial : trials)
-        rates.push_back(std::async(std::launch::async, &Trial::measure_until, trial, end, direction));
+        rates.push_back(
+            std::async(std::launch::async, &Trial::measure_until, trial, end, direction));
     double sum = 0;
     for (std::future<double>& rate : rates) sum += rate.get();
     return sum;
