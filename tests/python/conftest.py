@@ -1,4 +1,4 @@
-"""The tests use only loopback, or the emulated EFA. ctest and `./dev python` also give them a network namespace of their own."""
+"""The tests use only loopback or the emulated EFA, and ctest and `./dev python` give them a network namespace."""
 
 import os
 import subprocess
