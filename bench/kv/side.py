@@ -42,12 +42,13 @@ class Side:
         slots = HALF // size
         sources, destinations = (2 * self.random.choice(slots // 2, count, replace=False) + at for at in (0, slots))
         near, far = (sources, destinations) if write else (destinations, sources)
-        work = (lambda: None) if self.is_target else self.engine.plan(write, near, far, size, notify)
+        work = None if self.is_target else self.engine.plan(write, near, far, size, notify)
         self.swap()
         if notify and not self.is_target:
             time.sleep(0.0002)  # for the target to be polling
         began = time.monotonic()
-        work()
+        if work is not None:
+            work()
         while notify and self.is_target and not self.engine.is_notified():
             os.sched_yield()
         ended = time.monotonic()

@@ -85,7 +85,9 @@ void bind_regions(nb::module_& module) {
         .def("close", close, "Revokes its key. Afterwards no peer touches the memory.")
         .def(
             "__enter__", [](PyRegion& self) -> PyRegion& { return self; }, nb::rv_policy::none)
-        .def("__exit__", [](PyRegion& self, const nb::args& /*error*/) { close(self); });
+        .def(
+            "__exit__", [](PyRegion& self, const nb::args& /*error*/) { close(self); },
+            nb::sig("def __exit__(self, *error: object) -> None"));
 
     nb::enum_<Protocol>(module, "Protocol")
         .value("DIRECT", Protocol::direct)

@@ -31,7 +31,7 @@ NB_MODULE(_core, module) {  // NOLINT
     // A program may leave its engine open at exit.
     nb::set_leak_warnings(false);
     nb::register_exception_translator(translate);
-    module.attr("__version__") = FARSIDE_VERSION;
+    module.attr("VERSION") = FARSIDE_VERSION;
     bind_memory(module);
     bind_streams(module);
     bind_engine(module);

@@ -1,5 +1,6 @@
 """Read, write and update the memory of another process. See docs/python.md."""
 
+from farside import _core
 from farside._core import (
     AtomicOp,
     Completion,
@@ -18,10 +19,10 @@ from farside._core import (
     Signal,
     Stream,
     Strides,
-    __version__,
 )
 from farside._errors import Error, Fault
 
+__version__ = _core.VERSION
 __all__ = [
     "AtomicOp",
     "Completion",
