@@ -4,22 +4,32 @@ set(script ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 
 # The test programs are not part of the default build, so the first test builds them.
 add_custom_target(test-programs)
-add_dependencies(test-programs farside farside-bench heat cache_pages bench-sources nccl-bench transfers-bench workers-bench)
+add_dependencies(test-programs farside farside-bench heat cache_pages)
+if(NOT FARSIDE_SANITIZE)
+  add_dependencies(test-programs bench-sources nccl-bench transfers-bench workers-bench)
+endif()
 add_test(NAME build COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target test-programs)
-set_tests_properties(build PROPERTIES FIXTURES_SETUP built TIMEOUT 1500)
+set_tests_properties(build PROPERTIES FIXTURES_SETUP built RUN_SERIAL ON TIMEOUT 1500)
 
 function(add_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINK;DEFINE")
   add_executable(${name} EXCLUDE_FROM_ALL ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(${name} PRIVATE ${arg_LINK})
   target_compile_definitions(${name} PRIVATE ${arg_DEFINE})
-  add_dependencies(test-programs ${name})
+  # The preset tsan runs none of these.
+  if(NOT (FARSIDE_SANITIZE STREQUAL thread AND name MATCHES "^(simulate|job-tests|typed|generics|overloads|armci|global)"))
+    add_dependencies(test-programs ${name})
+  endif()
 endfunction()
 
 function(add_check name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "WITH")
   add_test(NAME ${name} COMMAND ${arg_UNPARSED_ARGUMENTS})
-  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED built SKIP_RETURN_CODE 77)
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED built SKIP_RETURN_CODE 77 PROCESSORS 3)
+  # The presets have room for six, so three of those that mostly wait for timeouts run at once.
+  if(name MATCHES "api|^faults|^jobs.(Armci|Ending|Hosts|Network|Processes)|^nccl.(cxi|verbs)|endings")
+    set_tests_properties(${name} PROPERTIES PROCESSORS 2)
+  endif()
   set_property(TEST ${name} PROPERTY ENVIRONMENT RC_PARAMS=seed=1 ${arg_WITH}
     "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'")
 endfunction()

@@ -78,8 +78,21 @@ class Resolver {
     const RemoteMap::Entry* far_ = nullptr;
 };
 
+// `streams` has one for each worker that has been wanted.
+PyStream stream_near(const Memories& memories, const PyPeer& peer, const nb::dict& streams) {
+    const Engine& engine = peer.owner->engine();
+    const Region* const near = memories.empty() ? nullptr : &memories[0]->region();
+    const nb::int_ worker(near == nullptr
+                              ? SIZE_MAX
+                              : detail::Access::engine(engine).worker_near(detail::inside(*near)));
+    if (!streams.contains(worker))
+        streams[worker] =
+            PyStream{peer.owner, near == nullptr ? engine.new_stream() : engine.new_stream(*near)};
+    return nb::cast<PyStream>(streams[worker]);
+}
+
 // `remote` is never changed once it is in use.
-PyCompletion start_by_address(const PyStream& stream, const PyPeer& peer, const LocalMap& local,
+PyCompletion start_by_address(const nb::dict& streams, const PyPeer& peer, const LocalMap& local,
                               const RemoteMap& remote, bool write, nb::handle buffers,
                               nb::handle peer_buffers, nb::handle lengths, const Notify& notify) {
     const std::vector near = integers_in(buffers, "buffers");
@@ -95,6 +108,7 @@ PyCompletion start_by_address(const PyStream& stream, const PyPeer& peer, const 
         resolver.add(static_cast<std::uint64_t>(near[i]), static_cast<std::uint64_t>(far[i]),
                      static_cast<std::uint64_t>(sizes[i]));
     }
+    const PyStream stream = stream_near(resolver.memories, peer, streams);
     return start(stream,
                  std::move(resolver.list).finish(notice_of(detail::inside(peer.handle), notify)),
                  {.memories = std::move(resolver.memories)});

@@ -34,7 +34,8 @@ struct LocalRegion {
     LocalRegion(const LocalRegion&) = delete;
     LocalRegion& operator=(const LocalRegion&) = delete;
     ~LocalRegion() {
-        if (keeps_pages && registration) registration->vouched_for = false;
+        if (registration && (keeps_pages || registration->is_private))
+            registration->vouched_for = false;
     }
 
     // What its key would say now. The registration's keys may have changed since it was packed.

@@ -44,6 +44,8 @@ class Registration {
     // Whether the pages that were registered are surely still those at its addresses.
     bool is_current() const { return vouched_for || (watch && watch->intact()); }
 
+    // Its pages cannot be watched, so it serves only its one region, and buffers in that.
+    std::atomic<bool> is_private = false;
     std::atomic<bool> vouched_for = false;  // its owner keeps the pages, so they need no watch
     std::unique_ptr<os::UnmapWatch> watch;
 

@@ -73,7 +73,9 @@ std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
     // Nothing tells us when a device's memory is freed, so it is never shared.
     if (options.type != MemoryType::host || options.dma_buf)
         return add(range, options, nics, true, Assurance::none);
-    const auto suits = [&](const Registration& found) { return found.rights() == options.rights; };
+    const auto suits = [&](const Registration& found) {
+        return found.rights() == options.rights && !found.is_private;
+    };
     if (auto found = find(range, suits)) {
         making_room([&] { found->extend_to(nics); });
         return found;
@@ -81,7 +83,7 @@ std::shared_ptr<Registration> RegistrationCache::for_region(os::Bytes range,
     const bool writable = check_writable(range, options.rights);
     try {
         return add(range, options, nics, writable,
-                   worth_sharing_ ? Assurance::watched : Assurance::none);
+                   worth_sharing_ ? Assurance::watched_or_private : Assurance::none);
     } catch (const Error& error) {
         // The verbs provider pins everything for writing, whatever it is asked for.
         if (writable || error.fault() != Fault::unsupported) throw;
@@ -123,8 +125,8 @@ std::shared_ptr<Registration> RegistrationCache::for_buffer(os::Bytes range, boo
     auto found =
         find(range, [&](const Registration& each) { return each.writable() || !writable; });
     if (!found) {
-        found =
-            find(range.first(1), [](const Registration& each) { return each.vouched_for.load(); });
+        found = find(range.first(1),
+                     [](const Registration& each) { return each.vouched_for && !each.is_private; });
     }
     const bool is_new = !found;
     if (is_new) {
@@ -147,12 +149,14 @@ std::shared_ptr<Registration> RegistrationCache::add(os::Bytes range, const Regi
                                                      const RailSet& nics, bool writable,
                                                      Assurance assurance) {
     // First, so that no change goes unseen.
-    auto watch =
-        assurance == Assurance::watched ? os::UnmapWatch::start(os::pages_around(range)) : nullptr;
+    const bool watches =
+        assurance == Assurance::watched || assurance == Assurance::watched_or_private;
+    auto watch = watches ? os::UnmapWatch::start(os::pages_around(range)) : nullptr;
     const std::shared_ptr<Registration> registration = making_room(
         [&] { return std::make_shared<Registration>(rails_, nics, range, options, writable); });
     registration->watch = std::move(watch);
-    registration->vouched_for = assurance == Assurance::vouched_for;
+    registration->is_private = assurance == Assurance::watched_or_private && !registration->watch;
+    registration->vouched_for = assurance == Assurance::vouched_for || registration->is_private;
     index(registration);
     return registration;
 }

@@ -38,7 +38,7 @@ class RegistrationCache {
     bool forget_buffers();
 
   private:
-    enum class Assurance : std::uint8_t { none, watched, vouched_for };
+    enum class Assurance : std::uint8_t { none, watched, watched_or_private, vouched_for };
     using Kept = std::list<std::shared_ptr<Registration>>;
     using ByStart = std::multimap<std::uintptr_t, std::weak_ptr<Registration>>;
 

@@ -110,7 +110,6 @@ struct Transfer {
     // For the target, after the data of each piece that is written.
     std::optional<std::uint32_t> immediate = std::nullopt;
     bool more = false;
-    bool readable = true;  // by that key
 };
 
 enum class Post : std::uint8_t {

@@ -6,11 +6,12 @@
 
 namespace farside {
 
-// A region in the memory of a GPU, which is the double's. A CPU that touches it crashes.
+// A region in the memory of a GPU, which is the double's. A CPU that touches it crashes, if it is
+// `hidden`.
 class OnGpu {
   public:
-    OnGpu(const Engine& engine, int gpu, const Blob& data)
-        : memory_(hidden(gpu, data)),
+    OnGpu(const Engine& engine, int gpu, const Blob& data, bool hidden = true)
+        : memory_(allocate(gpu, data, hidden)),
           region(need(engine.register_memory(memory_.get(), data.size(),
                                              {Rights::read_write, MemoryType::cuda, gpu}))) {}
 
@@ -20,8 +21,8 @@ class OnGpu {
     }
 
   private:
-    static os::cuda::Memory hidden(int gpu, const Blob& data) {
-        gpu_double::hide_memory(true);
+    static os::cuda::Memory allocate(int gpu, const Blob& data, bool hidden) {
+        gpu_double::hide_memory(hidden);
         os::cuda::Memory memory = os::cuda::Gpu(gpu).allocate(data.size());
         gpu_double::hide_memory(false);
         std::ranges::copy(data, gpu_double::view_of(memory.get()));

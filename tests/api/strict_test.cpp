@@ -5,12 +5,10 @@
 
 #include <thread>
 
-#include "cuda/double/driver.hpp"
 #include "memory/key.hpp"
-#include "os/cuda.hpp"
+#include "on_gpu.hpp"
 #include "os/memory_file.hpp"
 #include "os/unmap_watch.hpp"
-#include "pair.hpp"
 #include "strict/control.hpp"
 
 namespace farside {
@@ -22,7 +20,7 @@ constexpr std::size_t nics = 2;
 
 class Strict : public Pair {
   protected:
-    void TearDown() override { strict::limit_pinning(96 << 20); }
+    void TearDown() override { strict::limit_pinning(SIZE_MAX); }
 
     static bool can_watch_pages() {
         // Between guards, since our copy of the watcher must not claim what the library's needs.
@@ -95,6 +93,34 @@ TEST_F(Strict, SharedPagesThatWerePunchedOutAreRegisteredAnew) {
                             static_cast<off_t>(bytes)),
                   0);
     }
+}
+
+TEST_F(Strict, SharedPagesAreNotRegisteredAgainWhileTheyAreARegion) {
+    const std::size_t bytes = 80 * os::page_size();
+    const os::MemoryFile file("shared", bytes);
+    const os::Mapping view = os::Mapping::of_file(file.fd(), 0, bytes);
+    const Region region = need(target.allocate(bytes));
+    const RemoteRegion remote = reach(region);
+    const auto registrations_for_a_get = [&] {
+        const std::size_t before = strict::counts().ever_registered;
+        EXPECT_TRUE(ends(stream.get(remote, 0, view.data(), bytes)));
+        return strict::counts().ever_registered - before;
+    };
+    ASSERT_GT(registrations_for_a_get(), 0);
+    std::optional<Region> local = need(initiator.register_memory(view.data(), bytes));
+    EXPECT_EQ(registrations_for_a_get(), 0);
+    local.reset();
+    EXPECT_GT(registrations_for_a_get(), 0);
+}
+
+// On verbs, the write cannot be read back.
+TEST_F(Strict, APutFromAGpuToAWriteOnlyRegionHasArrivedWhenItEnds) {
+    const Blob data = noise(large);
+    const OnGpu source(initiator, 0, data, false);
+    Blob memory(large);
+    const Region region = need(target.register_memory(memory.data(), large, {Rights::write}));
+    ASSERT_TRUE(ends(stream.put(reach(region), 0, source.data(), large)));
+    EXPECT_TRUE(same(memory, data));
 }
 
 TEST_F(Strict, AnOrderlyRevocationRefusesNoTransfer) {

@@ -251,7 +251,8 @@ TEST(Network, CollectivesReachFewPes) {
 }
 
 TEST(Network, TheHeapPinsOnlyWhatIsInUse) {
-    const std::string run = strict + "STRICT_RULES=verbs oshrun -n 2 network-scenarios ";
+    const std::string run =
+        strict + "STRICT_RULES=verbs STRICT_PINS_LITTLE=1 oshrun -n 2 network-scenarios ";
     EXPECT_EQ(shell(run + "churn"), quiet_success);
     EXPECT_EQ(shell(run + "reuse"), quiet_success);
     const Outcome beyond = shell(run + "beyond_the_pin_limit");

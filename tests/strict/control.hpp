@@ -6,7 +6,8 @@
 // A stand-in for libfabric, with one provider that is as awkward as its rules allow, and aborts
 // when one is broken. STRICT_RULES chooses them: verbs, cxi, or prefix for the modes that those two
 // and EFA lack. It has two NICs, and carries data between processes over local sockets. With
-// STRICT_NEEDS_CUDA_CALLS set, they cannot reach a GPU by themselves.
+// STRICT_NEEDS_CUDA_CALLS set, they cannot reach a GPU by themselves. With STRICT_PINS_LITTLE,
+// they pin 96 MiB at most.
 namespace strict {
 
 struct Counts {

@@ -49,7 +49,10 @@ ssize_t post(fid_ep* ep, const Request* request, std::uint64_t flags) {
         posted.injected = true;
         ++totals.injected;
     }
-    if ((flags & FI_REMOTE_CQ_DATA) != 0) posted.immediate = request->data;
+    if ((flags & FI_REMOTE_CQ_DATA) != 0) {
+        require(!rules().is_cxi(), "a write has no immediate data");
+        posted.immediate = request->data;
+    }
     self.owes_post = (flags & FI_MORE) != 0;
     totals.deferred += self.owes_post ? 1 : 0;
     require(!self.av->removed.contains(request->addr), "an operation's address is in the vector");

@@ -19,7 +19,7 @@ namespace {
 constexpr std::uint64_t mr_uncached = 1ULL << 60;
 
 std::size_t until_failure = 0;
-std::size_t pin_limit = std::size_t{96} << 20;
+std::size_t pin_limit = std::getenv("STRICT_PINS_LITTLE") != nullptr ? 96 << 20 : SIZE_MAX;
 std::uint64_t last_key = 0;
 std::atomic<void (*)()> next_interlude = nullptr;
 

@@ -49,7 +49,7 @@ class _Session:
 
     address: bytes
     peer: _core.Peer
-    stream: _core.Stream
+    streams: dict[int, _core.Stream]  # by the worker that is nearest to their buffers
     regions: dict[bytes, _core.RemoteRegion]  # by key
     by_address: _core._RemoteMap
     first_buffer: int
@@ -227,13 +227,13 @@ class TransferEngine:
         listing = _directory.fetch(name, self._secret)
         if known is None or known.address != listing.address or known.peer.lost:
             peer = engine.add_peer(listing.address, name=name)
-            known = _Session(listing.address, peer, engine.new_stream(), {}, _core._RemoteMap(), 0)
+            known = _Session(listing.address, peer, {}, {}, _core._RemoteMap(), 0)
         regions, by_address = {}, _core._RemoteMap()
         for start, key in listing.keys.items():
             if region := known.regions.get(key) or _unpack_unless_freed(known.peer, key):
                 regions[key] = region
                 by_address.add(start, region)
-        session = _Session(known.address, known.peer, known.stream, regions, by_address, next(iter(listing.keys), 0))
+        session = _Session(known.address, known.peer, known.streams, regions, by_address, next(iter(listing.keys), 0))
         self._sessions = {other: each for other, each in self._sessions.copy().items() if not each.peer.lost}
         self._sessions[name] = session
         return session
@@ -255,7 +255,7 @@ class TransferEngine:
         return self.send_probe(segment_name)
 
     def _start_in(self, session: _Session, request: _Request) -> _core.Completion:
-        return _core._start_by_address(session.stream, session.peer, self._buffers, session.by_address, *request[1:])
+        return _core._start_by_address(session.streams, session.peer, self._buffers, session.by_address, *request[1:])
 
     def _start(self, request: _Request) -> _Batch:
         """Asks the peer for its buffers only if it is new, or if they lack an address."""

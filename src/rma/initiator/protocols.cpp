@@ -124,7 +124,13 @@ Connection::Way Connection::choose(Request& request, const Piece& piece, std::si
         const Route& route = binding.route(routes_, host_origin());
         if (route.messages->rail->within_host) return {Method::gpu_copy, &route, device};
     }
-    if (device != nullptr && device->registration) {
+    const bool cannot_confirm = work.write && cannot_confirm_writes(binding.key);
+    if (cannot_confirm && (only_nics || (device != nullptr && !can_stage))) {
+        throw Error(Fault::unsupported,
+                    "on verbs, a write to or from this kind of memory must be read back; give the "
+                    "target's region both rights");
+    }
+    if (device != nullptr && device->registration && !cannot_confirm) {
         const Route& route = binding.route(routes_, {device->distances, device});
         if (route.transfers_possible) return {Method::transfer, &route, device};
     }
@@ -147,6 +153,12 @@ Connection::Way Connection::choose(Request& request, const Piece& piece, std::si
     return {method, &route};
 }
 
+bool Connection::cannot_confirm_writes(const Key& key) const {
+    return !allows(key.rights, Rights::read) &&
+           std::ranges::any_of(worker_.engine.rails,
+                               [](const auto& rail) { return rail->info().reads_writes_back; });
+}
+
 // For a piece of that size, in an operation of `total` bytes.
 Connection::Method Connection::choose_for_host(const Binding& binding, const Route& route,
                                                bool write, std::size_t bytes,
@@ -163,9 +175,7 @@ Connection::Method Connection::choose_for_host(const Binding& binding, const Rou
                    ? in_software
                    : Method::copy;
     }
-    if (write && route.transfers[0]->rail->reads_writes_back &&
-        !allows(binding.key.rights, Rights::read))
-        return in_software;
+    if (write && cannot_confirm_writes(binding.key)) return in_software;
     const bool fits = bytes < usual_message && bytes <= Batch::longest_piece(peer_->batch_room());
     return fits ? Method::message : Method::transfer;
 }

@@ -154,8 +154,7 @@ Post Connection::post_transfer(Part& part, bool more) {
                       remote.key,
                       &part,
                       std::nullopt,
-                      more,
-                      allows(key.rights, Rights::read)};
+                      more};
     const std::uint8_t counter = counter_for(part);
     // A socket's completions stand in for our greetings, so this tells the target that we are here.
     const bool greets = part.write && lane.rail->lingers && lane.rail->takes_immediates &&

@@ -47,7 +47,8 @@ void Port::open_endpoint(fi_info& offer, fid_av* addresses) {
     library_.check(fi_ep_bind(ep, &cq_->fid, FI_TRANSMIT | FI_RECV), "bind the completion queue");
     bind_event_queue();
     takes_cuda_ = (offer.caps & FI_HMEM) != 0 && try_forbid_cuda_calls();
-    if (domain_.speaks(FI_PROTO_EFA)) have_immediates_take_receives();
+    could_be_overrun_ = domain_.speaks(FI_PROTO_EFA) && !try_to_have_immediates_take_receives() &&
+                        (offer.mode & FI_RX_CQ_DATA) == 0;
     library_.check(fi_enable(ep), "enable the endpoint");
 }
 
@@ -105,12 +106,10 @@ bool Port::try_forbid_cuda_calls() const {
     return (error != -FI_EOPNOTSUPP || domain_.is_layered_rdma()) && error != -FI_EINVAL;
 }
 
-// Otherwise peers could overrun the completion queue of a process that is slow or stopped. Releases
-// that lack the option have no other way.
-void Port::have_immediates_take_receives() const {
+bool Port::try_to_have_immediates_take_receives() const {
     const bool unsolicited = false;
-    fi_setopt(&ep_->fid, FI_OPT_ENDPOINT, later::opt_efa_use_unsolicited_write_recv, &unsolicited,
-              sizeof unsolicited);
+    return fi_setopt(&ep_->fid, FI_OPT_ENDPOINT, later::opt_efa_use_unsolicited_write_recv,
+                     &unsolicited, sizeof unsolicited) == 0;
 }
 
 std::string Port::describe(const fi_cq_err_entry& failure) const {

@@ -18,6 +18,8 @@ class Port {
     fid_cq* cq() const { return cq_.get(); }
     Blob name() const;
     bool takes_cuda() const { return takes_cuda_; }
+    // By writes with immediate data, since they wait for no receive.
+    bool could_be_overrun() const { return could_be_overrun_; }
     // The provider's answer to that option, or else its limit for all operations.
     std::size_t size_limit(int option) const;
 
@@ -43,7 +45,7 @@ class Port {
     void open_wait_set();
     void bind_event_queue();
     bool try_forbid_cuda_calls() const;
-    void have_immediates_take_receives() const;
+    bool try_to_have_immediates_take_receives() const;
     void discard_completions() const;
 
     const FabricDomain& domain_;
@@ -54,6 +56,7 @@ class Port {
     Owned<fid_ep> ep_;
     int wait_fd_ = -1;
     bool takes_cuda_ = false;
+    bool could_be_overrun_ = false;
 };
 
 }  // namespace farside::ofi

@@ -14,11 +14,13 @@ std::size_t FabricEndpoint::transfer(Destination destination, const Transfer& tr
     Group& group = *free_groups_.back();
     group.context = transfer.context;
     group.destination = destination;
+    // That fabric repeats a write that found no receive, and would again leave the doorbell unrung.
+    const bool may_defer = is_rdma_ && !(transfer.immediate && domain_.is_efa_rdm());
     try {
         while (group.posted != count) {
             const bool more = group.posted + 1 != count || (transfer.more && room > count + 1);
             if (!post_piece(queue, group, transfer, transfer.pieces[group.posted],
-                            more && is_rdma_))
+                            more && may_defer))
                 break;
         }
     } catch (const Error&) {
@@ -26,7 +28,7 @@ std::size_t FabricEndpoint::transfer(Destination destination, const Transfer& tr
     }
     if (group.posted == 0) return 0;
     free_groups_.pop_back();
-    if (transfer.write && transfer.readable && domain_.info().reads_writes_back) {
+    if (transfer.write && domain_.info().reads_writes_back) {
         const Piece& last = transfer.pieces[group.posted - 1];
         group.read_back = {transfer.base + last.offset + last.bytes - 1, 1, transfer.key};
     }

@@ -106,7 +106,8 @@ bool Trial::exchange(std::size_t next_place) {
 }
 
 bool Trial::was_spoiled(std::size_t previous_place) const {
-    return contents(signal, sizeof(std::uint64_t)) != Blob(sizeof(std::uint64_t)) &&
+    const std::uint64_t one = 1;
+    return !std::ranges::equal(contents(signal, sizeof one), std::as_bytes(std::span(&one, 1))) ||
            contents(written_here, block) != bytes_from(previous_place);
 }
 

@@ -33,7 +33,7 @@ class Trial {
     void connect(const Json& offer, const std::string& host);
     // Writes, reads and updates. Returns false if what it reads is wrong.
     bool exchange(std::size_t next_place);
-    // Whether the previous host has written here, and wrongly.
+    // Whether this lacks what the previous host's exchange() writes.
     bool was_spoiled(std::size_t previous_place) const;
 
     // In Gbit/s, for all of them at once.
