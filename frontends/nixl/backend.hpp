@@ -86,7 +86,7 @@ class Backend final : public BackendInterface {
     // These need the lock, and throw if there is none.
     Agent& agent_named(const std::string& name);
     template <typename Map>
-    static auto& look_up(Map& map, typename Map::key_type id) {
+    static auto& look_up(Map& map, Map::key_type id) {
         const auto found = map.find(id);
         if (found != map.end()) return found->second;
         throw Error(Fault::revoked,

@@ -92,9 +92,10 @@ PyStream stream_near(const Memories& memories, const PyPeer& peer, const nb::dic
 }
 
 // `remote` is never changed once it is in use.
-PyCompletion start_by_address(const nb::dict& streams, const PyPeer& peer, const LocalMap& local,
-                              const RemoteMap& remote, bool write, nb::handle buffers,
-                              nb::handle peer_buffers, nb::handle lengths, const Notify& notify) {
+PyCompletion start_by_address(const nb::typed<nb::dict, int, PyStream>& streams, const PyPeer& peer,
+                              const LocalMap& local, const RemoteMap& remote, bool write,
+                              nb::handle buffers, nb::handle peer_buffers, nb::handle lengths,
+                              const Notify& notify) {
     const std::vector near = integers_in(buffers, "buffers");
     const std::vector far = integers_in(peer_buffers, "peer_buffer_addresses");
     const std::vector sizes = integers_in(lengths, "lengths");

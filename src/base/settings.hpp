@@ -19,7 +19,7 @@ struct PortRange {
 };
 
 // Everything that users can set in the environment. One table in settings.cpp defines it.
-struct Settings {
+struct Settings {  // NOLINT(*.Padding): there is one for each engine
     bool print_version = false;
     bool print_info = false;
     bool debug = false;

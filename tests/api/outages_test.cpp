@@ -164,6 +164,7 @@ TEST_F(Outages, WritersThatVanishCostTheServerNothingForGood) {
         for (std::size_t i = 0; i < writers; ++i)
             clients.emplace_back("far", server, region).byte_at(0);
         std::vector<Completion> puts;
+        puts.reserve(writers);
         for (const Client& client : clients) puts.push_back(client.put(puts.size() * slice, data));
         for (std::size_t i = 0; i < writers; ++i)
             ASSERT_TRUE(eventually([&] { return witness.byte_at(i * slice) == data[0]; }));

@@ -95,7 +95,10 @@ void Device::land(QueuePair& from, Flight& flight, Clock::time_point now) {
         (to != nullptr && to->domain->process == controls_.lost_peer)) {
         return;
     }
-    if (is_write && controls_.holds_writes) return postpone(flight, now);
+    if (is_write && controls_.holds_writes) {
+        postpone(flight, now);
+        return;
+    }
 
     Outcome outcome = Outcome::done;
     if (!flight.has_arrived && (cut == Cut::none || (is_write && random_() % 2 == 0)))
@@ -103,12 +106,15 @@ void Device::land(QueuePair& from, Flight& flight, Clock::time_point now) {
     if (cut == Cut::errors) outcome = Outcome::unresponsive;
     if (outcome == Outcome::not_ready) {
         ++counts_.not_ready;
-        if (from.retries == endless_retries || flight.retries++ < from.retries)
-            return postpone(flight, now);
+        if (from.retries == endless_retries || flight.retries++ < from.retries) {
+            postpone(flight, now);
+            return;
+        }
     }
     if (outcome == Outcome::done && is_write && controls_.holds_write_completions) {
         flight.has_arrived = true;
-        return postpone(flight, now);
+        postpone(flight, now);
+        return;
     }
     if (flight.position < from.latest_arrived) ++counts_.overtaken;
     from.latest_arrived = std::max(from.latest_arrived, flight.position);
@@ -195,17 +201,12 @@ Outcome Device::transfer(const QueuePair& from, QueuePair& to, const SendEntry& 
         return Outcome::not_ready;
 
     if (controls_.copies) {
-        wire_.resize(std::max<std::size_t>(wire_.size(), local.bytes));
-        const std::span data(wire_.data(), local.bytes);
-        std::pair source(from.domain->process, here);
-        std::pair sink(to.domain->process, there);
+        Place source(from.domain->process, here);
+        Place sink(to.domain->process, there);
         if (!is_write) std::swap(source, sink);
-        if (!reach(process_vm_readv, source.first, source.second, data))
-            return Outcome::bad_local_key;
-        if (is_write && controls_.nics[from.domain->nic].corrupts && !data.empty())
-            data[data.size() / 2] ^= std::byte{1};
-        if (!reach(process_vm_writev, sink.first, sink.second, data))
-            return Outcome::bad_remote_key;
+        const Outcome outcome =
+            copy(source, sink, local.bytes, is_write && controls_.nics[from.domain->nic].corrupts);
+        if (outcome != Outcome::done) return outcome;
     }
     if (!has_immediate || strikes(controls_.lost_immediate)) return Outcome::done;
     ++counts_.immediates;
@@ -218,6 +219,15 @@ Outcome Device::transfer(const QueuePair& from, QueuePair& to, const SendEntry& 
     }
     report_arrival(from, to, entry, completion, local.bytes);
     return Outcome::done;
+}
+
+Outcome Device::copy(Place source, Place sink, std::size_t bytes, bool corrupts) {
+    wire_.resize(std::max(wire_.size(), bytes));
+    const std::span data(wire_.data(), bytes);
+    if (!reach(process_vm_readv, source.first, source.second, data)) return Outcome::bad_local_key;
+    if (corrupts && !data.empty()) data[data.size() / 2] ^= std::byte{1};
+    return reach(process_vm_writev, sink.first, sink.second, data) ? Outcome::done
+                                                                   : Outcome::bad_remote_key;
 }
 
 std::uint64_t Device::find(const QueuePair& user, const Buffer& buffer, unsigned access) const {

@@ -36,8 +36,8 @@ class Device {
 
   private:
     struct Domain {
-        pid_t process;
-        std::uint32_t nic;
+        pid_t process = 0;
+        std::uint32_t nic = 0;
         std::array<int, most_nics> address_handles{};
     };
     struct CompletionQueue {
@@ -106,13 +106,17 @@ class Device {
     Outcome deliver(QueuePair& from, const SendEntry& entry);
     Outcome deliver_message(const QueuePair& from, QueuePair& to, const SendEntry& entry);
     Outcome transfer(const QueuePair& from, QueuePair& to, const SendEntry& entry);
+    using Place = std::pair<pid_t, std::uint64_t>;
+    Outcome copy(Place source, Place sink, std::size_t bytes, bool corrupts);
     // The address in its process, or 0.
     std::uint64_t find(const QueuePair& user, const Buffer& buffer, unsigned access) const;
     void report_arrival(const QueuePair& from, const QueuePair& to, const SendEntry& entry,
                         CompletionEntry completion, std::uint32_t bytes);
     void complete(CompletionQueue& queue, CompletionEntry completion);
     void announce_completions();
-    static bool strikes(std::uint32_t& countdown) { return countdown != 0 && --countdown == 0; }
+    static bool strikes(std::uint32_t& countdown) {
+        return std::exchange(countdown, countdown - std::min(countdown, 1U)) == 1;
+    }
 
     Controls controls_;
     Counts counts_;

@@ -73,6 +73,7 @@ struct CompletionQueue : ibv_cq_ex {
 
 struct QueuePair : ibv_qp_ex {
     QueuePair(std::uint32_t send_size, std::uint32_t receive_size)
+        // NOLINTNEXTLINE(*-enum-default-initialization): nobody reads its type
         : ibv_qp_ex{}, send_requests(send_size), receive_requests(receive_size) {}
 
     farside::os::Mapping memory;

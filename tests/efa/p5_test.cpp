@@ -9,7 +9,7 @@ std::atomic<std::size_t> large_allocations = 0;
 
 }  // namespace
 
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang_analyzer__)
 // NOLINTBEGIN(*-no-malloc, *-inconsistent-declaration-parameter-name)
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
     if (bytes >= 16 << 10) ++large_allocations;

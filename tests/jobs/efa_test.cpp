@@ -1,5 +1,7 @@
 // Whole programs on the emulated EFA.
 
+#include <fmt/format.h>
+
 #include "check.hpp"
 
 namespace {
@@ -12,9 +14,10 @@ TEST(EfaDevice, PassesFiPingpong) {
     if (sanitized) GTEST_SKIP() << "a sanitized library needs a sanitized program";
     for (const std::string fabric : {"efa", "efa-direct"}) {
         for (const std::string writes_rings : {"0", "1"}) {
-            const Outcome outcome = shell("export PINGPONG_FABRIC=" + fabric +
-                                          " FI_EFA_USE_DATA_PATH_DIRECT=" + writes_rings +
-                                          R"(
+            const Outcome outcome =
+                shell(fmt::format("export PINGPONG_FABRIC={} FI_EFA_USE_DATA_PATH_DIRECT={}",
+                                  fabric, writes_rings) +
+                      R"(
                 cat >both <<'END'
                 run() {
                     LD_PRELOAD="$FARSIDE_LIBFABRIC $SOURCE/build/libfabric/lib/libfabric.so.1" \

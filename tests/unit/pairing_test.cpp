@@ -56,6 +56,7 @@ TEST(Pairing, RdmaNicsWithASubnetEachGetTheLanesOfTheirRails) {
     const std::vector<RailPair> pairs = pairs_between(
         host(1, {"10.1.1.1", "10.1.2.1"}), host(2, {"10.2.1.1", "10.2.2.1"}), RailSet("110"));
     std::vector<RatedPair> rated;
+    rated.reserve(pairs.size());
     for (const RailPair pair : pairs) rated.push_back({pair, {2000, 12'000}});
     std::vector<RailPair> chosen;
     for (const std::size_t index : widest(rated)) chosen.push_back(pairs[index]);

@@ -132,6 +132,8 @@ class Connection {
     Step issue(Request& request);
     Step issue_update(Request& request, Lane& lane);
     Way choose(Request& request, const Piece& piece, std::size_t whole_bytes);
+    Method choose_for_buffer(const Request& request, const Route& route,
+                             std::size_t whole_bytes) const;
     bool cannot_confirm_writes(const Key& key) const;
     Method choose_for_host(const Binding& binding, const Route& route, bool write,
                            std::size_t bytes, std::size_t total) const;

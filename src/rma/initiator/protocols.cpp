@@ -142,15 +142,23 @@ Connection::Way Connection::choose(Request& request, const Piece& piece, std::si
             Fault::unsupported,
             "a device's memory needs RDMA, and no working lane has both sides' memory registered");
     }
-    Method method = choose_for_host(binding, route, work.write, whole_bytes, work.layout.bytes());
-    if (method == Method::direct && !request.devices.empty()) method = Method::stripe;
-    if (method == Method::transfer && request.cannot_pin) method = Method::stripe;
+    return {choose_for_buffer(request, route, whole_bytes), &route};
+}
+
+// For a piece whose local side is in host memory.
+Connection::Method Connection::choose_for_buffer(const Request& request, const Route& route,
+                                                 std::size_t whole_bytes) const {
+    const Work& work = request.work;
+    const Method method =
+        choose_for_host(*request.binding, route, work.write, whole_bytes, work.layout.bytes());
+    if (method == Method::direct && !request.devices.empty()) return Method::stripe;
+    if (method == Method::transfer && request.cannot_pin) return Method::stripe;
     // Its notice needs a message anyway.
     if (method == Method::copy && work.write && work.notice &&
         Batch::suits(work.layout.bytes(), peer_->batch_room())) {
-        method = Method::message;
+        return Method::message;
     }
-    return {method, &route};
+    return method;
 }
 
 bool Connection::cannot_confirm_writes(const Key& key) const {

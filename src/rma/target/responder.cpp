@@ -98,7 +98,10 @@ void Responder::serve_held(InboundLane& lane) {
 }
 
 void Responder::serve_signal(const Turn& turn, ByteView payload) {
-    if (payload.size() <= sizeof(Count)) return refuse(turn, {Fault::cancelled});
+    if (payload.size() <= sizeof(Count)) {
+        refuse(turn, {Fault::cancelled});
+        return;
+    }
     const auto count = decode<Count>(payload.first(sizeof(Count)));
     const ByteView records = payload.subspan(sizeof(Count));
     Session& session = *turn.lane.session;

@@ -103,6 +103,21 @@ std::string preference_for(const Offer& chosen, const Offer& other) {
                        chosen.is_rdma() && !other.is_rdma() ? ", as it has RDMA" : "");
 }
 
+// Empty unless one of the RDMA NICs that `failed` to open is not `used` by another address.
+std::string shortfall_of(std::span<const Offer* const> failed, const std::set<std::string>& used) {
+    std::set<std::string> lost;
+    for (const Offer* offer : failed) {
+        if (!used.contains(offer->candidate.name)) lost.insert(offer->candidate.name);
+    }
+    if (lost.empty()) return "";
+    return fmt::format("{}, since {} cannot be opened: {}; see `farside info`",
+                       used.empty()
+                           ? "no RDMA NIC is used, and so traffic between hosts goes by TCP"
+                           : fmt::format("only {} of {} RDMA NICs are used", used.size(),
+                                         used.size() + lost.size()),
+                       failed[0]->candidate.name, failed[0]->candidate.objection);
+}
+
 void open_best(const Libfabric& library, const Settings& settings, std::vector<Offer>& offers,
                Rails& rails) {
     const bool any_rdma = !offers.empty() && offers.front().is_rdma();
@@ -120,34 +135,22 @@ void open_best(const Libfabric& library, const Settings& settings, std::vector<O
             objection = "another address of this NIC is in use";
         } else if (rails.open.size() == most_rails) {
             objection = "there are too many rails";
-        } else {
-            try {
-                rails.open.push_back(std::make_unique<FabricDomain>(
-                    library, with_device_memory(offer, able), settings));
-                names.insert(offer.candidate.name);
-                if (first == nullptr) first = &offer;
-            } catch (const Error& error) {
-                // Another address would have ports left, but not the peers.
-                if (settings.ports && !offer.is_rdma()) throw;
-                objection = error.what();
-                if (offer.is_rdma()) failed.push_back(&offer);
-            }
+        }
+        if (!objection.empty()) continue;
+        try {
+            rails.open.push_back(
+                std::make_unique<FabricDomain>(library, with_device_memory(offer, able), settings));
+            names.insert(offer.candidate.name);
+            if (first == nullptr) first = &offer;
+        } catch (const Error& error) {
+            // Another address would have ports left, but not the peers.
+            if (settings.ports && !offer.is_rdma()) throw;
+            objection = error.what();
+            if (offer.is_rdma()) failed.push_back(&offer);
         }
     }
-    if (failed.empty()) return;
-    const Candidate& example = failed[0]->candidate;
-    std::set<std::string> lost;
-    for (const Offer* offer : failed) {
-        if (first == nullptr || !first->is_rdma() || !names.contains(offer->candidate.name))
-            lost.insert(offer->candidate.name);
-    }
-    if (lost.empty()) return;
-    const std::size_t used = first != nullptr && first->is_rdma() ? names.size() : 0;
-    rails.shortfall = fmt::format(
-        "{}, since {} cannot be opened: {}; see `farside info`",
-        used == 0 ? "no RDMA NIC is used, and so traffic between hosts goes by TCP"
-                  : fmt::format("only {} of {} RDMA NICs are used", used, used + lost.size()),
-        example.name, example.objection);
+    if (first == nullptr || !first->is_rdma()) names.clear();
+    rails.shortfall = shortfall_of(failed, names);
 }
 
 // ofi_rxm would otherwise pin 2 MiB of buffers for each connection. Only its environment can tell

@@ -111,10 +111,14 @@ bool is_loopback(const os::Interface& nic) {
 
 bool is_only_link_local(const os::Interface& nic) { return nic.addresses[0].is_link_local_v6(); }
 
-}  // namespace
+void note(Rails& rails, const os::Interface& nic, std::string objection) {
+    rails.candidates.push_back(
+        {std::string(family), nic.name, nic.addresses[0].text(), std::move(objection)});
+}
 
-void discover(const Settings& settings, Rails& rails) {
-    const std::vector<os::Interface> all = os::list_interfaces();
+// Those that the settings allow, with only such addresses. Throws if there is none.
+std::vector<os::Interface> choose(const std::vector<os::Interface>& all, const Settings& settings,
+                                  Rails& rails) {
     std::vector<RailName> names;
     std::vector<os::Interface> wanted;
     // The host's end of each container's veth has such an address.
@@ -122,10 +126,6 @@ void discover(const Settings& settings, Rails& rails) {
         settings.rails.empty() && std::ranges::any_of(all, [](const auto& nic) {
             return !is_loopback(nic) && !is_only_link_local(nic);
         });
-    const auto note = [&](const os::Interface& nic, std::string objection) {
-        rails.candidates.push_back(
-            {std::string(family), nic.name, nic.addresses[0].text(), std::move(objection)});
-    };
     for (const os::Interface& nic : all) {
         os::Interface allowed{nic.name, nic.index, {}};
         // As with libfabric's sockets, each subnet counts as a fabric.
@@ -137,9 +137,10 @@ void discover(const Settings& settings, Rails& rails) {
                 allowed.addresses.push_back(ip);
         }
         if (allowed.addresses.empty()) {
-            note(nic, "FARSIDE_RAILS does not name it");
+            note(rails, nic, "FARSIDE_RAILS does not name it");
         } else if (skips_link_local && is_only_link_local(nic)) {
-            note(nic, "it has only a link-local address; name it in FARSIDE_RAILS to use it");
+            note(rails, nic,
+                 "it has only a link-local address; name it in FARSIDE_RAILS to use it");
         } else {
             wanted.push_back(std::move(allowed));
         }
@@ -148,7 +149,14 @@ void discover(const Settings& settings, Rails& rails) {
     if (wanted.empty())
         throw Error(Fault::unreachable,
                     "no network interface is up and has an address; see `ip address`");
+    return wanted;
+}
 
+}  // namespace
+
+void discover(const Settings& settings, Rails& rails) {
+    const std::vector<os::Interface> all = os::list_interfaces();
+    const std::vector<os::Interface> wanted = choose(all, settings, rails);
     const std::vector<os::SocketAddress> advertised = look_up_advertised(settings);
     std::optional<Error> failure;
     bool any_open = false;
@@ -158,10 +166,10 @@ void discover(const Settings& settings, Rails& rails) {
             const bool advertises = !is_loopback(nic) || wanted.size() == 1;
             rails.open.push_back(std::make_unique<TcpDomain>(
                 nic, all, settings, advertises ? advertised : std::vector<os::SocketAddress>()));
-            note(nic, "");
+            note(rails, nic, "");
             any_open = true;
         } catch (const Error& error) {
-            note(nic, error.what());
+            note(rails, nic, error.what());
             failure = failure.value_or(error);
         }
     }

@@ -67,7 +67,7 @@ class Check {
     Settings settings_;
     std::vector<RailInfo> rails_;
     Address ours_;
-    std::optional<Address> theirs_;
+    Address theirs_;  // with no rails, if that host has failed
     Json their_links_;
 };
 
@@ -77,8 +77,11 @@ void Check::attempt(Test* test, const std::function<void()>& step) {
     if (status.ok()) return;
     const char* kind = status.fault == Fault::unreachable ? "no answer" : "error";
     if (status.message.find("raise that") != std::string::npos) kind = "lock limit";
-    if (test != nullptr) return fail(test->row, kind, status.message);
-    found_.problems.push_back({kind, status.message});
+    if (test != nullptr) {
+        fail(test->row, kind, status.message);
+    } else {
+        found_.problems.push_back({kind, status.message});
+    }
 }
 
 void Check::survey() {
@@ -109,7 +112,7 @@ void Check::test_memory() {
         ours_ = Address::unpack(engine->address());
         mine["address"] = as_json(engine->address());
     }
-    const Json next = ring_.swap(mine);
+    const Json next = ring_.pass(mine);
     if (ring_.takes_part()) {
         found_.to = next["host"];
         their_links_ = next["links"];
@@ -192,13 +195,13 @@ void Check::test_lanes() {
     }
     // The lanes that a large transfer would take, if all were equally near.
     std::vector<rma::RatedPair> pairs;
-    for (const rma::RailPair pair : rma::pair_rails(ours_, theirs_.value_or(Address()), rdma))
+    for (const rma::RailPair pair : rma::pair_rails(ours_, theirs_, rdma))
         pairs.push_back({pair, {}});
     for (const std::size_t chosen : rma::widest(pairs)) {
         const rma::RailPair pair = pairs[chosen].pair;
         Test& test = tests[pair.ours];
         if (!test.trial) continue;
-        test.partner = theirs_.value().rails[pair.theirs].name;
+        test.partner = theirs_.rails[pair.theirs].name;
         test.row.name += " -> " + test.partner;
         test.row.link =
             std::min(gigabits_of(rails_[pair.ours]), their_links_[pair.theirs].get<double>());
@@ -222,7 +225,7 @@ void Check::test_lanes() {
         if (test.is_under_way()) judge_speed(test.row, has_rdma());
         if (!test.partner.empty() || !test.trial) {
             found_.lanes.push_back(test.row);
-        } else if (has_rdma() && theirs_) {
+        } else if (has_rdma() && !theirs_.rails.empty()) {
             found_.notes.push_back({"idle NIC", fmt::format("{} has no partner of its own on {}, "
                                                             "and so was not tested",
                                                             test.name, found_.to)});
@@ -238,10 +241,11 @@ void Check::judge_speed(Row& row, bool is_rdma) {
     if (share >= 0.5) return;
     const std::string text = fmt::format("it reaches {:.0f}% of the link's speed", 100 * share);
     if (is_rdma) {
-        return fail(row, "slow",
-                    text +
-                        "; check the cable, the switch's port and the width of the "
-                        "PCI slot, and that no other job uses the network");
+        fail(row, "slow",
+             text +
+                 "; check the cable, the switch's port and the width of the "
+                 "PCI slot, and that no other job uses the network");
+        return;
     }
     found_.notes.push_back(
         {"slow", fmt::format("{}: {}; TCP may be held back by the CPU, so give the check more "
@@ -254,7 +258,7 @@ void Check::run(std::vector<Test>& tests, const std::function<void()>& then) {
     for (const Test& test : tests) {
         if (test.trial) offers[test.name] = test.trial->offer();
     }
-    offers = ring_.swap(offers);
+    offers = ring_.pass(offers);
     const auto for_each = [&](const std::function<void(Test&, Trial&)>& step) {
         for (Test& test : tests) {
             if (test.is_under_way()) attempt(&test, [&] { step(test, test.trial.value()); });
@@ -267,8 +271,11 @@ void Check::run(std::vector<Test>& tests, const std::function<void()>& then) {
                          operation, found_.to));
     };
     for_each([&](Test& test, Trial& trial) {
-        if (offers.contains(test.partner)) return trial.connect(offers[test.partner], found_.to);
-        test.row.result = "no partner";
+        if (offers.contains(test.partner)) {
+            trial.connect(offers[test.partner], found_.to);
+        } else {
+            test.row.result = "no partner";
+        }
     });
     ring_.take_turn([&] {
         for_each([&](Test& test, Trial& trial) {
@@ -283,7 +290,7 @@ void Check::run(std::vector<Test>& tests, const std::function<void()>& then) {
                 spoiled.push_back(test.name);
         });
     }
-    spoiled = ring_.swap(spoiled);
+    spoiled = ring_.pass(spoiled);
     for_each([&](Test& test, Trial& /*trial*/) {
         if (std::ranges::count(spoiled, Json(test.partner)) != 0) spoil(test, "write to");
     });

@@ -41,7 +41,7 @@ Json Ring::get(std::size_t place, int posting) {
     return Json::from_cbor(start, start + packed.size());
 }
 
-Json Ring::swap(const Json& mine) {
+Json Ring::pass(const Json& mine) {
     const int posting = post(mine);
     return takes_part() ? get(next(), posting) : Json();
 }

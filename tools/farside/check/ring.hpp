@@ -27,7 +27,7 @@ class Ring {
     // The rest is collective, also for those that take no part.
 
     // Returns the next host's value, or null.
-    Json swap(const Json& mine);
+    Json pass(const Json& mine);
     // The first host gets all of them.
     std::vector<Json> gather(const Json& mine);
     // Runs it while neither neighbour does, so that no host sends and receives at once.

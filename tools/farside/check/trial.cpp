@@ -82,6 +82,11 @@ void Trial::connect(const Json& offer, const std::string& host) {
     stream_.get(*far_, to_send, region_.data() + read_to_here, 1);
 }
 
+const RemoteRegion& Trial::partner() const {
+    if (!far_) throw Error("it has not connected");
+    return *far_;
+}
+
 // The engine gives up on a silent peer by itself.
 void Trial::flush() const {
     if (const Status status = stream_.flush(Deadline::max()); !status.ok()) throw Failure(status);
@@ -89,7 +94,7 @@ void Trial::flush() const {
 
 bool Trial::exchange(std::size_t next_place) {
     flush();
-    const RemoteRegion& far = far_.value();
+    const RemoteRegion& far = partner();
     std::byte* const here = region_.data();
     // Each size may take another protocol.
     std::size_t at = 0;
@@ -112,7 +117,7 @@ bool Trial::was_spoiled(std::size_t previous_place) const {
 }
 
 double Trial::measure_until(Deadline end, Direction direction) const {
-    const RemoteRegion& far = far_.value();
+    const RemoteRegion& far = partner();
     const Deadline start = Clock::now();
     std::size_t blocks = 0;
     for (std::size_t batch = 1;;) {

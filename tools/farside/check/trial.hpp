@@ -43,6 +43,7 @@ class Trial {
     void copy(void* to, const void* from, std::size_t bytes) const;
     Blob contents(std::size_t offset, std::size_t bytes) const;
     Region make_region();
+    const RemoteRegion& partner() const;
     void flush() const;
     double measure_until(Deadline end, Direction direction) const;
 
