@@ -31,7 +31,8 @@ function(add_check name)
     set_tests_properties(${name} PROPERTIES PROCESSORS 2)
   endif()
   set_property(TEST ${name} PROPERTY ENVIRONMENT RC_PARAMS=seed=1 ${arg_WITH}
-    "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'")
+    "LSAN_OPTIONS=print_suppressions=0:suppressions='${CMAKE_CURRENT_SOURCE_DIR}/leaks.supp'"
+    "TSAN_OPTIONS=suppressions='${CMAKE_CURRENT_SOURCE_DIR}/races.supp'")
 endfunction()
 
 function(add_job name pes)

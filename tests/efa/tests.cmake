@@ -45,6 +45,7 @@ foreach(fabric efa efa-direct)
   endif()
 endforeach()
 add_efa_check(efa.p5 --nics 32 -- ./efa-tests --gtest_filter=-Efa.*)
+add_efa_check(efa.through-verbs --nics 32 -- ./efa-tests --gtest_filter=P5.*:*Contract.* WITH FI_EFA_USE_DATA_PATH_DIRECT=0)
 add_check(efa.jobs ${script}/isolated ./job-tests --gtest_filter=Efa*)
 
 add_executable(efa-bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/efa.cpp)

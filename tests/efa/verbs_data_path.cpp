@@ -10,6 +10,9 @@
 namespace efa {
 namespace {
 
+// Shows ThreadSanitizer that a completion follows a post, though the device is another process.
+std::atomic<unsigned> posts = 0;
+
 SendEntry& begin(ibv_qp_ex* pair, Operation operation, std::uint32_t key = 0,
                  std::uint64_t address = 0) {
     SendEntry& entry = as<QueuePair>(pair).batch.emplace_back(pair->wr_id, SendEntry{}).second;
@@ -57,6 +60,7 @@ int post_batch(ibv_qp_ex* base) {
         entry.framing = static_cast<std::uint8_t>(pair.sends.phase_at(pair.sends_posted));
         pair.sends[pair.sends_posted++] = entry;
     }
+    posts.fetch_add(1, std::memory_order_release);
     pair.sends.ring(static_cast<std::uint16_t>(pair.sends_posted));
     return 0;
 }
@@ -83,6 +87,7 @@ int take_completion(ibv_cq_ex* base) {
     CompletionEntry& next = queue.ring[queue.taken];
     const unsigned phase = std::atomic_ref(next.flags).load(std::memory_order_acquire) & 1U;
     if (phase == queue.ring.phase_at(queue.taken)) return ENOENT;
+    std::ignore = posts.load(std::memory_order_acquire);
     const CompletionEntry& entry = queue.current = next;
     queue.ring.ring(static_cast<std::uint16_t>(++queue.taken));
     QueuePair* const pair = as<Context>(queue.context).queue_pairs.at(entry.queue_pair);
