@@ -55,6 +55,8 @@ add_test_program(simulate
   sim/rdma.cpp sim/scenarios.cpp sim/sockets.cpp
   LINK farside-engine CLI11::CLI11)
 add_check(sim.chaos simulate --count 500)
+# An early signal is lost with its data, and the window fills up behind it.
+add_check(sim.lost-signal simulate --first 23032 --count 1)
 add_check(sim.crowd simulate --scenario crowd --first 1 --count 2)
 add_check(sim.slow-links simulate --scenario slow-links --count 10)
 add_check(sim.flood simulate --scenario flood --count 6)

@@ -50,7 +50,7 @@ ssize_t post(fid_ep* ep, const Request* request, std::uint64_t flags) {
         ++totals.injected;
     }
     if ((flags & FI_REMOTE_CQ_DATA) != 0) {
-        require(!rules().is_cxi(), "a write has no immediate data");
+        require(!rules().is_cxi() && !rules().is_verbs(), "a write has no immediate data");
         posted.immediate = request->data;
     }
     self.owes_post = (flags & FI_MORE) != 0;

@@ -124,7 +124,7 @@ bool apply(Endpoint& self, const Packet& packet) {
         ++totals.refused;
     } else if (header.kind == Kind::write) {
         self.domain->in_the_nic.emplace_back(memory.data(), packet.data);
-        if (!rules().is_verbs() || header.has_immediate) self.domain->finish_writes();
+        if (!rules().is_verbs()) self.domain->finish_writes();
         if (header.has_immediate) {
             fi_cq_err_entry& entry = self.queue->entries.emplace_back();
             entry.flags = FI_REMOTE_WRITE | FI_REMOTE_CQ_DATA;

@@ -105,8 +105,11 @@ void Connection::on_probe_answered(const Lane& lane, const Hello::Probe& probe) 
             return;
         // Some providers let a short message pass long ones.
         if (part.type == Part::Type::stripe && !is_before(lane.stripe_ended_at)) return;
-        if (part.type == Part::Type::signal && part.request->parts > 1 && !part.taken_back)
-            return;  // for its data
+        // It waits for its data. If that has failed, it must give up its place in the window, which
+        // the recovery needs.
+        if (part.type == Part::Type::signal && part.request->parts > 1 && !part.taken_back &&
+            counters_.is_sound(part.counter))
+            return;
         if (part.gathered == probe.bulk) send_again(part);
     });
 }

@@ -135,9 +135,11 @@ FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const
     info_.needs_descriptors = is_rdma() || has_mr_mode(FI_MR_LOCAL);
     // verbs ignores FI_DELIVERY_COMPLETE.
     info_.reads_writes_back = is_layered_rdma();
-    // Slingshot has immediate data only for messages.
+    // Slingshot has immediate data only for messages. With a shared receive queue, verbs reports it
+    // as a message, and ofi_rxm then reads whatever that buffer held before.
     info_.takes_immediates = offer.domain_attr->cq_data_size >= sizeof(std::uint32_t) &&
-                             !speaks(FI_PROTO_CXI) && !home.could_be_overrun();
+                             !speaks(FI_PROTO_CXI) && !is_layered_rdma() &&
+                             !home.could_be_overrun();
     info_.takes_cuda = home.takes_cuda();
     info_.takes_dma_buf = info_.takes_cuda && library.api >= later::dma_buf_api;
     first_ = std::move(first);
