@@ -71,7 +71,7 @@ copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 
 add_front_end(farside-nccl nccl
   connection.cpp contact.cpp devices.cpp exports.cpp handshake.cpp link.cpp loopback.cpp
-  mailboxes.cpp network.cpp plugin.cpp receiver.cpp sender.cpp)
+  mailboxes.cpp network.cpp plugin.cpp protocols.cpp receiver.cpp sender.cpp)
 name_as_plugin(farside-nccl nccl-net-farside)
 
 add_subdirectory(cuda)

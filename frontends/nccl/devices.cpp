@@ -28,7 +28,8 @@ Device Devices::describe(const RailSet& rails, std::vector<int> members) const {
             device.guid =
                 os::HostId::of_this_thread().machine ^ std::hash<std::string>()(rail.address.name);
         }
-        device.name += (device.name.empty() ? "" : "+") + rail.address.name;
+        // NCCL tells devices apart by name, and has some of its own for the same NICs.
+        device.name += (device.name.empty() ? "farside-" : "+") + rail.address.name;
         device.megabits_per_second += static_cast<int>(8 * rail.megabytes_per_second);
         device.latency_us = std::max(device.latency_us, static_cast<float>(rail.latency_ns) / 1000);
         if (!rail.takes_dma_buf) device.pointers &= ~abi::dma_buf;

@@ -50,6 +50,8 @@ Result get_properties(int index, abi::Properties<version>* out) {
         all.pci_path = device.pci_path.empty() ? nullptr : device.pci_path.c_str();
         all.guid = device.guid;
         all.pointers = device.pointers;
+        // NCCL would skip it on Hopper, but data and its signal may take different NICs.
+        all.forces_flush = 1;
         all.megabits_per_second = device.megabits_per_second;
         all.latency_us = device.latency_us;
         all.most_connections = 65536;

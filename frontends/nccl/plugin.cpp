@@ -5,9 +5,9 @@
 
 #include <atomic>
 #include <cstdlib>
-#include <cstring>
 
 #include "base/log.hpp"
+#include "nccl/protocols.hpp"
 
 namespace farside::nccl {
 namespace {
@@ -29,18 +29,6 @@ void pass_on(std::string_view line) {
     constexpr std::string_view prefix = "warning: ";
     const bool warns = line.starts_with(prefix);
     tell(warns ? abi::Level::warning : abi::Level::info, line.substr(warns ? prefix.size() : 0));
-}
-
-// That protocol takes a flag to vouch for the 120 bytes before it, which no rail promises.
-void avoid_ll128() {
-    const char* const given = std::getenv("NCCL_PROTO");
-    if (given == nullptr) {
-        ::setenv("NCCL_PROTO", "^LL128", 0);
-        log("setting NCCL_PROTO=^LL128, since writes may land in any order");
-    } else if ((::strcasestr(given, "LL128") != nullptr) != (given[0] == '^')) {
-        log("warning: NCCL_PROTO={:?} allows LL128, which may corrupt data; use ^LL128",
-            std::string_view(given));
-    }
 }
 
 // Many programs exit without destroying their communicators. NCCL's logger may be gone by now.

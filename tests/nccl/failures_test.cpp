@@ -23,8 +23,15 @@ TEST(Failures, InitFailsWithoutARail) {
 }
 
 TEST(Failures, AnUnsafeProtocolGetsAWarning) {
-    for (const auto& [setting, safe] :
-         {std::pair("^LL128", true), {"Simple,LL", true}, {"^LL", false}, {"ll128", false}}) {
+    for (const auto& [setting, safe] : {std::pair("^LL128", true),
+                                        {"Simple,LL", true},
+                                        {"^LL", false},
+                                        {"ll128", false},
+                                        {"allreduce:Simple", false},
+                                        {"^LL128;allreduce:LL128", false},
+                                        {"LL,Simple;allreduce:^LL", false},
+                                        {"Simple;allreduce:^LL128", true},
+                                        {"Simple;", true}}) {
         take_log();
         start_plugin({{"NCCL_PROTO", setting}});
         const auto warns = [](const std::string& line) {
@@ -32,6 +39,12 @@ TEST(Failures, AnUnsafeProtocolGetsAWarning) {
         };
         EXPECT_EQ(std::ranges::count_if(take_log(), warns), safe ? 0 : 1) << setting;
     }
+}
+
+TEST(Failures, AnEmptyProtocolCountsAsUnset) {
+    take_log();
+    start_plugin({{"NCCL_PROTO", ""}});
+    EXPECT_THAT(take_log(), testing::Contains(testing::HasSubstr("setting NCCL_PROTO=^LL128")));
 }
 
 TEST(Failures, BadArgumentsAreNamedAndChangeNothing) {

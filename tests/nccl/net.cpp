@@ -127,6 +127,7 @@ Properties Net::properties(int device) const {
                      {},          std::min(at(limits, 0UL), at(limits + 8, 0UL))};
     for (std::size_t i = 0; std::cmp_less(i, at(64, 0)); ++i)
         found.members.push_back(at(68 + (4 * i), 0));
+    found.forces_flush = at(32, 0) == 1;
     return found;
 }
 

@@ -48,6 +48,7 @@ struct Properties {
     int offload = 0;
     std::vector<int> members;
     std::size_t largest_send = 0;
+    bool forces_flush = false;
 };
 
 struct Wanted {

@@ -22,7 +22,8 @@ TEST_P(TwoRails, BothCarryAMessageAndOneMayBeCutInTheMiddleOfIt) {
         GTEST_SKIP() << "it needs scripts/two-hosts";
     const std::string rail = "rail" + std::to_string(GetParam());
     const Net net(shared_plugins()[0], 11 + GetParam());
-    EXPECT_THAT(net.properties(0).name, testing::AnyOf("rail0+rail1", "rail1+rail0"));
+    EXPECT_THAT(net.properties(0).name,
+                testing::AnyOf("farside-rail0+rail1", "farside-rail1+rail0"));
     Echo echo(net, {"ip", "netns", "exec", "b"});
     const auto set_link = [&](const char* state) {
         EXPECT_EQ(std::system(("ip link set " + rail + " " + state).c_str()),

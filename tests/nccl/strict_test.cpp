@@ -36,7 +36,7 @@ TEST(Strict, EachGpuHasADeviceAndFusedOnesStripe) {
         const Net near(plugins[0], 12);
         const Net far(plugins[1], 12);
         ASSERT_EQ(near.devices(), 2);
-        EXPECT_EQ(near.properties(1).name, "nic1");
+        EXPECT_EQ(near.properties(1).name, "farside-nic1");
         EXPECT_EQ(near.properties(1).pointers, host | cuda | dma_buf);
         EXPECT_NE(near.properties(0).guid, near.properties(1).guid);
         Pipe second(12, plugins, {1, 1});
@@ -45,7 +45,7 @@ TEST(Strict, EachGpuHasADeviceAndFusedOnesStripe) {
         ASSERT_EQ(near.fuse({0, 1}), 2);
         ASSERT_EQ(far.fuse({0, 1}), 2);
         const Properties fused = near.properties(2);
-        EXPECT_EQ(fused.name, "nic0+nic1");
+        EXPECT_EQ(fused.name, "farside-nic0+nic1");
         EXPECT_EQ(fused.speed, 2 * near.properties(0).speed);
         EXPECT_THAT(fused.members, ElementsAre(0, 1));
         Pipe both(12, plugins, {2, 2});

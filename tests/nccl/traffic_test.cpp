@@ -22,6 +22,7 @@ TEST_P(EachVersion, DescribesItsDevices) {
     const Properties device = net.properties(0);
     EXPECT_NE(device.name, "");
     EXPECT_EQ(device.pointers == host, std::getenv("EXPECT_GPUS") == nullptr);
+    EXPECT_TRUE(device.forces_flush);
     EXPECT_GT(device.speed, 0);
     EXPECT_GE(device.most_connections, 4096);
     EXPECT_EQ(device.most_grouped, 8);
