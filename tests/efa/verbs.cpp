@@ -81,8 +81,8 @@ Region* register_memory(ibv_pd* domain, std::uint64_t name, std::byte* address, 
     // Pinning makes the pages exist, and fails if they cannot.
     const os::Bytes pages = os::pages_around({address, bytes});
     const bool writes = (access & IBV_ACCESS_LOCAL_WRITE) != 0;
-    if (!on_gpu && madvise(pages.data(), pages.size(),
-                           writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) != 0) {
+    if (madvise(pages.data(), pages.size(), writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) !=
+        0) {
         errno = EFAULT;
         return nullptr;
     }

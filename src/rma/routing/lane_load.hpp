@@ -43,7 +43,7 @@ class LaneLoad {
     }
     // Until a stripe that started now would end. A lane that has not been measured comes first.
     double seconds_for(std::size_t bytes) const {
-        return static_cast<double>(bytes_ + bytes) / (measured() ? speed() : 1e15);
+        return static_cast<double>(bytes_ + bytes) / (measured() ? speed_ : 1e15);
     }
 
     void on_start(std::size_t bytes, Clock::time_point now) {
@@ -60,6 +60,7 @@ class LaneLoad {
         busy_seconds_ =
             (busy_seconds_ * kept) + in_seconds(std::max(now, counted_until_) - counted_until_);
         counted_until_ = now;
+        speed_ = measured() ? carried_bytes_ / busy_seconds_ : 0;
     }
     void on_cancel(std::size_t bytes) {
         --stripes_;
@@ -72,13 +73,12 @@ class LaneLoad {
     // A lane that once seemed slow would get no work, and so never be measured again.
     void forget_speed_if_unused() {
         if (std::exchange(ended_when_asked_, ended_) == ended_ && stripes_ == 0)
-            carried_bytes_ = busy_seconds_ = 0;
+            carried_bytes_ = busy_seconds_ = speed_ = 0;
     }
 
   private:
-    double speed() const { return measured() ? carried_bytes_ / busy_seconds_ : 0; }
     std::size_t bytes_in(Clock::duration time) const {
-        return static_cast<std::size_t>(std::min(speed() * in_seconds(time), 1e12));
+        return static_cast<std::size_t>(std::min(speed_ * in_seconds(time), 1e12));
     }
 
     std::size_t allowance_;
@@ -88,6 +88,7 @@ class LaneLoad {
     std::size_t ended_when_asked_ = 0;
     double carried_bytes_ = 0;
     double busy_seconds_ = 0;
+    double speed_ = 0;  // in bytes a second
     Clock::time_point counted_until_;
 };
 

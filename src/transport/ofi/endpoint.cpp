@@ -21,6 +21,7 @@ constexpr unsigned ticks_for_last_messages = 3;
 // Far more than connecting takes.
 constexpr unsigned ticks_of_refusals = 8;
 // Beyond these, one is retired only to take an operation back.
+constexpr int most_reads_of_an_outlet = 8;  // in one poll
 constexpr std::size_t most_outlets = 8;
 
 }  // namespace
@@ -227,7 +228,12 @@ bool FabricEndpoint::serve_outlets(EndpointEvents& events) {
     for (auto queue = outlets_.begin(); queue != outlets_.end();) {
         if (queue->posted != 0 || queue->polls_due != 0) {
             queue->polls_due -= std::min(queue->polls_due, 1U);
-            moved = read_completions(*queue, events) || moved;
+            // The more room there is at once, the longer the next lists are.
+            for (int reads = 0; reads < most_reads_of_an_outlet && read_completions(*queue, events);
+                 ++reads) {
+                moved = true;
+                if (queue->posted == 0) break;
+            }
         }
         if (!can_close(*queue)) {
             ++queue;
