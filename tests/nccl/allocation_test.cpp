@@ -15,13 +15,14 @@ std::atomic<bool> counting = false;
 std::atomic<std::size_t> allocations = 0;
 thread_local std::size_t most_granted = SIZE_MAX;
 
-bool is_strict_provider(const void* code) {
+[[maybe_unused]] bool is_strict_provider(const void* code) {
     Dl_info place{};
     return dladdr(code, &place) != 0 && std::string_view(place.dli_fname).ends_with("libstrict.so");
 }
 
 }  // namespace
 
+#ifndef __clang_analyzer__  // it would follow this into GoogleTest, and see leaks
 // NOLINTBEGIN(*-no-malloc, *-inconsistent-declaration-parameter-name)
 [[gnu::noinline]] void* operator new(std::size_t bytes) {
     if (counting && !is_strict_provider(__builtin_return_address(0))) ++allocations;
@@ -33,6 +34,7 @@ bool is_strict_provider(const void* code) {
     std::free(block);
 }
 // NOLINTEND(*-no-malloc, *-inconsistent-declaration-parameter-name)
+#endif
 
 namespace harness {
 
