@@ -1,8 +1,10 @@
 // What is particular to our own TCP rail.
 
+#include <netinet/tcp.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
+#include <filesystem>
 #include <thread>
 
 #include "other_process.hpp"
@@ -67,6 +69,27 @@ TEST_F(Tcp, AnotherEngineAtThatAddressIsNotTakenForThePeer) {
     name.addresses.push_back(right);
     address.rails[0].endpoint = name.pack();
     EXPECT_TRUE(is(add_one(address), Fault::none));
+}
+
+TEST_F(Tcp, BothEndsOfAConnectionWithinAHostAreUnpaced) {
+    const Engine caller = impatient_engine();
+    const RemoteRegion remote = need(need(caller.add_peer(address.pack())).unpack(region.key()));
+    ASSERT_TRUE(
+        is(caller.new_stream().atomic64(remote, 0, AtomicOp::add, 1).wait(soon()), Fault::none));
+    std::vector<std::string> algorithms;
+    for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+        const int socket = std::stoi(entry.path().filename());
+        tcp_info info{};
+        socklen_t info_size = sizeof info;
+        std::array<char, 16> name{};
+        socklen_t name_size = name.size();
+        if (::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &info_size) == 0 &&
+            info.tcpi_state == TCP_ESTABLISHED &&
+            ::getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name.data(), &name_size) == 0)
+            algorithms.emplace_back(name.data());
+    }
+    EXPECT_GE(algorithms.size(), 2U);
+    EXPECT_EQ(algorithms, std::vector<std::string>(algorithms.size(), "reno"));
 }
 
 TEST_F(Tcp, ALackOfDescriptorsIsNamedAndPasses) {

@@ -19,6 +19,16 @@ bool set_option(const os::Fd& socket, int level, int option, int value) {
     return ::setsockopt(socket.get(), level, option, &value, sizeof value) == 0;
 }
 
+// A connection within one host meets no congestion, so the pacing of a system's default, such as
+// BBR, would only slow it. Linux lets anyone choose Reno.
+void stop_pacing_if_within_host(const os::Fd& socket, const os::IpAddress& peer) {
+    os::SocketAddress::Native own{{}, sizeof own.v6};
+    if (::getsockname(socket.get(), &own.any, &own.size) != 0) return;
+    if (!peer.is_loopback() && os::IpAddress::of(&own.any).bytes != peer.bytes) return;
+    constexpr std::string_view unpaced = "reno";
+    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
+}
+
 std::ptrdiff_t count_or_error(ssize_t result) { return result >= 0 ? result : -errno; }
 
 // Returns what call(message) does, for a message of those pieces.
@@ -36,7 +46,9 @@ std::ptrdiff_t with_message(std::span<const Range> pieces, Call call) {
 
 class KernelSocket final : public Socket {
   public:
-    KernelSocket(os::Fd socket, int epoll) : socket_(std::move(socket)), epoll_(epoll) {
+    KernelSocket(os::Fd socket, const os::IpAddress& peer, int epoll)
+        : socket_(std::move(socket)), epoll_(epoll) {
+        stop_pacing_if_within_host(socket_, peer);
         set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
         os::keep_alive(socket_.get());
     }
@@ -159,7 +171,7 @@ std::unique_ptr<Socket> KernelSockets::connect(const os::SocketAddress& address)
     const os::SocketAddress::Native native = address.native(nic_.index);
     if (::connect(socket.get(), &native.any, native.size) != 0 && errno != EINPROGRESS)
         refuse_to_connect();
-    return std::make_unique<KernelSocket>(std::move(socket), epoll_.get());
+    return std::make_unique<KernelSocket>(std::move(socket), address.ip, epoll_.get());
 }
 
 // A socket that is bound to a NIC also takes packets from no other. So it is left alone if the
@@ -183,12 +195,13 @@ void KernelSockets::leave_by_nic(const os::Fd& socket, const os::IpAddress& dest
 
 std::unique_ptr<Socket> KernelSockets::accept() {
     for (const os::Fd& listener : listeners_) {
+        os::SocketAddress::Native from{{}, sizeof from.v6};
         const int caller =
-            ::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+            ::accept4(listener.get(), &from.any, &from.size, SOCK_CLOEXEC | SOCK_NONBLOCK);
         if (caller >= 0 || errno == EMFILE || errno == ENFILE || errno == ENOBUFS ||
             errno == ENOMEM)
             return std::make_unique<KernelSocket>(os::Fd::adopt(caller, "accept a connection"),
-                                                  epoll_.get());
+                                                  os::IpAddress::of(&from.any), epoll_.get());
     }
     return nullptr;
 }
