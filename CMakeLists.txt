@@ -96,7 +96,7 @@ if(NOT PROJECT_IS_TOP_LEVEL)
     add_subdirectory(${folder} EXCLUDE_FROM_ALL)
   endforeach()
   add_dependencies(farside-shmem farside)
-  add_dependencies(farside-nvshmem farside)
+  add_dependencies(farside-nvshmem-objects farside)
   return()
 endif()
 

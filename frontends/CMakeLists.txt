@@ -1,7 +1,7 @@
 function(add_front_end name folder)
   list(TRANSFORM ARGN PREPEND ${folder}/ OUTPUT_VARIABLE sources)
   add_library(${name} SHARED ${sources})
-  target_include_directories(${name} PRIVATE .
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/frontends
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
   target_link_libraries(${name} PRIVATE farside-engine)
   set(exports ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/exports.map)

@@ -1,8 +1,8 @@
 set(sources
   base/bytes.cpp base/codec.cpp base/log.cpp base/recycled.cpp base/settings.cpp
 
-  os/cpu_counters.cpp os/cuda.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp os/identity.cpp
-  os/interfaces.cpp os/ip.cpp os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp
+  os/cpu_counters.cpp os/cuda.cpp os/cuda_pages.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp
+  os/identity.cpp os/interfaces.cpp os/ip.cpp os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp
   os/page_map.cpp os/program_image.cpp os/protection.cpp os/shared_library.cpp os/socket_address.cpp
   os/source_line.cpp os/tcp.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
 

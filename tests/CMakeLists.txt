@@ -77,7 +77,7 @@ set_target_properties(strict PROPERTIES CXX_VISIBILITY_PRESET default UNITY_BUIL
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # A program that links these finds them in place of NVIDIA's, since they have the same names.
-add_library(driver-double SHARED EXCLUDE_FROM_ALL cuda/double/driver.cpp)
+add_library(driver-double SHARED EXCLUDE_FROM_ALL cuda/double/driver.cpp cuda/double/pages.cpp cuda/double/work.cpp)
 add_library(gpu-double SHARED EXCLUDE_FROM_ALL cuda/double/gdrcopy.cpp)
 target_link_libraries(gpu-double PUBLIC driver-double)
 target_link_options(gpu-double INTERFACE LINKER:--no-as-needed)

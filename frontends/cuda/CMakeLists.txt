@@ -1,8 +1,9 @@
-# The host library needs no CUDA to build.
-add_front_end(farside-nvshmem .
-  alarm.cpp courier.cpp device.cpp heap.cpp library.cpp memory.cpp modules.cpp process.cpp proxy.cpp
-  setup.cpp team_routines.cpp teams.cpp)
-target_link_libraries(farside-nvshmem PRIVATE farside-common)
+# All of the library that needs no CUDA to build. The tests link it with their double.
+add_library(farside-nvshmem-objects OBJECT EXCLUDE_FROM_ALL
+  alarm.cpp bindings.cpp courier.cpp device.cpp heap.cpp library.cpp memory.cpp modules.cpp mover.cpp over_shmem.cpp
+  process.cpp proxy.cpp setup.cpp stall_watch.cpp team_routines.cpp teams.cpp transfers.cpp)
+target_link_libraries(farside-nvshmem-objects PUBLIC farside-common)
+set_target_properties(farside-nvshmem-objects PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 if(with_mpi)
   add_library(farside-nvshmem-mpi MODULE mpi_module.cpp ../common/over_mpi.cpp)
@@ -12,16 +13,24 @@ if(with_mpi)
   target_link_options(farside-nvshmem-mpi PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/mpi_module.map")
   set_target_properties(farside-nvshmem-mpi PROPERTIES PREFIX "" OUTPUT_NAME nvshmem-mpi
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farside)
-  add_dependencies(farside-nvshmem farside-nvshmem-mpi)
+  add_dependencies(farside-nvshmem-objects farside-nvshmem-mpi)
 endif()
 
-if(with_cuda)
-  add_library(farside-nvshmem-device STATIC streams.cu)
-  target_link_libraries(farside-nvshmem-device PUBLIC farside-nvshmem CUDA::cudart_static)
-  target_compile_features(farside-nvshmem-device PUBLIC cxx_std_17 cuda_std_17)
-  publish(farside-nvshmem-device nvshmem)
-  set_target_properties(farside-nvshmem-device PROPERTIES UNITY_BUILD OFF
-    ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-else()
+if(NOT with_cuda)
   message(STATUS "No NVSHMEM for GPUs: it needs nvcc, and no sanitizer")
+  return()
 endif()
+
+add_front_end(farside-nvshmem . streams.cu symbols.cpp)
+target_link_libraries(farside-nvshmem PRIVATE farside-nvshmem-objects farside-common CUDA::cudart_static)
+set_source_files_properties(symbols.cpp PROPERTIES COMPILE_OPTIONS -Og) # thousands of calls of a few functions
+
+add_library(farside-nvshmem-device STATIC collective_launch.cpp)
+target_include_directories(farside-nvshmem-device PRIVATE ..)
+target_link_libraries(farside-nvshmem-device PUBLIC farside-nvshmem CUDA::cudart_static)
+target_compile_features(farside-nvshmem-device PUBLIC cxx_std_17 cuda_std_17)
+publish(farside-nvshmem-device nvshmem)
+set_target_properties(farside-nvshmem farside-nvshmem-device PROPERTIES UNITY_BUILD OFF
+  ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+include(drop-in.cmake)

@@ -22,10 +22,9 @@ void act_on(const kernel::Alarm& alarm, const Heap& heap) {
         case bad_pe:
             heap.refuse_pe(number);
         case bad_address:
-            heap.refuse_range(address, alarm.bytes);
+            Heap::refuse_range(address, alarm.bytes);
         case misaligned:
-            throw Error("the word at {} is misaligned; put it at a multiple of {}",
-                        fmt::ptr(address), alarm.bytes);
+            refuse_misaligned(address, alarm.bytes);
         case bad_team:
             refuse_team(number);
         case bad_root:
@@ -33,12 +32,31 @@ void act_on(const kernel::Alarm& alarm, const Heap& heap) {
         case bad_comparison:
             throw Error("{} is not a comparison; use an NVSHMEM_CMP_ constant", number);
         case bad_signal:
-            throw Error("{} is not a signal's operation; use NVSHMEM_SIGNAL_SET or _ADD", number);
+            refuse_signal(number);
         case deserted:
             throw Error("waits for PE {}, which has finalized or exited", number);
+        case in_vain:
+            throw Error(
+                "waits in vain: PE {} has finalized or exited, and the kernels of all that remain "
+                "have only waited for FARSIDE_TIMEOUT; raise that if one is still computing",
+                number);
+        case bad_stride:
+            refuse_stride(alarm.value);
         default:
             throw Error("the ring has been overwritten; look for a stray store");
     }
+}
+
+void refuse_misaligned(const void* word, std::size_t bytes) {
+    throw Error("the word at {} is misaligned; put it at a multiple of {}", fmt::ptr(word), bytes);
+}
+
+void refuse_signal(int op) {
+    throw Error("{} is not a signal's operation; use NVSHMEM_SIGNAL_SET or _ADD", op);
+}
+
+void refuse_stride(std::ptrdiff_t stride) {
+    throw Error("a stride of {} is invalid; use 1 or more", stride);
 }
 
 void exit_globally(int status) {

@@ -7,37 +7,72 @@ namespace farside::nvshmem {
 Courier::Courier(job::Job& job, const Heap& heap)
     : job_(job),
       heap_(heap),
-      region_(engine().expose([&](Registrar& registrar) {
-          return registrar.register_staged(
-              heap.whole(), {Rights::read_write, MemoryType::cuda, heap.gpu().number()});
-      })),
-      notice_(static_cast<Notice*>(job.heap().allocate(sizeof(Notice)))),
+      table_(heap.span()),
       channel_(job.new_channel()),
-      shortcuts_(static_cast<std::size_t>(job.pes())) {
-    if (notice_ == nullptr || region_->packed_key.size() > notice_->key.size())
-        throw Error(Fault::no_resources,
-                    "there is no room for the heap's key; name fewer FARSIDE_RAILS");
-    notice_->key_bytes = region_->packed_key.size();
-    std::ranges::copy(region_->packed_key, notice_->key.begin());
-    job.world().sync();
+      fences_told_(static_cast<std::size_t>(job.pes())) {
+    for (const Chunk& chunk : heap.chunks()) add(chunk);
 }
 
-rma::RemoteRegion& Courier::fetch_key(int pe) {
+std::shared_ptr<const LocalRegion> Courier::expose(os::Bytes range, bool on_gpu) const {
+    return engine().expose([&](Registrar& registrar) {
+        return on_gpu ? registrar.register_staged(
+                            range, {Rights::read_write, MemoryType::cuda, heap_.gpu().number()})
+                      : registrar.register_memory(range, {});
+    });
+}
+
+void Courier::add(const Chunk& chunk) {
+    const std::shared_ptr<const LocalRegion> region = expose(chunk.range, true);
+    auto* const notice = static_cast<Notice*>(job_.heap().allocate(sizeof(Notice)));
+    if (notice == nullptr || region->packed_key.size() > notice->key.size())
+        throw Error(Fault::no_resources,
+                    "there is no room for the heap's key; name fewer FARSIDE_RAILS");
+    notice->key_bytes = region->packed_key.size();
+    std::ranges::copy(region->packed_key, notice->key.begin());
+    if (region->registration) nics_reach_gpu_ = true;
+    Exposed made{chunk.offset, region, notice, {}, decltype(made.shortcuts)(fences_told_.size())};
+    table_.set(chunk, &chunks_.emplace(chunk.offset, std::move(made)).first->second);
+    job_.world().sync();
+}
+
+void Courier::remove(const Chunk& chunk) {
+    table_.set(chunk, nullptr);
+    Exposed gone = std::move(chunks_.extract(chunk.offset).mapped());
+    gone.theirs.clear();
+    job_.world().sync();
+    job_.heap().free(gone.notice);
+}
+
+rma::RemoteRegion& Courier::fetch_key(Exposed& chunk, int pe) {
     const job::SymmetricMemory& memory = job_.memory();
     const auto theirs = std::make_unique<Notice>();
-    job_.new_channel().get(theirs.get(),
-                           memory.on(pe, memory.locate(notice_, sizeof(Notice), job::Access::read)),
-                           sizeof(Notice), job::Blocking::yes);
+    job_.new_channel().get(
+        theirs.get(), memory.on(pe, memory.locate(chunk.notice, sizeof(Notice), job::Access::read)),
+        sizeof(Notice), job::Blocking::yes);
     const ByteView key =
         ByteView(theirs->key).first(std::min(theirs->key_bytes, theirs->key.size()));
     const std::scoped_lock lock(mutex_);
-    std::atomic<rma::RemoteRegion*>& shortcut = shortcuts_[static_cast<std::size_t>(pe)];
-    if (shortcut == nullptr) shortcut = heaps_.emplace_back(job_.network()->unpack(pe, key)).get();
+    std::atomic<rma::RemoteRegion*>& shortcut = chunk.shortcuts[static_cast<std::size_t>(pe)];
+    if (shortcut == nullptr)
+        shortcut = chunk.theirs.emplace_back(job_.network()->unpack(pe, key)).get();
     return *shortcut;
 }
 
-rma::Work Courier::work_for(const Place& remote, bool write, Local local, std::size_t bytes) {
-    rma::Work work = rma::Work::transfer(heap_of(remote.pe), write,
+void Courier::fence() {
+    channel_.fence();
+    ++fences_;
+}
+
+// The target's Mover stores a run of values all at once. Any atomic ends a run.
+void Courier::tell_of_fence(int pe, rma::RemoteRegion& region) {
+    const std::uint64_t fences = fences_;
+    channel_.submit(region, rma::Record::update(0, {AtomicOp::load, sizeof(std::uint64_t)}, false),
+                    nullptr);
+    fences_told_[static_cast<std::size_t>(pe)] = fences;
+}
+
+rma::Work Courier::work_for(Remote remote, bool write, Local local, std::size_t bytes) const {
+    rma::Work work = rma::Work::transfer(remote.region, write,
                                          rma::Layout(Piece{local.address, remote.offset, bytes}));
     if (local.on_gpu) work.staging = &heap_.staging();
     return work;
@@ -45,32 +80,38 @@ rma::Work Courier::work_for(const Place& remote, bool write, Local local, std::s
 
 rma::Ticket Courier::put(const Place& to, Local from, std::size_t bytes,
                          const std::optional<Signal>& signal) {
-    rma::RemoteRegion& theirs = heap_of(to.pe);
-    const bool nics_reach_both =
-        from.on_gpu && region_->registration && !theirs.key().rails.empty() &&
-        os::contains(region_->range, {static_cast<std::byte*>(from.address), bytes});
-    if (nics_reach_both || !theirs.batches(bytes)) {
-        rma::Work work = work_for(to, true, from, bytes);
-        if (signal) work.update = {&theirs, signal->offset, signal->atomic};
+    const Remote remote = find_after_fence(to, bytes);
+    const Place word{nullptr, to.pe, signal ? signal->offset : 0};
+    const bool nics_reach_both = from.on_gpu && nics_reach_gpu_ &&
+                                 !remote.region.key().rails.empty() &&
+                                 heap_.contains(from.address, bytes);
+    if (nics_reach_both || !remote.region.batches(bytes)) {
+        rma::Work work = work_for(remote, true, from, bytes);
+        if (signal) {
+            const Remote flag = find(word, signal->atomic.width);
+            work.update = {&flag.region, flag.offset, signal->atomic};
+        }
         return channel_.submit(std::move(work));
     }
     // In a batch, the signal need not wait for the data to be confirmed.
     const rma::Buffer copy(from.on_gpu ? bytes : 0);
     if (from.on_gpu)
         heap_.staging().read(copy.data(), static_cast<std::byte*>(from.address), bytes);
-    channel_.submit(theirs,
-                    rma::Record::put(to.offset, from.on_gpu ? copy.data() : from.address, bytes),
-                    nullptr);
-    if (signal) update({nullptr, to.pe, signal->offset}, signal->atomic, nullptr);
+    channel_.submit(
+        remote.region,
+        rma::Record::put(remote.offset, from.on_gpu ? copy.data() : from.address, bytes), nullptr);
+    if (signal) update(word, signal->atomic, nullptr);
     return {};
 }
 
 rma::Ticket Courier::get(Local to, const Place& from, std::size_t bytes) {
-    return channel_.submit(work_for(from, false, to, bytes));
+    return channel_.submit(work_for(find(from, bytes), false, to, bytes));
 }
 
 void Courier::expose_to_kernels() const {
-    if (region_->registration) Staging::Access(heap_.staging()).follow_nics();
+    if (!nics_reach_gpu_) return;
+    const os::cuda::Gpu::Current current(heap_.gpu());
+    heap_.gpu().flush_rdma_writes();
 }
 
 }  // namespace farside::nvshmem

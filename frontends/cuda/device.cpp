@@ -1,6 +1,7 @@
 #include "cuda/device.hpp"
 
 #include "common/call.hpp"
+#include "cuda/kernels.hpp"
 #include "cuda/modules.hpp"
 
 namespace farside::nvshmem {
@@ -15,22 +16,76 @@ Courier::Local local_at(const void* address) {
 
 }  // namespace
 
-Device::Device(job::Job& job, const std::vector<int>& neighbours, std::unique_ptr<Heap> heap)
+Device::Device(job::Job& job, const std::vector<int>& neighbours, std::unique_ptr<Heap> heap,
+               Clock::duration timeout)
     : job_(job),
       heap_(std::move(heap)),
-      teams_(job, neighbours, *heap_),
+      teams_(job, neighbours, *heap_, timeout),
       copies_(heap_->gpu()),
+      mover_(heap_->gpu(), timeout),
       courier_(heap_->native_atomics() ? nullptr : std::make_unique<Courier>(job, *heap_)),
-      proxy_(*heap_, courier_.get()) {
+      stalls_(job, timeout),
+      proxy_(*heap_, courier_.get(), stalls_) {
     inform_modules(false);
+    // Kernels of version 1 take no batches, and may leave no room for a kernel that does.
+    if (courier_ && Modules::all().oldest_version() > 1) heap_->staging().use(&mover_);
     job.world().sync();
 }
 
 void Device::inform_modules(bool only_new) const {
     kernel::State state = heap_->state();
     state.ring = &proxy_.ring();
+    state.staged = &mover_.staged();
     const Gpu::Current current(heap_->gpu());
-    Modules::all().inform(state, only_new);
+    Modules::all().inform(state, only_new, copies_);
+}
+
+const Chunk& Device::add_chunk(Chunk::Use use, std::size_t bytes, void* buffer) {
+    const Chunk& chunk = heap_->add_chunk(job_, use, bytes, buffer);
+    if (courier_) courier_->add(chunk);
+    return chunk;
+}
+
+void Device::remove_chunk(const Chunk& chunk) {
+    if (courier_) courier_->remove(chunk);
+    heap_->remove_chunk(chunk);
+}
+
+void Device::register_buffer(os::Bytes range) {
+    const std::scoped_lock lock(buffers_mutex_);
+    const auto next = buffers_.lower_bound(range.data() + range.size());
+    if (range.data() == nullptr || range.empty() || heap_->chunk_at(range.data()) != nullptr ||
+        (next != buffers_.begin() &&
+         std::prev(next)->first + std::prev(next)->second.bytes > range.data())) {
+        throw Error("the {} bytes at {} are none, or overlap the heap or a registered buffer",
+                    range.size(), fmt::ptr(range.data()));
+    }
+    const bool on_gpu = local_at(range.data()).on_gpu;
+    Buffer buffer{range.size(), on_gpu ? nullptr : heap_->gpu().pin(range), nullptr};
+    if (courier_) buffer.region = courier_->expose(range, on_gpu);
+    buffers_.emplace(range.data(), std::move(buffer));
+}
+
+void Device::unregister_buffer(const void* start) {
+    quiet();
+    const std::scoped_lock lock(buffers_mutex_);
+    if (start == nullptr) {
+        buffers_.clear();
+    } else if (buffers_.erase(static_cast<const std::byte*>(start)) == 0) {
+        throw Error("no registered buffer starts at {}", fmt::ptr(start));
+    }
+}
+
+void Device::finish_copies() const {
+    const Gpu::Current current(heap_->gpu());
+    copies_.finish();
+}
+
+void Device::copy(void* to, const void* from, const kernel::Strided& shape) const {
+    const Gpu::Current current(heap_->gpu());
+    if (const char* const reason = kernel::copy_strided(to, from, shape, copies_.stream()))
+        throw Error("CUDA cannot copy memory: {}", reason);
+    copies_.finish();
 }
 
 void Device::copy(void* to, const void* from, std::size_t bytes, Blocking blocking) const {
@@ -62,9 +117,58 @@ void Device::get(void* to, const Place& from, std::size_t bytes, Blocking blocki
     if (blocking == Blocking::yes) courier_->channel().wait_for_buffer(operation, false);
 }
 
+void Device::put(const Place& to, const void* from, const kernel::Strided& shape) {
+    front::Call::note(to.pe, shape.count * shape.element);
+    if (to.mapped != nullptr) {
+        copy(to.mapped, from, shape);
+        return;
+    }
+    Blob packed(shape.count * shape.element);
+    copy(packed.data(), from, {shape.count, shape.element, 1, shape.source_stride});
+    for (std::size_t at = 0; at < packed.size(); at += shape.element) {
+        courier_->put_value(
+            {nullptr, to.pe, to.offset + (at * static_cast<std::size_t>(shape.dest_stride))},
+            &packed[at], shape.element);
+    }
+}
+
+void Device::get(void* to, const Place& from, const kernel::Strided& shape) {
+    front::Call::note(from.pe, shape.count * shape.element);
+    if (from.mapped != nullptr) {
+        copy(to, from.mapped, shape);
+        return;
+    }
+    Blob packed(shape.count * shape.element);
+    for (std::size_t at = 0; at < packed.size(); at += shape.element) {
+        courier_->get_value(
+            &packed[at],
+            {nullptr, from.pe, from.offset + (at * static_cast<std::size_t>(shape.source_stride))},
+            shape.element);
+    }
+    courier_->channel().flush();
+    copy(to, packed.data(), {shape.count, shape.element, shape.dest_stride, 1});
+}
+
+// It goes where a kernel's would, so that they are atomic with each other.
+void Device::apply(const Atomic& atomic, const Place& word, void* old) {
+    front::Call::note(word.pe, atomic.width);
+    if (word.mapped != nullptr) finish_copies();  // there may have been a fence
+    if (!courier_) {
+        const std::scoped_lock lock(mover_mutex_);
+        mover_.apply(atomic, word.mapped, old);
+        mover_.finish();
+    } else if (word.pe == job_.pe()) {
+        heap_->staging().apply(atomic, word.mapped, old);
+    } else {
+        courier_->update(word, atomic, old);
+        // A copy to a mapped PE could overtake it otherwise.
+        if (old != nullptr || word.mapped != nullptr) courier_->channel().flush();
+    }
+}
+
 // Copies keep their order anyway.
 void Device::fence() {
-    if (courier_) courier_->channel().fence();
+    if (courier_) courier_->fence();
 }
 
 void Device::quiet() {
@@ -72,18 +176,20 @@ void Device::quiet() {
         proxy_.drain(job_.waiter());
         courier_->channel().flush();
     }
-    const Gpu::Current current(heap_->gpu());
-    copies_.finish();
+    finish_copies();
 }
 
 void Device::leave() {
     heap_->gpu().synchronize();
+    // Copies have no kernel to wait for any more, and the mover's is about to lose its state.
+    heap_->staging().use(nullptr);
+    mover_.stop();
     quiet();
     teams_.announce_departure(
         [&](const Place& to, std::uint64_t word) { put(to, &word, sizeof word, Blocking::yes); });
     quiet();
     proxy_.stop();
-    heap_->unmap_neighbours();
+    stalls_.announce_departure();
 }
 
 }  // namespace farside::nvshmem

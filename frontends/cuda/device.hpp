@@ -1,7 +1,11 @@
 #pragma once
 
+#include <farside/nvshmem/host.h>
+
+#include <map>
 #include <memory>
 
+#include "cuda/mover.hpp"
 #include "cuda/proxy.hpp"
 #include "cuda/teams.hpp"
 
@@ -11,15 +15,31 @@ namespace farside::nvshmem {
 class Device {
   public:
     // Collective.
-    Device(job::Job& job, const std::vector<int>& neighbours, std::unique_ptr<Heap> heap);
+    Device(job::Job& job, const std::vector<int>& neighbours, std::unique_ptr<Heap> heap,
+           Clock::duration timeout);
+    Device(const Device&) = delete;
+    Device& operator=(const Device&) = delete;
+    ~Device() { heap_->staging().use(nullptr); }
 
     Heap& heap() { return *heap_; }
     Teams& teams() { return teams_; }
     void inform_modules(bool only_new) const;
 
+    // As the heap's, and for the network too. A removal is collective, and comes after a barrier.
+    const Chunk& add_chunk(Chunk::Use use, std::size_t bytes, void* buffer = nullptr);
+    void remove_chunk(const Chunk& chunk);
+
+    // For local buffers outside the heap. Both throw for bad input. Null is for all.
+    void register_buffer(os::Bytes range);
+    void unregister_buffer(const void* start);
+
     // The local buffer may be any memory.
     void put(const Place& to, const void* from, std::size_t bytes, job::Blocking blocking);
     void get(void* to, const Place& from, std::size_t bytes, job::Blocking blocking);
+    void put(const Place& to, const void* from, const kernel::Strided& shape);
+    void get(void* to, const Place& from, const kernel::Strided& shape);
+    // It waits for the old value, unless `old` is null.
+    void apply(const Atomic& atomic, const Place& word, void* old);
     void fence();
     // It covers what kernels have posted too.
     void quiet();
@@ -30,13 +50,26 @@ class Device {
     void stop_proxy() { proxy_.stop(); }
 
   private:
+    struct Buffer {
+        std::size_t bytes;
+        os::cuda::Memory pin;
+        std::shared_ptr<const LocalRegion> region;
+    };
+
     void copy(void* to, const void* from, std::size_t bytes, job::Blocking blocking) const;
+    void copy(void* to, const void* from, const kernel::Strided& shape) const;
+    void finish_copies() const;
 
     job::Job& job_;
     std::unique_ptr<Heap> heap_;
     Teams teams_;
     os::cuda::CopyQueue copies_;
+    Mover mover_;
+    std::mutex mover_mutex_;            // unless staging has the mover
     std::unique_ptr<Courier> courier_;  // null if kernels do everything themselves
+    std::mutex buffers_mutex_;
+    std::map<const std::byte*, Buffer> buffers_;
+    StallWatch stalls_;
     Proxy proxy_;
 };
 

@@ -1,39 +1,53 @@
 #include "cuda/heap.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 
-#include "base/bytes.hpp"
 #include "base/error.hpp"
+#include "base/log.hpp"
 
 namespace farside::nvshmem {
 namespace {
 
-constexpr std::size_t usual_size = GiB;
-constexpr std::size_t usual_alignment = 256;  // as cudaMalloc gives
-// A GPU's large page, so that the whole can be exported and pinned.
-constexpr std::size_t gpu_page = 2 * MiB;
+using os::cuda::large_page;
+using os::cuda::Pages;
 
-std::size_t agreed_size(job::Team& world, const Settings& settings) {
-    const std::size_t size = settings.gpu_heap_size.value_or(usual_size);
-    world.exchange(size);
+constexpr std::size_t usual_alignment = 256;  // as cudaMalloc gives
+// Each has a key in the job's own heap.
+constexpr std::size_t most_chunks = 1024;
+
+// Twice a GPU's memory, so that holes between chunks seldom matter.
+std::size_t agreed_capacity(job::Team& world, const os::cuda::Gpu& gpu) {
+    world.exchange(gpu.total_memory());
+    std::size_t least = SIZE_MAX;
+    for (int pe = 0; pe < world.size(); ++pe)
+        least = std::min(least, world.value_of<std::size_t>(pe));
+    return align_up(2 * least, large_page);
+}
+
+std::size_t agreed_initial_size(job::Team& world, const Settings& settings) {
+    world.exchange(settings.gpu_heap_size.value_or(0));
     for (int pe = 1; pe < world.size(); ++pe) {
         if (world.value_of<std::size_t>(pe) == world.value_of<std::size_t>(0)) continue;
         throw Error("NVSHMEM_SYMMETRIC_SIZE is {} on PE 0, but {} on PE {}; give all the same",
                     format_bytes(world.value_of<std::size_t>(0)),
                     format_bytes(world.value_of<std::size_t>(pe)), pe);
     }
-    const std::size_t total = std::min(size, SIZE_MAX / 2) + sizeof(kernel::Reserved);
-    return align_up(total, gpu_page) - sizeof(kernel::Reserved);
+    return settings.gpu_heap_size.value_or(0);
 }
 
-os::cuda::Memory allocate_heap(const os::cuda::Gpu& gpu, std::size_t bytes) {
-    try {
-        return gpu.allocate(bytes);
-    } catch (const Error& error) {
-        throw Error(error.fault(), "{}; lower NVSHMEM_SYMMETRIC_SIZE", error.what());
-    }
+// Collective. Throws the failure of the lowest PE that has one.
+void throw_if_any(job::Team& world, const std::string& failure) {
+    using Text = std::array<char, job::Team::max_payload>;
+    if (world.holds_for_all(failure.empty())) return;
+    Text text{};
+    failure.copy(text.data(), text.size() - 1);
+    world.exchange(text);
+    int pe = 0;
+    while (world.value_of<Text>(pe)[0] == 0) ++pe;
+    throw HeapCannotGrow(Fault::no_resources, "on PE {}, {}", pe, world.value_of<Text>(pe).data());
 }
 
 }  // namespace
@@ -41,47 +55,150 @@ os::cuda::Memory allocate_heap(const os::cuda::Gpu& gpu, std::size_t bytes) {
 Heap::Heap(job::Job& job, const std::vector<int>& neighbours, int gpu, const Settings& settings)
     : staging_(Staging::of(gpu)),
       pe_(job.pe()),
-      size_(agreed_size(job.world(), settings)),
-      memory_(allocate_heap(staging_.gpu(), size_ + sizeof(kernel::Reserved))),
-      ranges_(align_down(size_, usual_alignment)),
-      heaps_(static_cast<std::size_t>(job.pes())) {
-    staging_.gpu().prepare_for_nics(whole());
-    zero(whole().subspan(size_));
-    heaps_[static_cast<std::size_t>(pe_)] = memory_.get();
-    map_neighbours(job, neighbours, job.world().holds_for_all(!settings.network_only));
+      neighbours_(neighbours.size()),
+      shares_(job.world().holds_for_all(!settings.network_only) && neighbours.size() > 1),
+      capacity_(agreed_capacity(job.world(), staging_.gpu())),
+      heaps_(static_cast<std::size_t>(job.pes())),
+      vacant_(capacity_),
+      table_(span()) {
+    heaps_[static_cast<std::size_t>(pe_)] =
+        addresses_.emplace_back(os::cuda::reserve_addresses(staging_.gpu(), span())).get();
+    Chunk first = new_chunk(Chunk::Use::reserved, capacity_, reserved_bytes);
+    const Pages pages = Pages::create(staging_.gpu(), reserved_bytes);
+    first.mappings.push_back(pages.map(first.range));
+    zero(first.range);
+    meet_neighbours(job, neighbours, pages, first);
+    keep(std::move(first));
 
     const ByteView heaps = std::as_bytes(std::span(heaps_));
     const ByteView numbers = std::as_bytes(std::span(neighbours));
-    tables_ = staging_.gpu().allocate(heaps.size() + numbers.size());
+    tables_ = staging_.gpu().allocate(heaps.size() + numbers.size() +
+                                      (kernel::Reserved::most_teams * heaps_.size() * sizeof(int)));
     staging_.write(tables_.get(), heaps.data(), heaps.size());
     staging_.write(tables_.get() + heaps.size(), numbers.data(), numbers.size());
+
+    const std::size_t initial = agreed_initial_size(job.world(), settings);
+    try {
+        if (initial != 0) add_chunk(job, Chunk::Use::initial, initial);
+    } catch (const HeapCannotGrow& error) {
+        throw Error(error.fault(), "{}; lower NVSHMEM_SYMMETRIC_SIZE", error.what());
+    }
 }
 
-void Heap::map_neighbours(job::Job& job, const std::vector<int>& neighbours, bool allowed) {
+// The first chunk decides which neighbours are mapped.
+void Heap::meet_neighbours(job::Job& job, const std::vector<int>& neighbours, const Pages& pages,
+                           Chunk& first) {
+    for (const int other : neighbours) {
+        if (shares_ && other != pe_)
+            heaps_[static_cast<std::size_t>(other)] =
+                addresses_.emplace_back(os::cuda::reserve_addresses(gpu(), span())).get();
+    }
+    std::string warning;
+    map_neighbours(job, pages, first, [&](int other, const Error& why) {
+        if (other == pe_) {
+            warning = fmt::format("its neighbours cannot map its heap: {}", why.what());
+            return;
+        }
+        heaps_[static_cast<std::size_t>(other)] = nullptr;
+        if (warning.empty())
+            warning = fmt::format("it cannot map PE {}'s heap: {}", other, why.what());
+    });
+
     struct Offer {
-        os::cuda::Handle handle{};
-        std::array<char, 32> pci_address{};
+        bool warns;
+        std::array<char, 32> pci_address;
     };
-    Offer mine;
-    if (allowed && neighbours.size() > 1) mine.handle = gpu().share(memory_);
+    Offer mine{!warning.empty(), {}};
     os::cuda::pci_address_of(gpu().number())
         .copy(mine.pci_address.data(), mine.pci_address.size() - 1);
     job::Team& host = job.named_teams().get(neighbours);
     host.exchange(mine);
-
     bool maps_all = true;
     bool native = std::ssize(neighbours) == job.pes();
     for (int rank = 0; rank < host.size(); ++rank) {
         if (rank == host.rank()) continue;
         const auto theirs = host.value_of<Offer>(rank);
-        const os::cuda::Memory& view =
-            views_.emplace_back(allowed ? gpu().try_map(theirs.handle) : nullptr);
-        heaps_[static_cast<std::size_t>(host.pes().at(rank))] = view.get();
-        maps_all = maps_all && view;
-        native = native && view && gpu().shares_atomics_with(theirs.pci_address.data());
+        if (theirs.warns && rank < host.rank()) warning.clear();
+        maps_all = maps_all && heaps_[static_cast<std::size_t>(host.pes().at(rank))] != nullptr;
+        native = native && maps_all && gpu().shares_atomics_with(theirs.pci_address.data());
     }
+    if (!warning.empty())
+        log("warning: PE {}: {}; the proxy takes over, which is slower", pe_, warning);
     maps_neighbours_ = host.holds_for_all(maps_all);
     native_atomics_ = job.world().holds_for_all(native);
+}
+
+// Collective over the neighbours. A failure to share our own pages is given with our own number.
+void Heap::map_neighbours(job::Job& job, const Pages& pages, Chunk& chunk, const Failed& failed) {
+    if (!shares_) return;
+    os::Fd file;
+    try {
+        file = pages.share();
+    } catch (const Error& error) {
+        if (chunk.use == Chunk::Use::reserved || maps_neighbours_) failed(pe_, error);
+        // The neighbours wait for a file all the same, and CUDA will refuse this one.
+        file = os::Fd::adopt(::open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null");
+    }
+    job.exchange_files(file.get(), [&](int other, int theirs) {
+        std::byte* const heap = heaps_[static_cast<std::size_t>(other)];
+        try {
+            if (heap != nullptr)
+                chunk.mappings.push_back(
+                    Pages::receive(gpu(), theirs).map({heap + chunk.offset, chunk.range.size()}));
+        } catch (const Error& error) {
+            failed(other, error);
+        }
+    });
+}
+
+Chunk Heap::new_chunk(Chunk::Use use, std::size_t offset, std::size_t bytes) const {
+    const bool has_blocks = use == Chunk::Use::initial || use == Chunk::Use::grown;
+    return {use, offset, {start() + offset, bytes}, RangeAllocator(has_blocks ? bytes : 0), {}};
+}
+
+const Chunk& Heap::add_chunk(job::Job& job, Chunk::Use use, std::size_t bytes, void* buffer) {
+    if (chunks_.size() == most_chunks)
+        throw HeapCannotGrow(Fault::no_resources,
+                             "the heap has {} pieces, which is its limit; register fewer buffers",
+                             most_chunks);
+    const std::size_t rounded = align_up(std::min(bytes, span()), large_page);
+    const std::optional<std::size_t> offset = vacant_.allocate(rounded, large_page);
+    if (!offset)
+        throw HeapCannotGrow(Fault::no_resources,
+                             "the heap cannot grow by {}: the GPU would be out of memory",
+                             format_bytes(bytes));
+    try {
+        Chunk chunk = new_chunk(use, *offset, rounded);
+        std::string failure;
+        std::unique_ptr<const Pages> pages;
+        try {
+            pages.reset(new Pages(buffer != nullptr ? Pages::behind(gpu(), buffer)
+                                                    : Pages::create(gpu(), rounded)));
+            chunk.mappings.push_back(pages->map(chunk.range));
+        } catch (const Error& error) {
+            failure = error.what();
+        }
+        throw_if_any(job.world(), failure);
+        map_neighbours(job, *pages, chunk,
+                       [&](int /*pe*/, const Error& why) { failure = why.what(); });
+        throw_if_any(job.world(), failure);
+        return keep(std::move(chunk));
+    } catch (const Error&) {
+        vacant_.free(*offset);
+        throw;
+    }
+}
+
+const Chunk& Heap::keep(Chunk chunk) {
+    Chunk& kept = chunks_.emplace_back(std::move(chunk));
+    table_.set(kept, &kept);
+    return kept;
+}
+
+void Heap::remove_chunk(const Chunk& chunk) {
+    table_.set(chunk, nullptr);
+    vacant_.free(chunk.offset);
+    chunks_.erase(std::ranges::find(chunks_, chunk.offset, &Chunk::offset));
 }
 
 kernel::State Heap::state() const {
@@ -90,36 +207,39 @@ kernel::State Heap::state() const {
             static_cast<int>(heaps_.size()),
             std::ranges::count(heaps_, nullptr) == 0,
             native_atomics_,
-            reinterpret_cast<char*>(memory_.get()),
-            size_,
+            reinterpret_cast<char*>(start()),
+            capacity_,
             heaps,
             reinterpret_cast<const int*>(heaps + heaps_.size()),
             &reserved(),
+            nullptr,
             nullptr};
 }
 
+int Heap::list_for_kernels(std::size_t team, std::span<const int> pes) const {
+    const std::size_t first = neighbours_ + (team * heaps_.size());
+    staging_.write(tables_.get() + (heaps_.size() * sizeof(std::byte*)) + (first * sizeof(int)),
+                   pes.data(), pes.size_bytes());
+    return static_cast<int>(first);
+}
+
 void* Heap::allocate(std::size_t bytes, std::size_t alignment) {
-    if (!std::has_single_bit(alignment) || alignment > gpu_page)
-        throw Error("alignment {} is invalid; use a power of two up to {}", alignment, gpu_page);
-    if (os::start_of(whole()) % alignment != 0)
-        throw Error("CUDA has not aligned the heap to {} bytes; ask for less", alignment);
-    const std::optional<std::size_t> offset =
-        bytes > size_ ? std::nullopt
-                      : ranges_.allocate(bytes, std::max(alignment, usual_alignment));
-    return offset ? memory_.get() + *offset : nullptr;
+    if (!std::has_single_bit(alignment) || alignment > large_page)
+        throw Error("alignment {} is invalid; use a power of two up to {}", alignment, large_page);
+    for (Chunk& chunk : chunks_) {
+        if (bytes > chunk.blocks.capacity()) continue;
+        if (const auto offset = chunk.blocks.allocate(bytes, std::max(alignment, usual_alignment)))
+            return chunk.range.data() + *offset;
+    }
+    return nullptr;
 }
 
 void Heap::free(void* block) {
-    if (!ranges_.size_of(offset_of(block)))
+    Chunk* const chunk = table_.find(offset_of(block));
+    if (chunk == nullptr || !chunk->blocks.size_of(offset_of(block) - chunk->offset))
         throw Error("no block of the heap starts at {}; has it been freed already?",
                     fmt::ptr(block));
-    ranges_.free(offset_of(block));
-}
-
-std::string Heap::explain_failure(std::size_t bytes) const {
-    return fmt::format(
-        "{} do not fit in a heap of {}, of which {} are in use; raise NVSHMEM_SYMMETRIC_SIZE",
-        format_bytes(bytes), format_bytes(size_), format_bytes(ranges_.used()));
+    chunk->blocks.free(offset_of(block) - chunk->offset);
 }
 
 void Heap::zero(os::Bytes range) const {
@@ -130,17 +250,19 @@ void Heap::zero(os::Bytes range) const {
 }
 
 std::size_t Heap::offset_of(const void* address) const {
-    return reinterpret_cast<std::uintptr_t>(address) - os::start_of(whole());
+    return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(start());
 }
 
 bool Heap::contains(const void* address, std::size_t bytes) const {
-    return offset_of(address) < size_ && bytes <= size_ - offset_of(address);
+    const Chunk* const chunk = chunk_at(address);
+    return chunk != nullptr && chunk->use != Chunk::Use::reserved &&
+           bytes <= chunk->offset + chunk->range.size() - offset_of(address);
 }
 
 Place Heap::locate(const void* address, std::size_t bytes, int pe) const {
     if (pe < 0 || pe >= std::ssize(heaps_)) refuse_pe(pe);
     if (bytes != 0 && !contains(address, bytes)) refuse_range(address, bytes);
-    return place_of(bytes == 0 ? memory_.get() : address, pe);
+    return place_of(bytes == 0 ? start() : address, pe);
 }
 
 Place Heap::place_of(const void* address, int pe) const {
@@ -152,11 +274,10 @@ void Heap::refuse_pe(int pe) const {
     throw Error("there is no PE {}; this job has PEs 0 to {}", pe, heaps_.size() - 1);
 }
 
-void Heap::refuse_range(const void* address, std::size_t bytes) const {
+void Heap::refuse_range(const void* address, std::size_t bytes) {
     throw Error(
-        "{} bytes at {} are not within the symmetric heap, of {} at {}; check the count, and use "
-        "nvshmem_malloc",
-        bytes, fmt::ptr(address), format_bytes(size_), fmt::ptr(memory_.get()));
+        "{} bytes at {} are not within the symmetric heap; check the count, and use nvshmem_malloc",
+        bytes, fmt::ptr(address));
 }
 
 }  // namespace farside::nvshmem

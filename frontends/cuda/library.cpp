@@ -4,6 +4,7 @@
 #include "base/error.hpp"
 #include "common/ending.hpp"
 #include "cuda/modules.hpp"
+#include "cuda/process.hpp"
 
 namespace farside::nvshmem {
 
@@ -12,10 +13,10 @@ Library::Library(job::Bootstrap& bootstrap, Settings settings)
     start_job(settings_);
 }
 
-// The job's own heap holds only a key, and its checks know nothing of kernels.
+// The job's own heap holds only keys and a few words, and its checks know nothing of kernels.
 void Library::start_job(const Settings& settings) {
     Settings for_job = settings;
-    for_job.heap_size = MiB;
+    for_job.heap_size = (16 * MiB) + (static_cast<std::size_t>(bootstrap_.pes()) * KiB);
     for_job.check = false;
     job_ = std::make_unique<job::Job>(bootstrap_, no_globals_, for_job, front::hooks(), true);
     running_ = job_.get();
@@ -39,13 +40,17 @@ std::unique_ptr<Device> Library::take_device() {
         networked.network_only = true;
         start_job(networked);
     }
-    return std::make_unique<Device>(*job_, bootstrap_.neighbours(), std::move(heap));
+    return std::make_unique<Device>(*job_, bootstrap_.neighbours(), std::move(heap),
+                                    settings_.timeout);
 }
 
 Device& Library::device() {
     if (Device* const taken = device_if_taken()) return *taken;
     const std::scoped_lock lock(mutex_);
-    if (!device_) device_ = take_device();
+    if (!device_) {
+        device_ = take_device();
+        finish_before_cuda_exits();
+    }
     return *(taken_ = device_.get());
 }
 

@@ -1,4 +1,4 @@
-// The host's routines for the heap, and for puts and gets.
+// The host's routines for the heap, and for registering buffers.
 
 #include <farside/nvshmem/host.h>
 
@@ -20,19 +20,48 @@ void agree_on(std::size_t size_or_offset) {
     }
 }
 
+void* refuse_together(const Error& error) {
+    if (library().pe() == 0)
+        log("PE 0: {} returns null on every PE: {}", front::current_routine, error.what());
+    return nullptr;
+}
+
+// Collective. The heap doubles, within bounds, unless the GPUs are short of memory.
+void grow(Device& device, std::size_t bytes) {
+    std::size_t size = 0;
+    std::vector<const Chunk*> unused;
+    for (const Chunk& chunk : device.heap().chunks()) {
+        size += chunk.blocks.capacity();
+        if (chunk.use == Chunk::Use::grown && chunk.blocks.used() == 0) unused.push_back(&chunk);
+    }
+    try {
+        device.add_chunk(Chunk::Use::grown, std::max(bytes, std::clamp(size, 16 * MiB, 512 * MiB)));
+    } catch (const HeapCannotGrow&) {
+        for (const Chunk* chunk : unused) device.remove_chunk(*chunk);
+        library().job().world().sync();  // a chunk's memory is free once all have unmapped it
+        device.add_chunk(Chunk::Use::grown, bytes);
+    }
+}
+
 enum class Zeroed : bool { no, yes };
 
 void* allocate(std::size_t bytes, std::size_t alignment, Zeroed zeroed) {
-    Heap& heap = library().device().heap();
+    Device& device = library().device();
     if (bytes == 0) return nullptr;
-    void* const block = heap.allocate(bytes, alignment);
-    if (block == nullptr && library().pe() == 0)
-        log("PE 0: {} returns null on every PE: {}", front::current_routine,
-            heap.explain_failure(bytes));
-    if (block != nullptr && zeroed == Zeroed::yes)
-        heap.zero({static_cast<std::byte*>(block), bytes});
-    agree_on(bytes);
-    return block;
+    const auto take = [&] {
+        void* const block = device.heap().allocate(bytes, alignment);
+        if (block != nullptr && zeroed == Zeroed::yes)
+            device.heap().zero({static_cast<std::byte*>(block), bytes});
+        agree_on(bytes);
+        return block;
+    };
+    if (void* const block = take()) return block;
+    try {
+        grow(device, bytes);
+    } catch (const HeapCannotGrow& error) {
+        return refuse_together(error);
+    }
+    return take();
 }
 
 void release(void* block) {
@@ -50,22 +79,42 @@ void* pointer(const void* address, int pe) {
     return valid ? device->heap().place_of(address, pe).mapped : nullptr;
 }
 
-Place locate(const void* address, std::size_t bytes, int pe) {
-    return library().taken_device().heap().locate(address, bytes, pe);
+void* register_symmetric(void* buffer, std::size_t bytes, int flags) {
+    Device& device = library().device();
+    agree_on(bytes);
+    required(buffer, "buffer");
+    if (flags != 0 || bytes == 0 || bytes % os::cuda::large_page != 0)
+        return refuse_together(
+            Error("it takes no flags, and a size that is a multiple of {}", os::cuda::large_page));
+    try {
+        return device.add_chunk(Chunk::Use::buffer, bytes, buffer).range.data();
+    } catch (const HeapCannotGrow& error) {
+        return refuse_together(error);
+    }
 }
 
-void put(void* dest, const void* source, std::size_t bytes, int pe, bool blocking) {
-    if (bytes != 0) required(source, "source");
-    library().taken_device().put(locate(dest, bytes, pe), source, bytes, job::Blocking{blocking});
+int unregister_symmetric(void* block, std::size_t bytes) {
+    Device& device = library().taken_device();
+    const Chunk* const chunk = device.heap().chunk_at(block);
+    const bool is_valid = chunk != nullptr && chunk->use == Chunk::Use::buffer &&
+                          chunk->range.data() == block && chunk->range.size() == bytes;
+    agree_on(is_valid ? chunk->offset : SIZE_MAX);
+    if (is_valid) {
+        device.remove_chunk(*chunk);
+        return NVSHMEMX_SUCCESS;
+    }
+    return status_of(
+        [&] { throw Error("no buffer of {} bytes is registered at {}", bytes, fmt::ptr(block)); });
 }
 
-void get(void* dest, const void* source, std::size_t bytes, int pe, bool blocking) {
-    if (bytes != 0) required(dest, "dest");
-    library().taken_device().get(dest, locate(source, bytes, pe), bytes, job::Blocking{blocking});
+int register_local(void* start, std::size_t bytes) {
+    Device& device = library().taken_device();
+    return status_of([&] { device.register_buffer({static_cast<std::byte*>(start), bytes}); });
 }
 
-void order(void (Device::*operation)()) {
-    if (Device* const device = library().device_if_taken()) (device->*operation)();
+int unregister_local(const void* start) {
+    Device& device = library().taken_device();
+    return status_of([&] { device.unregister_buffer(required(start, "start")); });
 }
 
 }  // namespace
@@ -81,13 +130,13 @@ NVSHMEM_ROUTINE(void*, nvshmem_align, (size_t alignment, size_t size),
 NVSHMEM_ROUTINE(void, nvshmem_free, (void* block), release(block))
 
 SERVICE(void*, pointer, (const char* routine, const void* address, int pe), pointer(address, pe))
-SERVICE(void*, locate, (const char* routine, const void* address, size_t bytes, int pe),
-        locate(address, bytes, pe).mapped)
-SERVICE(void, put,
-        (const char* routine, void* dest, const void* source, size_t bytes, int pe, bool blocking),
-        put(dest, source, bytes, pe, blocking))
-SERVICE(void, get,
-        (const char* routine, void* dest, const void* source, size_t bytes, int pe, bool blocking),
-        get(dest, source, bytes, pe, blocking))
-SERVICE(void, fence, (const char* routine), order(&Device::fence))
-SERVICE(void, quiet, (const char* routine), order(&Device::quiet))
+
+NVSHMEM_ROUTINE(void*, nvshmemx_buffer_register_symmetric, (void* buffer, size_t bytes, int flags),
+                register_symmetric(buffer, bytes, flags))
+NVSHMEM_ROUTINE(int, nvshmemx_buffer_unregister_symmetric, (void* block, size_t bytes),
+                unregister_symmetric(block, bytes))
+NVSHMEM_ROUTINE(int, nvshmemx_buffer_register, (void* start, size_t bytes),
+                register_local(start, bytes))
+NVSHMEM_ROUTINE(int, nvshmemx_buffer_unregister, (void* start), unregister_local(start))
+NVSHMEM_ROUTINE(void, nvshmemx_buffer_unregister_all, (),
+                library().taken_device().unregister_buffer(nullptr))

@@ -5,6 +5,7 @@
 
 #include <cstdlib>
 
+#include "base/log.hpp"
 #include "common/launcher.hpp"
 #include "common/process.hpp"
 #include "cuda/modules.hpp"
@@ -33,7 +34,7 @@ void after_fork_in_child() {
 // Others may still use our memory, so a PE that has not finalized waits for them.
 void finish_at_exit(int status, void* /*argument*/) {
     exit_status = status;
-    past_exit = true;
+    if (past_exit.exchange(true)) return;
     Library* const current = current_library;
     if (current == nullptr) return;
     front::current_routine = "exit";
@@ -47,8 +48,8 @@ void finish_at_exit(int status, void* /*argument*/) {
 
 [[gnu::constructor]] void prepare_process() {
     front::may_run_exit_handlers = false;
-    // Loading a kernel at its first launch may wait for a running one, and meanwhile hold up the
-    // copies that this one is waiting for.
+    // Loading a kernel at its first launch may wait for a running one, which may be waiting for
+    // this one.
     ::setenv("CUDA_MODULE_LOADING", "EAGER", 0);
     ::pthread_atfork(nullptr, nullptr, after_fork_in_child);
     try {
@@ -66,10 +67,13 @@ void start(const FindManager& find_manager) {
         manager ? *job::join_cluster(std::move(manager)).release() : front::launchers_job();
     front::joined = &place;
     const Settings settings = front::read_settings(place.pe());
-    Modules::all().check_versions();
+    for (const std::string& name : place.pe() == 0 && !has_started
+                                       ? Settings::ignored_of_nvshmem(environ)
+                                       : std::vector<std::string>())
+        log("warning: {:?} has no effect in Farside; docs/settings.md lists what has", name);
+    Modules::all().oldest_version();  // for its check
     os::cuda::require_driver();
-    // After the driver's own handler, so that ours runs first.
-    if (!std::exchange(has_started, true)) ::on_exit(finish_at_exit, nullptr);
+    if (!std::exchange(has_started, true)) finish_before_cuda_exits();
     if (place.pes() > 1) front::flush_streams_when_stopped();
     front::observing = front::start_recording(settings, place.pe());
     Library& made = *(current_library = new Library(place, settings));
@@ -107,6 +111,18 @@ Library& library() {
     Library* const current = current_library;
     if (current == nullptr) refuse_uninitialised();
     return *current;
+}
+
+void finish_before_cuda_exits() { ::on_exit(finish_at_exit, nullptr); }
+
+int status_of(const std::function<void()>& work) {
+    try {
+        work();
+        return NVSHMEMX_SUCCESS;
+    } catch (const Error& error) {
+        log("PE {}: {} fails: {}", library().pe(), front::current_routine, error.what());
+        return NVSHMEMX_ERROR_INVALID_VALUE;
+    }
 }
 
 bool is_past_exit() { return past_exit; }

@@ -18,8 +18,13 @@ void finalize();
 Library* library_if_running();
 // Throws unless it is.
 Library& library();
+// Exit handlers run in reverse, so this is for whenever a part of CUDA has started.
+void finish_before_cuda_exits();
 // Whether the process has begun to exit, so that there is nothing left to release.
 bool is_past_exit();
+
+// For the few routines that return an error rather than end the job. It also says why.
+int status_of(const std::function<void()>& work);
 
 using front::required;
 

@@ -2,6 +2,7 @@
 
 #include "common/ending.hpp"
 #include "cuda/alarm.hpp"
+#include "cuda/mover.hpp"
 #include "os/threads.hpp"
 
 namespace farside::nvshmem {
@@ -14,17 +15,13 @@ using kernel::Ring;
 // A kernel cannot wake us. So we poll for this long after the last event, and then take naps.
 constexpr Clock::duration attention_span = 10ms;
 constexpr Clock::duration nap = 50us;
-constexpr Clock::duration between_alarm_checks = 5ms;
+constexpr Clock::duration between_inspections = 5ms;
 // Between looks at the answers, and at the room that kernels wait for.
 constexpr std::size_t most_in_a_round = 1024;
 
-constexpr std::array engines_ops{AtomicOp::load,         AtomicOp::store,  AtomicOp::swap,
-                                 AtomicOp::compare_swap, AtomicOp::add,    AtomicOp::bit_and,
-                                 AtomicOp::bit_or,       AtomicOp::bit_xor};
-
 Atomic atomic_in(const Request& request, std::size_t width) {
-    return {engines_ops.at(static_cast<std::size_t>(request.op)), static_cast<std::uint8_t>(width),
-            request.operand, request.op == Op::compare_swap ? request.local : 0};
+    return {op_for_engine(request.op), static_cast<std::uint8_t>(width), request.operand,
+            request.op == Op::compare_swap ? request.local : 0};
 }
 
 std::optional<Courier::Signal> signal_in(const Request& request) {
@@ -34,9 +31,10 @@ std::optional<Courier::Signal> signal_in(const Request& request) {
 
 }  // namespace
 
-Proxy::Proxy(const Heap& heap, Courier* courier)
+Proxy::Proxy(const Heap& heap, Courier* courier, StallWatch& stalls)
     : heap_(heap),
       courier_(courier),
+      stalls_(stalls),
       pe_(heap.state().pe),
       memory_(heap.gpu().allocate_pinned(sizeof(Ring))),
       ring_(*new(memory_.get()) Ring()),
@@ -58,19 +56,27 @@ void Proxy::run() {
     front::current_routine = "a kernel's operation";
     try {
         if (courier_ != nullptr) serve();
-        for (; !stopping_; std::this_thread::sleep_for(between_alarm_checks)) heed_alarm();
+        for (; !stopping_; std::this_thread::sleep_for(between_inspections)) {
+            heed_alarm();
+            stalls_.inspect(ring_, taken_);
+        }
     } catch (const std::exception& error) {
         front::fail(error);
     }
 }
 
 void Proxy::serve() {
+    Clock::time_point next_inspection;
     for (Clock::time_point last_event = Clock::now(); !stopping_.load(std::memory_order_relaxed);) {
         heed_alarm();
         courier_->channel().check();
         const bool took = take_requests();
         const bool answered = give_answers();
         const Clock::time_point now = Clock::now();
+        if (now >= next_inspection) {
+            next_inspection = now + between_inspections;
+            stalls_.inspect(ring_, taken_);
+        }
         const bool attentive = now - last_event < attention_span;
         // A poll sends the open batches, so it waits until kernels have no more to add.
         if (took || courier_->engine().poll(attentive, now) || answered) {
@@ -113,7 +119,8 @@ void Proxy::carry_out(const Request& request) {
 
 bool Proxy::start(const Request& request, std::uint64_t* result) {
     const Place remote{nullptr, request.pe, request.offset};
-    const Courier::Local local{reinterpret_cast<void*>(request.local), true};
+    const Courier::Local local{reinterpret_cast<void*>(request.local),
+                               request.kind < Request::Kind::put_from_host};
     switch (request.kind) {
         case Request::Kind::put_value:
             courier_->put_value(remote, &request.local, request.bytes);
@@ -122,8 +129,10 @@ bool Proxy::start(const Request& request, std::uint64_t* result) {
             courier_->get_value(result, remote, request.bytes);
             return false;
         case Request::Kind::put:
+        case Request::Kind::put_from_host:
             return !courier_->put(remote, local, request.bytes, signal_in(request));
         case Request::Kind::get:
+        case Request::Kind::get_to_host:
             courier_->get(local, remote, request.bytes);
             return false;
         case Request::Kind::atomic: {
@@ -132,11 +141,13 @@ bool Proxy::start(const Request& request, std::uint64_t* result) {
                 courier_->update(remote, atomic, result);
                 return false;
             }
-            atomic.deliver(heap_.staging().apply(atomic, &heap_.whole()[request.offset]), result);
+            std::byte* const word = heap_.start() + request.offset;
+            if (heap_.chunk_at(word) == nullptr) Heap::refuse_range(word, atomic.width);
+            heap_.staging().apply(atomic, word, result);
             return true;
         }
         case Request::Kind::fence:
-            courier_->channel().fence();
+            courier_->fence();
             return true;
         default:
             return false;

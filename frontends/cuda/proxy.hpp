@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "cuda/courier.hpp"
+#include "cuda/stall_watch.hpp"
 
 namespace farside::nvshmem {
 
@@ -12,8 +13,8 @@ namespace farside::nvshmem {
 // end.
 class Proxy {
   public:
-    // Without a courier, kernels ask for nothing, and it only listens for their alarm.
-    Proxy(const Heap& heap, Courier* courier);
+    // Without a courier, kernels ask for nothing, and it only watches over them.
+    Proxy(const Heap& heap, Courier* courier, StallWatch& stalls);
     Proxy(const Proxy&) = delete;
     Proxy& operator=(const Proxy&) = delete;
     ~Proxy() { stop(); }
@@ -41,6 +42,7 @@ class Proxy {
 
     const Heap& heap_;
     Courier* courier_;
+    StallWatch& stalls_;
     const int pe_;
     os::cuda::Memory memory_;
     kernel::Ring& ring_;

@@ -8,6 +8,7 @@
 #include "cuda/alarm.hpp"
 #include "cuda/modules.hpp"
 #include "cuda/mpi_module.hpp"
+#include "cuda/over_shmem.hpp"
 #include "cuda/process.hpp"
 #include "job/unique_id.hpp"
 #include "os/shared_library.hpp"
@@ -36,9 +37,11 @@ std::unique_ptr<job::ProcessManager> manage_with_mpi(const void* comm) {
 int init(unsigned flags, const nvshmemx_init_attr_t* attributes) {
     initialise([&]() -> std::unique_ptr<job::ProcessManager> {
         if (flags == 0) return nullptr;
+        if (flags == NVSHMEMX_INIT_WITH_SHMEM) return manage_with_shmem();
         if (flags != NVSHMEMX_INIT_WITH_MPI_COMM && flags != NVSHMEMX_INIT_WITH_UNIQUEID)
-            throw Error("flags {} are not provided; use NVSHMEMX_INIT_WITH_MPI_COMM or _UNIQUEID",
-                        flags);
+            throw Error(
+                "flags {} are not provided; use NVSHMEMX_INIT_WITH_MPI_COMM, _SHMEM or _UNIQUEID",
+                flags);
         const nvshmemx_init_attr_t& given = *required(attributes, "attributes");
         if (flags == NVSHMEMX_INIT_WITH_MPI_COMM) return manage_with_mpi(given.mpi_comm);
         return job::use_unique_id(std::as_bytes(std::span(given.id.internal)), given.rank,
@@ -71,6 +74,40 @@ int set_attributes(nvshmemx_init_attr_t* attributes, const nvshmemx_init_attr_t&
     return NVSHMEMX_SUCCESS;
 }
 
+// Bindings read it from where NVIDIA's layout has it, which is in place of the ranks.
+int set_communicator(nvshmemx_init_attr_t* attributes, void* comm) {
+    set_attributes(attributes, {comm, 0, 0, {}});
+    std::memcpy(reinterpret_cast<char*>(attributes) + offsetof(nvshmemx_init_attr_t, rank),
+                static_cast<void*>(&comm), sizeof comm);
+    return NVSHMEMX_SUCCESS;
+}
+
+// Returns the address of a loaded module's state.
+os::Bytes state_in(os::cuda::Image image, void* handle) {
+    const os::cuda::Gpu::Current current(library().taken_device().heap().gpu());
+    try {
+        return os::cuda::find_variable(image, required(handle, "module"), "farside_nvshmem_state");
+    } catch (const Error& error) {
+        throw Error("{}; was the module compiled with Farside's nvshmem.h?", error.what());
+    }
+}
+
+int add_module(os::cuda::Image image, void* handle) {
+    library().device();
+    return status_of([&] {
+        Modules::all().add(state_in(image, handle));
+        library().taken_device().inform_modules(true);
+    });
+}
+
+int remove_module(os::cuda::Image image, void* handle) {
+    if (library_if_running() == nullptr) return NVSHMEMX_SUCCESS;  // finalizing has done it
+    return status_of([&] {
+        if (!Modules::all().remove(state_in(image, handle).data()))
+            throw Error("that module has not been initialised");
+    });
+}
+
 }  // namespace
 }  // namespace farside::nvshmem
 
@@ -82,7 +119,7 @@ NVSHMEM_ROUTINE(int, nvshmemx_init_attr, (unsigned flags, nvshmemx_init_attr_t* 
                 init(flags, attributes))
 NVSHMEM_ROUTINE(int, nvshmemx_set_attr_mpi_comm_args,
                 (void* mpi_comm, nvshmemx_init_attr_t* attributes),
-                set_attributes(attributes, {mpi_comm, 0, 0, {}}))
+                set_communicator(attributes, mpi_comm))
 NVSHMEM_ROUTINE(int, nvshmemx_set_attr_uniqueid_args,
                 (int rank, int ranks, const nvshmemx_uniqueid_t* id,
                  nvshmemx_init_attr_t* attributes),
@@ -93,6 +130,16 @@ NVSHMEM_ROUTINE(int, nvshmemx_init_status, (), status())
 NVSHMEM_ROUTINE(void, nvshmem_query_thread, (int* provided),
                 void(*required(provided, "provided") = NVSHMEM_THREAD_MULTIPLE))
 NVSHMEM_ROUTINE(void, nvshmem_finalize, (), finalize())
+NVSHMEM_ROUTINE(void, nvshmemx_hostlib_finalize, (), finalize())
+
+using farside::os::cuda::Image;
+NVSHMEM_ROUTINE(int, nvshmemx_cumodule_init, (CUmod_st * module), add_module(Image::module, module))
+NVSHMEM_ROUTINE(int, nvshmemx_cumodule_finalize, (CUmod_st * module),
+                remove_module(Image::module, module))
+NVSHMEM_ROUTINE(int, nvshmemx_culibrary_init, (CUlib_st * library),
+                add_module(Image::library, library))
+NVSHMEM_ROUTINE(int, nvshmemx_culibrary_finalize, (CUlib_st * library),
+                remove_module(Image::library, library))
 
 ENTRY(void, farside_nvshmem_add_module, "loading", (int version, farside_nvshmem_upload upload), ,
       Modules::all().add(version, upload))

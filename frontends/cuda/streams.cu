@@ -1,154 +1,234 @@
-// The host's routines that launch kernels. This is all of libfarside-nvshmem-device.
+// The library's own kernels, and the commands that launch them.
 
-#include <farside/nvshmem/collectives.h>
+#include <farside/nvshmem/reductions.h>
+#include <farside/nvshmem/waits.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdio>
+
+#include "cuda/kernels.hpp"
+#include "cuda/runtime_errors.hpp"
 
 namespace farside::kernel {
 namespace {
 
-struct Command {
-    enum class Kind : uint8_t {
-        put,
-        get,
-        put_value,
-        put_signal,
-        wait,
-        quiet,
-        sync,
-        exchange,
-        reduce
-    };
+using Kind = Command::Kind;
 
-    Kind kind = Kind::quiet;
-    void* dest = nullptr;
-    const void* source = nullptr;
-    size_t count = 0;        // of bytes, or of a reduction's elements
-    int pe = 0;              // or the root
-    bool completes = false;  // it blocks, or quiets
-    uint64_t* word = nullptr;
-    uint64_t value = 0;
-    int op = 0;  // of any kind
-    nvshmem_team_t team = NVSHMEM_TEAM_WORLD;
-    Element element{};
-    char routine[64]{};  // NOLINT(*-c-arrays): a kernel cannot read the host's
+struct Launch {
+    Command command;
+    bool is_middle = false;    // of a collective, whose syncs are launches of their own
+    bool host_buffer = false;  // no kernel reaches the local buffer
+    char routine[64]{};        // NOLINT(*-c-arrays): a kernel cannot read the host's
 };
 
-template <typename T>
-__device__ void reduce_as(const char* routine, const Command& command) {
-    reduce(routine, Group::block(), static_cast<Reduction>(command.op), command.team,
-           static_cast<T*>(command.dest), static_cast<const T*>(command.source), command.count);
+// Calls visit() with a value of that type.
+template <typename Visit>
+__device__ void with_integer(Element element, Visit visit) {
+    const bool is_signed = element.kind == Element::Kind::integer;
+    if (element.bytes == 1) is_signed ? visit(int8_t{}) : visit(uint8_t{});
+    if (element.bytes == 2) is_signed ? visit(int16_t{}) : visit(uint16_t{});
+    if (element.bytes == 4) is_signed ? visit(int32_t{}) : visit(uint32_t{});
+    if (element.bytes == 8) is_signed ? visit(int64_t{}) : visit(uint64_t{});
 }
 
-template <typename Signed>
-__device__ void reduce_integers(const char* routine, const Command& command) {
-    command.element.is_signed ? reduce_as<Signed>(routine, command)
-                              : reduce_as<std::make_unsigned_t<Signed>>(routine, command);
-}
-
-__device__ void reduce_any(const char* routine, const Command& command) {
-    const size_t bytes = command.element.bytes;
-    if (command.element.is_real) {
-        bytes == 4 ? reduce_as<float>(routine, command) : reduce_as<double>(routine, command);
-        return;
-    }
-    if (bytes == 1) reduce_integers<int8_t>(routine, command);
-    if (bytes == 2) reduce_integers<int16_t>(routine, command);
-    if (bytes == 4) reduce_integers<int32_t>(routine, command);
-    if (bytes == 8) reduce_integers<int64_t>(routine, command);
-}
-
-// What comes here is for a PE that is not mapped. The buffer may be the host's, which a kernel must
-// not touch.
-__device__ void forward(const char* routine, const Command& c) {
-    if (c.kind == Command::Kind::get) {
-        hand_over(Request::Kind::get, place_of(c.source, c.pe), c.dest, c.count, c.completes);
-        return;
-    }
-    const Signal signal = c.kind == Command::Kind::put_signal
-                              ? signal_for(routine, c.word, c.value, c.op, c.pe)
-                              : Signal{};
-    if (c.count == 0) {
-        give(signal);
+template <typename Visit>
+__device__ void with_number(Element element, Visit visit) {
+    if (element.kind == Element::Kind::bfloat) {
+        visit(__nv_bfloat16{});
+    } else if (element.kind == Element::Kind::real) {
+        if (element.bytes == 2) visit(__half{});
+        if (element.bytes == 4) visit(float{});
+        if (element.bytes == 8) visit(double{});
     } else {
-        hand_over(Request::Kind::put, place_of(c.dest, c.pe), c.source, c.count, c.completes,
-                  signal);
+        with_integer(element, visit);
     }
+}
+
+__device__ Share share_of_block() { return {blockIdx.x, gridDim.x}; }
+
+// Other teams' reductions may be running too, so a block locks its tiles.
+__device__ void reduce_by_blocks(const Launch& launch) {
+    const Command& c = launch.command;
+    const Group all = Group::block();
+    if (!launch.is_middle) sync(launch.routine, all, c.team, false);
+    Reserved& reserved = *state().reserved;
+    const GpuWord<uint32_t> lock(reserved.block_locks[blockIdx.x]);
+    if (launch.is_middle)
+        wait_for(all, [&] { return lock.exchange(1, cuda::memory_order_acquire) == 0; });
+    Slice slice{launch.routine,
+                all,
+                c.team,
+                static_cast<char*>(c.dest),
+                static_cast<const char*>(c.source),
+                bytes_of(c.count, c.element.bytes),
+                c.kind == Kind::reduce ? Result::whole : Result::scattered,
+                launch.is_middle ? &reserved.block_tiles[blockIdx.x] : &reserved.tiles[c.team]};
+    with_number(c.element, [&](auto zero) {
+        reduce_slice<decltype(zero)>(slice, share_of_block(), static_cast<Reduction>(c.op));
+    });
+    if (!launch.is_middle) {
+        sync(launch.routine, all, c.team, false);
+    } else if (all.leads()) {
+        lock.store(0, cuda::memory_order_release);
+    }
+}
+
+__device__ void exchange_by_blocks(const Launch& launch) {
+    const Command& c = launch.command;
+    const auto kind = static_cast<Collective>(c.op);
+    if (launch.is_middle) {
+        expect_root(launch.routine, c.team, c.pe);
+        read_members(launch.routine, Group::block(), share_of_block(), kind, c.team, c.dest,
+                     c.source, c.count, c.pe);
+    } else {
+        exchange(launch.routine, Group::block(), kind, c.team, c.dest, c.source, c.count, c.pe);
+    }
+}
+
+__device__ Request::Kind request_kind(const Launch& launch, bool puts) {
+    if (launch.host_buffer) return puts ? Request::Kind::put_from_host : Request::Kind::get_to_host;
+    return puts ? Request::Kind::put : Request::Kind::get;
+}
+
+// For the leader. Data that comes here is for a PE that is not mapped.
+__device__ Question forward(const Launch& launch) {
+    const Command& c = launch.command;
+    if (c.kind == Kind::get)
+        return hand_over(request_kind(launch, false), place_of(c.source, c.pe), c.dest, c.count,
+                         c.completes);
+    const Signal signal = c.kind == Kind::put_signal
+                              ? signal_for(launch.routine, c.word, c.value, c.op, c.pe)
+                              : Signal{};
+    if (c.count != 0)
+        return hand_over(request_kind(launch, true), place_of(c.dest, c.pe), c.source, c.count,
+                         c.completes, signal);
+    give(signal);
+    return Question::none;
+}
+
+// The same holds here.
+__device__ void forward_strided(const Launch& launch) {
+    const Command& c = launch.command;
+    const bool puts = c.kind == Kind::put_strided;
+    const Place first =
+        locate_strided(launch.routine, puts ? c.dest : c.source, c.shape, puts, c.pe);
+    const char* const local = static_cast<const char*>(puts ? c.source : c.dest);
+    for_each_element(Group::block(), c.shape, puts, first, [&](size_t offset, Place remote) {
+        if (puts && !launch.host_buffer) {
+            put(Group::thread(), remote, local + offset, c.shape.element, false);
+        } else {
+            hand_over(request_kind(launch, puts), remote, local + offset, c.shape.element, false);
+        }
+    });
+    quiet(launch.routine, Group::block());
 }
 
 // One kernel does them all, so that there is just one to load.
-__global__ void obey(const Command command) {  // NOLINT(*-unnecessary-value-param)
-    const Command& c = command;
-    const char* const routine = c.routine;
+__global__ void obey(const Launch launch) {  // NOLINT(*-unnecessary-value-param)
+    const Command& c = launch.command;
+    const char* const routine = launch.routine;
     const Group all = Group::block();
     switch (c.kind) {
-        case Command::Kind::put:
-        case Command::Kind::get:
-        case Command::Kind::put_signal:
-            forward(routine, c);
+        case Kind::put:
+        case Kind::get:
+        case Kind::put_signal:
+            await(all, all.leads() ? forward(launch) : Question::none);
             break;
-        case Command::Kind::put_value:
+        case Kind::put_value:
             put(routine, all, c.dest, &c.value, c.count, c.pe, true);
             break;
-        case Command::Kind::wait:
-            wait_until(routine, c.word, c.op, c.value);
+        case Kind::put_strided:
+        case Kind::get_strided:
+            forward_strided(launch);
             break;
-        case Command::Kind::quiet:
+        case Kind::wait:
+            with_integer(c.element, [&](auto zero) {
+                using T = decltype(zero);
+                all_are_met(watch(routine, static_cast<const T*>(c.dest), c.count, c.ignored, c.op,
+                                  static_cast<T>(c.value), static_cast<const T*>(c.source)),
+                            true, all);
+            });
+            break;
+        case Kind::quiet:
             quiet(routine, all);
             break;
-        case Command::Kind::sync:
+        case Kind::sync:
             sync(routine, all, c.team, c.completes);
             break;
-        case Command::Kind::exchange:
-            exchange(routine, all, static_cast<Collective>(c.op), c.team, c.dest, c.source, c.count,
-                     c.pe);
+        case Kind::exchange:
+            exchange_by_blocks(launch);
             break;
-        case Command::Kind::reduce:
-            reduce_any(routine, c);
+        case Kind::reduce:
+        case Kind::reduce_scatter:
+            reduce_by_blocks(launch);
             break;
     }
 }
 
-int widest_block = 1;
+// It ends in a moment whatever comes, since the program may be waiting for all kernels to.
+__global__ void move_staged(unsigned most_batches) {
+    constexpr unsigned most_polls = 64;
+    const Group all = Group::block();
+    for (unsigned batch = 0; batch < most_batches; ++batch) {
+        bool has_batch = false;
+        for (unsigned poll = 0; all.leads() && !has_batch && poll < most_polls; ++poll) {
+            has_batch = try_take_batch(false);
+            if (!has_batch) pause();
+        }
+        if (!all.any(has_batch)) return;
+        carry_out_batch(all);
+    }
+}
+
+struct Shapes {
+    unsigned block = 1;
+    unsigned movers_block = 1;
+    unsigned most_blocks = 1;
+    bool has_proxy = false;
+} shapes;
 
 // CUDA loads a kernel at its first use, and may wait for running ones to do so. They could be
-// waiting for this one.
-const char* load_kernel(const State* /*state*/) {
+// waiting for these.
+const char* load_kernels(const State* state) {
     cudaFuncAttributes attributes{};
-    const cudaError_t result = cudaFuncGetAttributes(&attributes, obey);
-    widest_block = std::min(attributes.maxThreadsPerBlock, 512);
-    return Module::explain(result);
+    int gpu = 0;
+    int processors = 0;
+    int unused = 0;
+    int movers_block = 0;
+    // A small block finds room beside the program's.
+    for (const cudaError_t result :
+         {cudaFuncGetAttributes(&attributes, obey), cudaGetDevice(&gpu),
+          cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, gpu),
+          cudaOccupancyMaxPotentialBlockSize(&unused, &movers_block, move_staged, 0, 256)}) {
+        if (result != cudaSuccess) return Module::explain(result);
+    }
+    shapes = {static_cast<unsigned>(std::min(attributes.maxThreadsPerBlock, 512)),
+              static_cast<unsigned>(movers_block),
+              std::min(static_cast<unsigned>(processors), Reserved::most_blocks),
+              !state->native_atomics};
+    return nullptr;
 }
-const Module loader(load_kernel);
+const Module loader(load_kernels);
 
-template <typename... Values>
-[[noreturn]] void fail(const char* routine, const char* format, Values... values) {
-    std::array<char, 256> cause{};
-    std::snprintf(cause.data(), cause.size(), format, values...);
-    farside_nvshmem_fail(routine, cause.data());
+bool kernels_reach(const void* address) {
+    cudaPointerAttributes attributes{};
+    return cudaPointerGetAttributes(&attributes, address) == cudaSuccess &&
+           attributes.devicePointer == address;
 }
 
-int expect_done(const char* routine, cudaError_t result) {
-    if (result != cudaSuccess) fail(routine, "CUDA reports: %s", cudaGetErrorString(result));
-    return NVSHMEMX_SUCCESS;
-}
-
-// `bytes` is what its threads may have to copy.
-int launch(const char* routine, Command command, size_t bytes, cudaStream_t stream) {
-    farside_nvshmem_prepare(routine);
-    std::snprintf(command.routine, sizeof command.routine, "%s", routine);
-    const dim3 block(bytes <= sizeof(uint64_t) ? 1U : static_cast<unsigned>(widest_block));
-    std::array<void*, 1> arguments{&command};
-    return expect_done(routine,
-                       cudaLaunchKernel(obey, dim3(1), block, arguments.data(), 0, stream));
+// A whole block is for copying, or else for what the host may stage while it waits.
+void launch(const char* routine, Launch what, unsigned blocks, cudaStream_t stream) {
+    const Kind kind = what.command.kind;
+    const bool needs_block = kind >= Kind::exchange ||
+                             (shapes.has_proxy && (what.command.completes || kind >= Kind::quiet));
+    std::snprintf(what.routine, sizeof what.routine, "%s", routine);
+    void* argument = &what;
+    expect_done(routine, cudaLaunchKernel(obey, dim3(blocks), dim3(needs_block ? shapes.block : 1),
+                                          &argument, 0, stream));
 }
 
 // To a mapped PE, a copy engine is quicker, and leaves the cores to the program.
 void transfer(const char* routine, Command command, cudaStream_t stream) {
-    const bool gets = command.kind == Command::Kind::get;
-    farside_nvshmem_prepare(routine);
+    const bool gets = command.kind == Kind::get;
     void* const mapped = farside_nvshmem_locate(routine, gets ? command.source : command.dest,
                                                 command.count, command.pe);
     if (mapped != nullptr && command.count != 0) {
@@ -157,110 +237,93 @@ void transfer(const char* routine, Command command, cudaStream_t stream) {
                                     command.count, cudaMemcpyDefault, stream));
         command.count = 0;
     }
-    if (command.count != 0 || command.kind == Command::Kind::put_signal)
-        launch(routine, command, 0, stream);
+    if (command.count == 0 && command.kind != Kind::put_signal) return;
+    launch(routine,
+           {command, false,
+            command.count != 0 && !kernels_reach(gets ? command.dest : command.source)},
+           1, stream);
 }
 
-int most_resident_blocks(const char* routine, const void* kernel, dim3 block, size_t shared_bytes) {
-    int gpu = 0;
-    int processors = 0;
-    int each = 0;
-    expect_done(routine, cudaGetDevice(&gpu));
-    expect_done(routine, cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, gpu));
-    expect_done(routine,
-                cudaOccupancyMaxActiveBlocksPerMultiprocessor(
-                    &each, kernel, static_cast<int>(block.x * block.y * block.z), shared_bytes));
-    return processors * each;
+void transfer_strided(const char* routine, const Command& command, cudaStream_t stream) {
+    const bool gets = command.kind == Kind::get_strided;
+    const Strided& shape = command.shape;
+    // The kernel reports an invalid one.
+    const size_t span =
+        shape.is_valid() ? shape.span_of(gets ? shape.source_stride : shape.dest_stride) : 0;
+    void* const mapped =
+        farside_nvshmem_locate(routine, gets ? command.source : command.dest, span, command.pe);
+    if (mapped == nullptr || span == 0) {
+        launch(routine, {command, false, !kernels_reach(gets ? command.dest : command.source)}, 1,
+               stream);
+    } else if (const char* const reason = copy_strided(
+                   gets ? command.dest : mapped, gets ? mapped : command.source, shape, stream)) {
+        fail(routine, "CUDA reports: %s", reason);
+    }
+}
+
+// A large one has a grid between two syncs. So its blocks need not be resident at once.
+void run_collective(const char* routine, const Command& command, cudaStream_t stream) {
+    constexpr size_t least_for_a_block = 16384;
+    const int members = farside_nvshmem_size(routine, command.team);
+    const size_t bytes = command.kind == Kind::exchange
+                             ? command.count
+                             : bytes_of(command.count, command.element.bytes);
+    const size_t from_each =
+        command.kind == Kind::reduce ? bytes / static_cast<size_t>(std::max(members, 1)) : bytes;
+    const auto blocks =
+        static_cast<unsigned>(std::min<size_t>(from_each / least_for_a_block, shapes.most_blocks));
+    if (blocks < 2) {
+        launch(routine, {command}, 1, stream);
+    } else {
+        launch(routine, {command::sync(command.team, false)}, 1, stream);
+        launch(routine, {command, true}, blocks, stream);
+        launch(routine, {command::sync(command.team, true)}, 1, stream);
+    }
+    // As settle() does in a kernel.
+    const int rank = farside_nvshmem_rank(routine, command.team);
+    if (command.kind == Kind::reduce_scatter && command.dest == command.source && rank > 0) {
+        expect_done(routine, cudaMemcpyAsync(command.dest,
+                                             static_cast<char*>(command.dest) +
+                                                 (static_cast<size_t>(rank) * bytes),
+                                             bytes, cudaMemcpyDefault, stream));
+    }
 }
 
 }  // namespace
 
-namespace on_stream {
-
-using Kind = Command::Kind;
-
-void put(const char* routine, void* dest, const void* source, size_t bytes, int pe, bool blocking,
-         cudaStream_t stream) {
-    transfer(routine, {Kind::put, dest, source, bytes, pe, blocking}, stream);
+const char* launch_mover(void* stream) {
+    unsigned most_batches = 64;
+    void* argument = &most_batches;
+    return Module::explain(cudaLaunchKernel(move_staged, dim3(1), dim3(shapes.movers_block),
+                                            &argument, 0, static_cast<cudaStream_t>(stream)));
 }
 
-void get(const char* routine, void* dest, const void* source, size_t bytes, int pe, bool blocking,
-         cudaStream_t stream) {
-    transfer(routine, {Kind::get, dest, source, bytes, pe, blocking}, stream);
+const char* copy_strided(void* dest, const void* source, const Strided& shape, void* stream) {
+    return Module::explain(
+        cudaMemcpy2DAsync(dest, static_cast<size_t>(shape.dest_stride) * shape.element, source,
+                          static_cast<size_t>(shape.source_stride) * shape.element, shape.element,
+                          shape.count, cudaMemcpyDefault, static_cast<cudaStream_t>(stream)));
 }
 
-void put_value(const char* routine, void* dest, const void* value, size_t bytes, int pe,
-               cudaStream_t stream) {
-    Command command{Kind::put_value, dest, nullptr, bytes, pe};
-    std::memcpy(&command.value, value, bytes);
-    launch(routine, command, 0, stream);
-}
-
-// NOLINTBEGIN(*-non-const-parameter): the kernel writes to it
-void put_signal(const char* routine, void* dest, const void* source, size_t bytes, uint64_t* word,
-                uint64_t value, int op, int pe, bool blocking, cudaStream_t stream) {
-    transfer(routine, {Kind::put_signal, dest, source, bytes, pe, blocking, word, value, op},
-             stream);
-}
-
-void wait_for_signal(const char* routine, uint64_t* word, int comparison, uint64_t value,
-                     cudaStream_t stream) {
-    launch(routine, {Kind::wait, nullptr, nullptr, 0, 0, true, word, value, comparison}, 0, stream);
-}
-// NOLINTEND(*-non-const-parameter)
-
-void quiet(const char* routine, cudaStream_t stream) { launch(routine, {Kind::quiet}, 0, stream); }
-
-int sync(const char* routine, nvshmem_team_t team, bool quiets, cudaStream_t stream) {
-    return launch(routine, {Kind::sync, nullptr, nullptr, 0, 0, quiets, nullptr, 0, 0, team}, 0,
-                  stream);
-}
-
-int exchange(const char* routine, Collective kind, nvshmem_team_t team, void* dest,
-             const void* source, size_t bytes, int root, cudaStream_t stream) {
-    return launch(
-        routine,
-        {Kind::exchange, dest, source, bytes, root, true, nullptr, 0, static_cast<int>(kind), team},
-        bytes, stream);
-}
-
-int reduce(const char* routine, Reduction op, Element element, nvshmem_team_t team, void* dest,
-           const void* source, size_t count, cudaStream_t stream) {
-    return launch(routine,
-                  {Kind::reduce, dest, source, count, 0, true, nullptr, 0, static_cast<int>(op),
-                   team, element},
-                  bytes_of(count, element.bytes), stream);
-}
-
-int finish(const char* routine) {
-    return expect_done(routine, cudaStreamSynchronize(cudaStreamPerThread));
-}
-
-}  // namespace on_stream
 }  // namespace farside::kernel
 
-int nvshmemx_collective_launch_query_gridsize(const void* kernel, dim3 block, void** /*arguments*/,
-                                              size_t shared_bytes, int* blocks) {
-    if (blocks == nullptr) farside_nvshmem_fail(__func__, "`blocks` is a null pointer");
-    farside_nvshmem_size(__func__, NVSHMEM_TEAM_WORLD);
-    *blocks = farside::kernel::most_resident_blocks(__func__, kernel, block, shared_bytes);
+int farside_nvshmem_enqueue(const char* routine, const farside::kernel::Command* command,
+                            cudaStream_t stream) {
+    using namespace farside::kernel;
+    farside_nvshmem_prepare(routine);
+    const Kind kind = command->kind;
+    if (kind == Kind::put || kind == Kind::get || kind == Kind::put_signal) {
+        transfer(routine, *command, stream);
+    } else if (kind == Kind::put_strided || kind == Kind::get_strided) {
+        transfer_strided(routine, *command, stream);
+    } else if (kind >= Kind::exchange) {
+        run_collective(routine, *command, stream);
+    } else {
+        launch(routine, {*command}, 1, stream);
+    }
     return NVSHMEMX_SUCCESS;
 }
 
-int nvshmemx_collective_launch(const void* kernel, dim3 grid, dim3 block, void** arguments,
-                               size_t shared_bytes, cudaStream_t stream) {
-    using farside::kernel::expect_done;
-    farside_nvshmem_prepare(__func__);
-    const auto most = static_cast<unsigned>(
-        farside::kernel::most_resident_blocks(__func__, kernel, block, shared_bytes));
-    const unsigned long long blocks = 1ULL * grid.x * grid.y * grid.z;
-    if (blocks > most || most == 0) {
-        farside::kernel::fail(__func__,
-                              "a grid of %llu blocks cannot be resident, since this GPU holds %u "
-                              "of them; ask nvshmemx_collective_launch_query_gridsize",
-                              blocks, most);
-    }
-    return expect_done(__func__,
-                       cudaLaunchCooperativeKernel(kernel, blocks == 0 ? dim3(most) : grid, block,
-                                                   arguments, shared_bytes, stream));
+int farside_nvshmem_finish(const char* routine, cudaStream_t stream) {
+    return farside::kernel::expect_done(routine, cudaStreamSynchronize(stream));
 }

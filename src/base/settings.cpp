@@ -144,7 +144,8 @@ constexpr auto variables = std::to_array<Variable>({
      "The limit of each PE's heap. By default, the machine's memory.",
      set_size<&Settings::heap_size>},
     {"NVSHMEM_SYMMETRIC_SIZE", "", "a number of bytes with an optional k, m, g or t, such as 1.5g",
-     "The size of each PE's heap on its GPU. By default, 1g.", set_size<&Settings::gpu_heap_size>},
+     "What each PE's heap on its GPU starts with. It grows as needed.",
+     set_size<&Settings::gpu_heap_size>},
     {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "", "the start of an interface's name",
      "Where a unique id's maker listens. By default, the first interface with an address.",
      set_text<&Settings::start_up_interface>},
@@ -258,6 +259,21 @@ Settings Settings::read(const char* const* environment) {
         }
     }
     return settings;
+}
+
+std::vector<std::string> Settings::ignored_of_nvshmem(const char* const* environment) {
+    // Those are for builds, or for NVIDIA's own test programs.
+    constexpr std::array not_settings{"_HOME", "_DIR",     "_ROOT",           "_PREFIX",
+                                      "_PATH", "_SUPPORT", "_READABLE_OUTPUT"};
+    std::vector<std::string> names;
+    for (const auto& [name, value] : split(environment)) {
+        if (name.starts_with("NVSHMEM_") &&
+            std::ranges::count(variables, name, &Variable::name) == 0 &&
+            std::ranges::none_of(
+                not_settings, [&, whole = name](const char* end) { return whole.ends_with(end); }))
+            names.emplace_back(name);
+    }
+    return names;
 }
 
 std::vector<std::pair<std::string, std::string>> Settings::given(const char* const* environment) {

@@ -55,6 +55,9 @@ struct Settings {  // NOLINT(*.Padding): there is one for each engine
     // Reads "NAME=value" entries, up to a null pointer. Throws on an invalid value.
     static Settings read(const char* const* environment);
 
+    // The settings of NVIDIA's NVSHMEM that are given, and mean nothing here.
+    static std::vector<std::string> ignored_of_nvshmem(const char* const* environment);
+
     // The variables that are set, with their values.
     static std::vector<std::pair<std::string, std::string>> given(const char* const* environment);
 

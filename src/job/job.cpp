@@ -166,6 +166,16 @@ void Job::meet() {
     });
 }
 
+void Job::exchange_files(int mine, const std::function<void(int pe, int theirs)>& visit) {
+    Team& host = named_teams_.get(bootstrap_.neighbours());
+    bootstrap_.publish(std::array{mine, mine});
+    host.sync();
+    bootstrap_.fetch(
+        [&](int other, std::span<const os::Fd> files) { visit(other, files[0].get()); });
+    host.sync();
+    bootstrap_.publish({});
+}
+
 // Every PE makes these first, so their blocks have the same index everywhere.
 Team Job::predefined_team(PeRange pes) {
     SyncArea::OwnedBlock mine = sync_area_.allocate();

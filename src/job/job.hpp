@@ -58,6 +58,8 @@ class Job {
     Team& world() { return world_; }
     // PEs whose memory is mapped here: all of them, if their numbers are evenly spaced.
     Team& host_team() { return host_team_; }
+    // Collective over this host's PEs. Gives each of the others a copy of our file.
+    void exchange_files(int mine, const std::function<void(int pe, int theirs)>& visit);
     NamedTeams& named_teams() { return named_teams_; }
 
   private:

@@ -17,6 +17,7 @@ struct PeRange {
     int size = 0;
     // For any other set. If it is given, it has the PEs in order, and the numbers are its indices.
     const int* table = nullptr;
+    bool is_shuffled = false;  // its table is in another order, which no job::Team allows
 
     // It refers to the list.
     static PeRange of_sorted(std::span<const int> pes) {
@@ -44,6 +45,12 @@ struct PeRange {
     int number_at(int rank) const { return first + (rank * stride); }
 
     std::optional<int> rank_of(int pe) const {
+        if (is_shuffled) {
+            for (int rank = 0; rank < size; ++rank) {
+                if (at(rank) == pe) return rank;
+            }
+            return std::nullopt;
+        }
         int number = pe;
         if (table != nullptr) {
             const int* const last = table + std::max(first, number_at(size - 1));
@@ -68,7 +75,7 @@ struct PeRange {
     // The PEs that have `ranks` here.
     PeRange select(PeRange ranks) const {
         return {number_at(ranks.first), ranks.size == 1 ? 1 : stride * ranks.stride, ranks.size,
-                table};
+                table, is_shuffled};
     }
 
     auto operator<=>(const PeRange&) const = default;

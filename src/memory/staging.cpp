@@ -15,6 +15,19 @@ constexpr std::size_t buffer_bytes = MiB;
 constexpr std::size_t longest_window_write = 16 * KiB;
 constexpr std::size_t longest_window_read = 256;
 
+// An atomic by the CPU, for memory that it can only copy.
+template <typename Copier>
+void read_and_write_back(Copier& copier, const Atomic& atomic, std::byte* on_gpu, void* old) {
+    if (atomic.op == AtomicOp::load && old == nullptr) return;
+    std::uint64_t word = 0;
+    auto* const bytes = reinterpret_cast<std::byte*>(&word);
+    if (atomic.op != AtomicOp::store) copier.read(bytes, on_gpu, atomic.width);
+    const std::uint64_t before = word;
+    atomic.deliver(shm::apply(atomic, bytes), old);
+    // A failed comparison must not undo a kernel's plain store.
+    if (atomic.op == AtomicOp::store || word != before) copier.write(on_gpu, bytes, atomic.width);
+}
+
 }  // namespace
 
 Staging& Staging::of(int gpu) {
@@ -26,7 +39,10 @@ Staging& Staging::of(int gpu) {
     return *staging;
 }
 
-Staging::Staging(int gpu) : gpu_(gpu), queue_(gpu_), buffer_(gpu_.allocate_pinned(buffer_bytes)) {}
+void Staging::use(GpuCopier* copier) {
+    const std::scoped_lock lock(mutex_);
+    copier_ = copier != nullptr ? copier : &cuda_;
+}
 
 std::shared_ptr<void> Staging::open_window(os::Bytes range) {
     // GDRCopy is not thread-safe, and all GPUs share it.
@@ -41,7 +57,9 @@ std::shared_ptr<void> Staging::open_window(os::Bytes range) {
 }
 
 void Staging::read(void* to, const std::byte* on_gpu, std::size_t bytes) {
-    Access(*this).read(to, on_gpu, bytes);
+    Access access(*this);
+    access.read(to, on_gpu, bytes);
+    access.finish();
 }
 
 void Staging::write(std::byte* on_gpu, const void* from, std::size_t bytes) {
@@ -50,11 +68,10 @@ void Staging::write(std::byte* on_gpu, const void* from, std::size_t bytes) {
     access.finish();
 }
 
-std::uint64_t Staging::apply(const Atomic& atomic, std::byte* on_gpu) {
+void Staging::apply(const Atomic& atomic, std::byte* on_gpu, void* old) {
     Access access(*this);
-    const std::uint64_t old = access.apply(atomic, on_gpu);
+    access.apply(atomic, on_gpu, old);
     access.finish();
-    return old;
 }
 
 void Staging::copy_between_gpus(std::byte* far, bool write, std::span<const Piece> pieces) {
@@ -62,12 +79,12 @@ void Staging::copy_between_gpus(std::byte* far, bool write, std::span<const Piec
     const os::cuda::Gpu::Current current(gpu_);
     try {
         for (const auto& [local, offset, bytes] : pieces)
-            queue_.copy(write ? far + offset : local, write ? local : far + offset, bytes);
+            cuda_.queue().copy(write ? far + offset : local, write ? local : far + offset, bytes);
     } catch (const std::exception&) {
-        queue_.finish();  // those before it must not land later
+        cuda_.queue().finish();  // those before it must not land later
         throw;
     }
-    queue_.finish();
+    cuda_.queue().finish();
 }
 
 const os::GdrWindow* Staging::Access::window_for(const std::byte* on_gpu, std::size_t bytes) const {
@@ -78,23 +95,13 @@ const os::GdrWindow* Staging::Access::window_for(const std::byte* on_gpu, std::s
     return nullptr;
 }
 
-const os::cuda::CopyQueue& Staging::Access::queue() {
-    if (!current_) current_.emplace(staging_.gpu_);
-    return staging_.queue_;
-}
-
 void Staging::Access::read(void* to, const std::byte* on_gpu, std::size_t bytes) {
-    finish();
     auto* const destination = static_cast<std::byte*>(to);
     if (const auto* window = bytes <= longest_window_read ? window_for(on_gpu, bytes) : nullptr) {
+        finish();
         window->read(destination, on_gpu, bytes);
-        return;
-    }
-    for (std::size_t done = 0; done < bytes; done += buffer_bytes) {
-        const std::size_t part = std::min(bytes - done, buffer_bytes);
-        queue().copy(staging_.buffer_.get(), on_gpu + done, part);
-        queue().finish();
-        std::memcpy(destination + done, staging_.buffer_.get(), part);
+    } else {
+        staging_.copier_->read(destination, on_gpu, bytes);
     }
 }
 
@@ -103,36 +110,61 @@ void Staging::Access::write(std::byte* on_gpu, const void* from, std::size_t byt
     if (const auto* window = bytes <= longest_window_write ? window_for(on_gpu, bytes) : nullptr) {
         finish();
         window->write(on_gpu, source, bytes);
-        return;
-    }
-    for (std::size_t done = 0; done < bytes; done += buffer_bytes) {
-        const std::size_t part = std::min(bytes - done, buffer_bytes);
-        if (staging_.queued_ + part > buffer_bytes) finish();
-        std::byte* const copy = staging_.buffer_.get() + staging_.queued_;
-        shm::copy(copy, source + done, part);
-        staging_.queued_ += align_up(part, sizeof(std::uint64_t));
-        queue().copy(on_gpu + done, copy, part);
+    } else {
+        staging_.copier_->write(on_gpu, source, bytes);
     }
 }
 
-std::uint64_t Staging::Access::apply(const Atomic& atomic, std::byte* on_gpu) {
-    std::uint64_t word = 0;
-    if (atomic.op != AtomicOp::store) read(&word, on_gpu, atomic.width);
-    const std::uint64_t before = word;
-    const std::uint64_t old = shm::apply(atomic, reinterpret_cast<std::byte*>(&word));
-    // A failed comparison must not undo a kernel's plain store.
-    if (atomic.op == AtomicOp::store || word != before) write(on_gpu, &word, atomic.width);
-    return old;
+void Staging::Access::apply(const Atomic& atomic, std::byte* on_gpu, void* old) {
+    if (const os::GdrWindow* const window = window_for(on_gpu, atomic.width)) {
+        finish();
+        read_and_write_back(*window, atomic, on_gpu, old);
+    } else {
+        staging_.copier_->apply(atomic, on_gpu, old);
+    }
 }
 
+// This call of CUDA's waits for no kernel. NVIDIA's own proxy makes it too.
 void Staging::Access::follow_nics() {
     if (std::exchange(follows_nics_, true)) return;
-    queue();
+    const os::cuda::Gpu::Current current(staging_.gpu_);
     staging_.gpu_.flush_rdma_writes();
 }
 
-void Staging::Access::finish() {
-    if (std::exchange(staging_.queued_, 0) != 0) queue().finish();
+Staging::CudaCopier::CudaCopier(const os::cuda::Gpu& gpu)
+    : gpu_(gpu), queue_(gpu), buffer_(gpu.allocate_pinned(buffer_bytes)) {}
+
+void Staging::CudaCopier::read(std::byte* to, const std::byte* on_gpu, std::size_t bytes) {
+    finish();
+    const os::cuda::Gpu::Current current(gpu_);
+    for (std::size_t done = 0; done < bytes; done += buffer_bytes) {
+        const std::size_t part = std::min(bytes - done, buffer_bytes);
+        queue_.copy(buffer_.get(), on_gpu + done, part);
+        queue_.finish();
+        std::memcpy(to + done, buffer_.get(), part);
+    }
+}
+
+void Staging::CudaCopier::write(std::byte* on_gpu, const std::byte* from, std::size_t bytes) {
+    const os::cuda::Gpu::Current current(gpu_);
+    for (std::size_t done = 0; done < bytes; done += buffer_bytes) {
+        const std::size_t part = std::min(bytes - done, buffer_bytes);
+        if (queued_ + part > buffer_bytes) finish();
+        std::byte* const copy = buffer_.get() + queued_;
+        shm::copy(copy, from + done, part);
+        queued_ += align_up(part, sizeof(std::uint64_t));
+        queue_.copy(on_gpu + done, copy, part);
+    }
+}
+
+void Staging::CudaCopier::apply(const Atomic& atomic, std::byte* on_gpu, void* old) {
+    read_and_write_back(*this, atomic, on_gpu, old);
+}
+
+void Staging::CudaCopier::finish() {
+    if (std::exchange(queued_, 0) == 0) return;
+    const os::cuda::Gpu::Current current(gpu_);
+    queue_.finish();
 }
 
 }  // namespace farside

@@ -40,6 +40,9 @@ struct Driver {
     int (*pop_context)(void**) = nullptr;
     int (*exchange_capture_mode)(int*) = nullptr;
     int (*synchronize)() = nullptr;
+    int (*total_memory)(std::size_t*, int) = nullptr;
+    int (*pin)(std::byte*, std::size_t, unsigned) = nullptr;
+    int (*unpin)(std::byte*) = nullptr;
     int (*allocate)(std::byte**, std::size_t) = nullptr;
     int (*free)(std::byte*) = nullptr;
     int (*allocate_pinned)(std::byte**, std::size_t, unsigned) = nullptr;
@@ -75,6 +78,9 @@ struct Driver {
         library.find("cuCtxPopCurrent_v2", pop_context);
         library.find("cuThreadExchangeStreamCaptureMode", exchange_capture_mode);
         library.find("cuCtxSynchronize", synchronize);
+        library.find("cuDeviceTotalMem_v2", total_memory);
+        library.find("cuMemHostRegister_v2", pin);
+        library.find("cuMemHostUnregister", unpin);
         library.find("cuMemAlloc_v2", allocate);
         library.find("cuMemFree_v2", free);
         library.find("cuMemHostAlloc", allocate_pinned);
@@ -102,7 +108,7 @@ struct Driver {
 Driver load_driver() {
     Driver loaded;
     try {
-        loaded.find_functions(SharedLibrary("libcuda.so.1"));
+        loaded.find_functions(SharedLibrary(driver_file));
     } catch (const Error& error) {
         loaded.failure =
             fmt::format("this needs NVIDIA's driver for CUDA 11.7 or later: {}", error.what());
@@ -122,22 +128,12 @@ const Driver& driver() {
     return *instance;
 }
 
+}  // namespace
+
 void expect_done(int result, std::string_view attempt) {
     if (result != 0)
         throw Error(Fault::no_resources, "CUDA cannot {}: {}", attempt, driver().reason(result));
 }
-
-// At exit, and after a kernel's fault, this fails and nothing is left to do.
-Memory own(std::byte* start, void* context, int (*give_back)(std::byte*)) {
-    return {start, [=](std::byte* same) {
-                if (driver().push_context(context) != 0) return;
-                give_back(same);
-                void* popped = nullptr;
-                driver().pop_context(&popped);
-            }};
-}
-
-}  // namespace
 
 bool has_driver() { return driver().failure.empty(); }
 
@@ -202,31 +198,52 @@ Gpu::Current::~Current() {  // NOLINT(*-exception-escape): the driver is loaded 
 
 void Gpu::choose() const { expect_done(driver().set_context(context_), "use the GPU"); }
 
+// At exit, and after a kernel's fault, this fails and nothing is left to do.
+Memory Gpu::own(std::byte* start, std::function<int(std::byte*)> give_back) const {
+    return {start, [context = context_, give_back = std::move(give_back)](std::byte* same) {
+                if (driver().push_context(context) != 0) return;
+                give_back(same);
+                void* popped = nullptr;
+                driver().pop_context(&popped);
+            }};
+}
+
+std::size_t Gpu::total_memory() const {
+    std::size_t bytes = 0;
+    expect_done(driver().total_memory(&bytes, device_), "tell the size of the GPU's memory");
+    return bytes;
+}
+
+Memory Gpu::pin(Bytes range) const {
+    constexpr int pinned_already = 712;
+    const Current current(*this);
+    unsigned type = 0;
+    if (driver().get_pointer_attribute(&type, memory_type_attribute, range.data()) == 0)
+        return nullptr;
+    const int result = driver().pin(range.data(), range.size(), portable_and_mapped);
+    if (result == pinned_already) return nullptr;
+    expect_done(result, "pin host memory");
+    return own(range.data(), driver().unpin);
+}
+
 Memory Gpu::allocate(std::size_t bytes) const {
     const Current current(*this);
     std::byte* start = nullptr;
     expect_done(driver().allocate(&start, bytes),
                 fmt::format("allocate {} on GPU {}", format_bytes(bytes), number_));
-    return own(start, context_, driver().free);
+    return own(start, driver().free);
 }
 
 Memory Gpu::allocate_pinned(std::size_t bytes) const {
     const Current current(*this);
     std::byte* start = nullptr;
     expect_done(driver().allocate_pinned(&start, bytes, portable_and_mapped), "pin host memory");
-    return own(start, context_, driver().free_pinned);
+    return own(start, driver().free_pinned);
 }
 
 void Gpu::synchronize() const {
     const Current current(*this);
     expect_done(driver().synchronize(), "finish the GPU's work");
-}
-
-Handle Gpu::share(const Memory& memory) const {
-    const Current current(*this);
-    Handle handle{};
-    expect_done(driver().share(&handle, memory.get()), "share GPU memory");
-    return handle;
 }
 
 std::optional<Gpu::Shared> Gpu::try_share(Bytes range) const {
@@ -245,7 +262,7 @@ Memory Gpu::try_map(const Handle& handle) const {
     const Current current(*this);
     std::byte* start = nullptr;
     if (driver().map(&start, handle, lazy_peer_access) != 0) return nullptr;
-    return own(start, context_, driver().unmap);
+    return own(start, driver().unmap);
 }
 
 bool Gpu::shares_atomics_with(const std::string& pci_address) const {
@@ -273,6 +290,17 @@ Fd Gpu::try_export_dma_buf(Bytes pages) const {
 
 void Gpu::flush_rdma_writes() const {
     if (needs_flush_) expect_done(driver().flush_writes(0, owner_scope), "flush a NIC's writes");
+}
+
+Bytes find_variable(Image image, void* handle, const char* name) {
+    // Only CUDA 12 has libraries.
+    int (*find)(std::byte**, std::size_t*, void*, const char*) = nullptr;
+    SharedLibrary(driver_file)
+        .find(image == Image::module ? "cuModuleGetGlobal_v2" : "cuLibraryGetGlobal", find);
+    std::byte* start = nullptr;
+    std::size_t bytes = 0;
+    expect_done(find(&start, &bytes, handle, name), fmt::format("find {}", name));
+    return {start, bytes};
 }
 
 CopyQueue::CopyQueue(const Gpu& gpu)

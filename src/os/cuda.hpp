@@ -10,9 +10,13 @@
 #include "os/fd.hpp"
 #include "os/mapping.hpp"
 
-// All that Farside asks of NVIDIA's driver, which is loaded at the first call. Calls throw with the
-// driver's reason.
+// What Farside asks of NVIDIA's driver, apart from cuda_pages.hpp. It is loaded at the first call.
+// Calls throw with the driver's reason.
 namespace farside::os::cuda {
+
+inline constexpr const char* driver_file = "libcuda.so.1";
+// Throws unless the driver's result is success. `attempt` completes "CUDA cannot".
+void expect_done(int result, std::string_view attempt);
 
 // Throws unless there is a driver, and a GPU.
 void require_driver();
@@ -53,13 +57,19 @@ class Gpu {
     void choose() const;
 
     int number() const { return number_; }
+    // One of the driver's CU_DEVICE_ATTRIBUTEs, or 0 if it is unknown.
+    int attribute(int which) const;
+    std::size_t total_memory() const;
+    // The result calls `give_back` with this GPU current.
+    Memory own(std::byte* start, std::function<int(std::byte*)> give_back) const;
     Memory allocate(std::size_t bytes) const;
     // Host memory that kernels and copy engines reach, at the same address.
     Memory allocate_pinned(std::size_t bytes) const;
+    // Lets kernels reach host memory. Null if they do already.
+    Memory pin(Bytes range) const;
     // Waits for all its kernels and copies.
     void synchronize() const;
 
-    Handle share(const Memory& memory) const;
     struct Shared {
         Handle handle;       // of a whole allocation
         std::size_t offset;  // within that
@@ -79,15 +89,18 @@ class Gpu {
     void flush_rdma_writes() const;
 
   private:
-    int attribute(int which) const;
-
     int number_;
     int device_ = 0;
     void* context_ = nullptr;
     bool needs_flush_ = false;
 };
 
-// Copies that run in order, and wait for no kernel. Its calls need a Gpu::Current.
+enum class Image : bool { module, library };
+// In a CUmodule or a CUlibrary. It needs a Gpu::Current.
+Bytes find_variable(Image image, void* handle, const char* name);
+
+// Copies that run in order. Its calls need a Gpu::Current. They wait for no kernel themselves, but
+// CUDA holds them up while another thread is in a call that does, such as cudaFree.
 class CopyQueue {
   public:
     explicit CopyQueue(const Gpu& gpu);
@@ -96,6 +109,8 @@ class CopyQueue {
     void copy(void* to, const void* from, std::size_t bytes) const;
     void zero(Bytes range) const;
     void finish() const;
+    // For CUDA's runtime.
+    void* stream() const { return stream_.get(); }
 
   private:
     std::unique_ptr<void, void (*)(void*)> stream_;

@@ -1,4 +1,4 @@
-// Teams and collectives, in kernels and from the host.
+// Collectives, in kernels, on streams and from the host.
 
 #include "harness.hpp"
 
@@ -98,55 +98,99 @@ TEST(the_host_reduces_each_type_with_each_operator) {
     EXPECT(reduced_by(nvshmem_int16_xor_reduce, room) == (others % 2 == 0 ? -1 : -3));
 }
 
-TEST(split_teams_work_on_both_sides) {
-    // Every second PE, from the last one down.
-    nvshmem_team_t half = NVSHMEM_TEAM_INVALID;
-    const int size = (pes() + 1) / 2;
-    const nvshmem_team_config_t config{3};
-    EXPECT(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, pes() - 1, -2, size, &config,
-                                      NVSHMEM_TEAM_NUM_CONTEXTS, &half) == 0);
-    const int rank = (pes() - 1 - me()) % 2 == 0 ? (pes() - 1 - me()) / 2 : -1;
-    EXPECT(nvshmem_team_my_pe(half) == rank && (half == NVSHMEM_TEAM_INVALID) == (rank < 0));
-    nvshmem_team_t row = NVSHMEM_TEAM_INVALID;
-    nvshmem_team_t column = NVSHMEM_TEAM_INVALID;
-    EXPECT(nvshmem_team_split_2d(NVSHMEMX_TEAM_NODE, 2, nullptr, 0, &row, nullptr, 0, &column) ==
-           0);
-    const int seat = nvshmem_team_my_pe(NVSHMEMX_TEAM_NODE);
-    EXPECT(nvshmem_team_my_pe(row) == seat % 2 && nvshmem_team_my_pe(column) == seat / 2);
-    const int first_in_row = nvshmem_team_translate_pe(row, 0, NVSHMEM_TEAM_WORLD);
+namespace {
 
-    const int* const source = stamped<int>(1);
-    int* const dest = symmetric<int>(2);
-    run(1, 1, [=] __device__ {
-        EXPECT(nvshmem_team_my_pe(half) == rank &&
-               nvshmem_team_n_pes(half) == (rank < 0 ? -1 : size));
-        EXPECT(nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, me(), half) == rank);
-        EXPECT(nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, me(), column) == seat / 2);
-        EXPECT(nvshmem_team_translate_pe(NVSHMEM_TEAM_WORLD, pes() - 2, half) == -1);
-        nvshmem_int_broadcast(row, dest, source, 1, 0);
-        EXPECT(dest[0] == stamp<int>(first_in_row, 0));
-        if (rank < 0) return;
-        nvshmem_int_broadcast(half, dest + 1, source, 1, 0);
-        EXPECT(dest[1] == stamp<int>(pes() - 1, 0));
-    });
-    if (rank >= 0) {
-        nvshmem_team_config_t kept{};
-        nvshmem_team_get_config(half, &kept);
-        EXPECT(kept.num_contexts == 3 && nvshmem_barrier(half) == 0);
+// Of the members' stamps, from that index on.
+std::vector<int> sums_from(size_t first, size_t count) {
+    std::vector<int> sums(count);
+    for (size_t i = 0; i < count; ++i) {
+        for (int pe = 0; pe < pes(); ++pe) sums[i] += stamp<int>(pe, first + i);
     }
-    for (const nvshmem_team_t team : {half, row, column}) nvshmem_team_destroy(team);
+    return sums;
 }
 
-TEST(teams_run_out_together_and_come_back) {
-    for (int again = 0; again < 2; ++again) {
-        std::vector<nvshmem_team_t> teams;
-        nvshmem_team_t team = NVSHMEM_TEAM_INVALID;
-        EXPECT(nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, pes() + 1, nullptr, 0, &team) !=
-               0);
-        while (nvshmem_team_split_strided(NVSHMEM_TEAM_WORLD, 0, 1, pes(), nullptr, 0, &team) == 0)
-            teams.push_back(team);
-        EXPECT(teams.size() == 61 && team == NVSHMEM_TEAM_INVALID);
-        nvshmemx_team_sync_on_stream(teams.back(), nullptr);
-        for (const nvshmem_team_t made : teams) nvshmem_team_destroy(made);
+}  // namespace
+
+TEST(each_member_gets_its_part_of_a_scattered_reduction) {
+    for (int way = 0; way < 8; ++way) {
+        const size_t count = way < 6 ? 37 : 9001;
+        int* const source = stamped<int>(count * static_cast<size_t>(pes()));
+        int* const dest = way % 2 == 0 ? source : symmetric<int>(count);
+        run(1, block_size, [=] __device__ {
+            if (way == 0)
+                nvshmemx_int_sum_reducescatter_block(NVSHMEM_TEAM_WORLD, dest, source, count);
+            if (way == 1 && thread() >= 32)
+                nvshmemx_int_sum_reducescatter_warp(NVSHMEM_TEAM_WORLD, dest, source, count);
+            if (way / 2 == 1 && thread() == 0)
+                nvshmem_int_sum_reducescatter(NVSHMEM_TEAM_WORLD, dest, source, count);
+        });
+        if (way / 2 == 2) nvshmem_int_sum_reducescatter(NVSHMEM_TEAM_WORLD, dest, source, count);
+        if (way / 2 == 3)
+            nvshmemx_int_sum_reducescatter_on_stream(NVSHMEM_TEAM_WORLD, dest, source, count,
+                                                     cudaStreamPerThread);
+        EXPECT(contents(dest, count) == sums_from(count * static_cast<size_t>(me()), count));
     }
+}
+
+TEST(large_collectives_on_a_stream_use_many_blocks) {
+    constexpr size_t count = 20'003;
+    const size_t total = count * static_cast<size_t>(pes());
+    int* const source = stamped<int>(total);
+    int* const dest = symmetric<int>(total);
+    const auto result = [&](int status, const int* block, size_t length) {
+        EXPECT(status == 0);
+#ifndef __CUDACC__
+        EXPECT(gpu_double::take_most_blocks() > 1);
+#endif
+        return contents(block, length);
+    };
+    cudaStream_t stream = cudaStreamPerThread;
+    EXPECT(
+        result(nvshmemx_int_broadcast_on_stream(NVSHMEM_TEAM_WORLD, dest, source, count, 0, stream),
+               dest, count) == stamps<int>(0, count));
+    const std::vector<int> dealt =
+        result(nvshmemx_int_alltoall_on_stream(NVSHMEM_TEAM_WORLD, dest, source, count, stream),
+               dest, total);
+    const std::vector<int> collected =
+        result(nvshmemx_int_fcollect_on_stream(NVSHMEM_TEAM_WORLD, dest, source, count, stream),
+               dest, total);
+    for (size_t i = 0; i < total; ++i) {
+        const auto from = static_cast<int>(i / count);
+        EXPECT(collected[i] == stamp<int>(from, i % count) &&
+               dealt[i] == stamp<int>(from, (static_cast<size_t>(me()) * count) + (i % count)));
+    }
+    EXPECT(
+        result(nvshmemx_int_sum_reduce_on_stream(NVSHMEM_TEAM_WORLD, source, source, total, stream),
+               source, total) == sums_from(0, total));
+}
+
+TEST(halves_move_and_reduce) {
+    auto* const halves = symmetric<__half>(4);
+    auto* const bfloats = symmetric<__nv_bfloat16>(4);
+    run(1, 1, [=] __device__ {
+        const auto mine = static_cast<float>(next()) - 0.5F;
+        nvshmem_half_p(halves, __float2half(mine), next());
+        nvshmem_bfloat16_p(bfloats, __float2bfloat16(mine), next());
+        nvshmem_barrier_all();
+        EXPECT(__half2float(nvshmem_half_g(halves, next())) == mine);
+        nvshmem_half_sum_reduce(NVSHMEM_TEAM_WORLD, halves + 1, halves, 1);
+        nvshmem_bfloat16_min_reduce(NVSHMEM_TEAM_WORLD, bfloats + 1, bfloats, 1);
+    });
+    nvshmem_half_min_reduce(NVSHMEM_TEAM_WORLD, halves + 2, halves, 1);
+    nvshmem_bfloat16_sum_reduce(NVSHMEM_TEAM_WORLD, bfloats + 2, bfloats, 1);
+    const float sum = static_cast<float>(pes() * (pes() - 2)) / 2;
+    EXPECT(__half2float(contents(halves, 3)[1]) == sum &&
+           __half2float(contents(halves, 3)[2]) == -0.5F);
+    EXPECT(__bfloat162float(contents(bfloats, 3)[1]) == -0.5F &&
+           __bfloat162float(contents(bfloats, 3)[2]) == sum);
+}
+
+TEST(maxloc_finds_the_greatest_value_and_its_place) {
+    auto* const pair = symmetric<double2>();
+    run(1, block_size, [=] __device__ {
+        if (thread() == 0) *pair = {me() == pes() / 2 ? 9.0 : 1.0, 10.0 * me()};
+        nvshmemx_double2_maxloc_reduce_block(NVSHMEM_TEAM_WORLD, pair, pair, 1);
+        const int holder = pes() / 2;
+        EXPECT(pair->x == 9 && pair->y == 10.0 * holder);
+    });
 }

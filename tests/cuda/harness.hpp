@@ -9,6 +9,10 @@
 #include <cassert>
 #include <vector>
 
+#ifndef __CUDACC__
+#include "driver.hpp"
+#endif
+
 #define EXPECT(...) \
     ((__VA_ARGS__) ? void() : __assert_fail(#__VA_ARGS__, __FILE__, __LINE__, __func__))
 
@@ -50,10 +54,15 @@ __global__ void run_body(Body body) {  // NOLINT(*-unnecessary-value-param)
 }
 
 template <typename Body>
-void run_alone(dim3 grid, dim3 block, Body body) {
+void launch(dim3 grid, dim3 block, Body body) {
     void* argument = &body;
     EXPECT(cudaLaunchKernel(run_body<Body>, grid, block, &argument, 0, cudaStreamPerThread) ==
            cudaSuccess);
+}
+
+template <typename Body>
+void run_alone(dim3 grid, dim3 block, Body body) {
+    launch(grid, block, body);
     EXPECT(cudaStreamSynchronize(cudaStreamPerThread) == cudaSuccess);
 }
 

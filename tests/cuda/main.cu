@@ -1,4 +1,4 @@
-// With no argument, runs the tests. Otherwise runs that scenario.
+// Runs the scenario of that name, or else the tests whose names start so.
 
 #include <cstdio>
 #include <cstdlib>
@@ -18,19 +18,26 @@ void start() {
     nvshmem_barrier_all();
 }
 
+void run_tests(std::string_view prefix) {
+    start();
+    int count = 0;
+    for (const Case& test : tests) {
+        if (std::string_view(test.name).substr(0, prefix.size()) != prefix) continue;
+        if (me() == 0) std::puts(test.name);
+        test.body();
+        ++count;
+        for (; !blocks_of_test.empty(); blocks_of_test.pop_back())
+            nvshmem_free(blocks_of_test.back());
+    }
+    EXPECT(count != 0);
+    nvshmem_finalize();
+}
+
 int main(int argc, char** argv) {
     for (const Case& scenario : scenarios) {
         if (argc != 2 || std::string_view(argv[1]) != scenario.name) continue;
         scenario.body();
         return EXIT_SUCCESS;
     }
-    EXPECT(argc == 1 && !tests.empty());
-    start();
-    for (const Case& test : tests) {
-        if (me() == 0) std::puts(test.name);
-        test.body();
-        for (; !blocks_of_test.empty(); blocks_of_test.pop_back())
-            nvshmem_free(blocks_of_test.back());
-    }
-    nvshmem_finalize();
+    run_tests(argc == 2 ? argv[1] : "");
 }

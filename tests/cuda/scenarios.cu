@@ -95,6 +95,7 @@ SCENARIO(in_kernel) {
             nvshmem_int_atomic_inc(reinterpret_cast<int*>(reinterpret_cast<char*>(words) + 2), 0);
         if (mistake == 's') nvshmemx_signal_op(words, 1, NVSHMEM_CMP_EQ, 0);
         if (mistake == 'c') nvshmem_uint64_wait_until(words, NVSHMEM_SIGNAL_SET, 0);
+        if (mistake == 'i') nvshmem_uint64_iput(words, words, 0, 1, 1, 0);
         if (mistake == 't') nvshmem_barrier(9);
         if (mistake == 'r')
             nvshmemx_uint64_broadcast_block(NVSHMEM_TEAM_WORLD, words, words, 1, pes());
@@ -109,6 +110,9 @@ SCENARIO(on_host) {
     int local = 0;
     if (mistake == 'p') nvshmem_int_p(word, 1, -1);
     if (mistake == 'a') nvshmemx_int_get_on_stream(word, &local, 1, 0, nullptr);
+    if (mistake == 'i') nvshmem_int_iget(word, word, 1, -2, 1, 0);
+    if (mistake == 'm')
+        nvshmem_int_atomic_inc(reinterpret_cast<int*>(reinterpret_cast<char*>(word) + 2), 0);
     if (mistake == 'f') nvshmem_free(word + 1);
     if (mistake == 'd') nvshmem_malloc(static_cast<size_t>(me()) + 1);
     if (mistake == 't') nvshmem_team_destroy(NVSHMEM_TEAM_WORLD);
@@ -123,6 +127,19 @@ SCENARIO(deserter) {
     start();
     nvshmemx_sync_all_on_stream(nullptr);
     if (me() == 0) nvshmemx_barrier_all_on_stream(nullptr);
+    nvshmem_finalize();
+}
+
+// PE 0 finalizes. The others wait for a word, which the last one writes if it is LATE.
+SCENARIO(forgotten) {
+    start();
+    auto* const word = symmetric<uint64_t>();
+    if (me() == pes() - 1 && std::getenv("LATE") != nullptr) {
+        sleep(2);
+        nvshmemx_signal_op(word, 1, NVSHMEM_SIGNAL_SET, 1);
+    } else if (me() != 0) {
+        run_alone(1, 1, [=] __device__ { nvshmem_signal_wait_until(word, NVSHMEM_CMP_EQ, 1); });
+    }
     nvshmem_finalize();
 }
 

@@ -173,8 +173,8 @@ TEST(a_full_ring_holds_its_producers_back) {
     constexpr size_t count = producers * Ring::slot_count;
     long* const dest = symmetric<long>(count);
     run(1, 1 + producers, [=] __device__ {
-        if (state.maps_all) return;
-        const GpuWord<uint64_t> requests(state.reserved->requests);
+        if (state().maps_all) return;
+        const GpuWord<uint64_t> requests(state().reserved->requests);
         const uint64_t held = thread() == 0 ? requests.fetch_add(1) : 0;
         __syncthreads();
         if (thread() != 0) {
@@ -186,7 +186,7 @@ TEST(a_full_ring_holds_its_producers_back) {
         const uint64_t when_all_wait = held + Ring::slot_count + threads() - 1;
         while (requests.load() < when_all_wait) farside::kernel::pause();
         for (int i = 0; i < 200; ++i) farside::kernel::pause();
-        Ring::Slot& slot = state.ring->slots[held % Ring::slot_count];
+        Ring::Slot& slot = state().ring->slots[held % Ring::slot_count];
         EXPECT(requests.load() == when_all_wait &&
                SystemWord<uint64_t>(slot.filled).load() <= held);
         slot.request = request_for(Request::Kind::fence);

@@ -112,3 +112,73 @@ TEST(waits_on_several_words_heed_their_status) {
         EXPECT(found[0] == 1 && found[1] == 3);
     });
 }
+
+TEST(vector_waits_compare_each_word_with_its_own_value) {
+    int* const words = symmetric<int>(3);
+    int* const values = stamped<int>(3);
+    run(1, 1, [=] __device__ {
+        size_t found[3] = {};  // NOLINT(*-c-arrays)
+        EXPECT(nvshmem_int_test_any_vector(words, 3, nullptr, NVSHMEM_CMP_EQ, values) == SIZE_MAX);
+        nvshmem_sync_all();
+        nvshmem_int_p(words, stamp<int>(next(), 1), next());
+        nvshmem_int_p(words + 1, stamp<int>(next(), 1), next());
+        EXPECT(nvshmem_int_wait_until_any_vector(words, 3, nullptr, NVSHMEM_CMP_EQ, values) == 1);
+        EXPECT(nvshmem_int_wait_until_some_vector(words, 3, found, nullptr, NVSHMEM_CMP_EQ,
+                                                  values) == 1);
+        EXPECT(nvshmem_int_test_all_vector(words, 3, nullptr, NVSHMEM_CMP_EQ, values) == 0);
+        nvshmem_barrier_all();
+        for (size_t i = 0; i < 3; ++i) nvshmem_int_p(words + i, stamp<int>(next(), i), next());
+        nvshmem_int_wait_until_all_vector(words, 3, nullptr, NVSHMEM_CMP_EQ, values);
+        EXPECT(nvshmem_int_test_some_vector(words, 3, found, nullptr, NVSHMEM_CMP_EQ, values) ==
+                   3 &&
+               found[2] == 2);
+    });
+}
+
+TEST(streams_wait_for_typed_words) {
+    auto* const words = symmetric<short>(5);
+    auto* const values = stamped<short>(2);
+    cudaStream_t stream = cudaStreamPerThread;
+    const auto give = [&](size_t index, short value) {
+        nvshmemx_short_p_on_stream(words + index, value, next(), stream);
+    };
+    give(0, -1);
+    nvshmemx_short_wait_until_on_stream(words, NVSHMEM_CMP_LT, 0, stream);
+    EXPECT(nvshmemx_short_g_on_stream(words, me(), stream) == -1);
+    give(1, 5), give(2, 5);
+    nvshmemx_short_wait_until_all_on_stream(words + 1, 2, nullptr, NVSHMEM_CMP_EQ, 5, stream);
+    give(3, stamp<short>(next(), 0)), give(4, stamp<short>(next(), 1));
+    nvshmemx_short_wait_until_all_vector_on_stream(words + 3, 2, nullptr, NVSHMEM_CMP_EQ, values,
+                                                   stream);
+    EXPECT(contents(words, 5) ==
+           std::vector<short>{-1, 5, 5, stamp<short>(me(), 0), stamp<short>(me(), 1)});
+    EXPECT(nvshmemx_short_g_on_stream(values, next(), stream) == stamp<short>(next(), 0));
+}
+
+TEST(the_hosts_atomics_are_atomic_with_kernels) {
+    constexpr unsigned turns = 20;
+    auto* const words = symmetric<uint64_t>(3);
+    launch(1, 4, [=] __device__ {
+        for (unsigned turn = 0; turn < turns; ++turn) nvshmem_uint64_atomic_inc(words, 0);
+    });
+    for (unsigned turn = 0; turn < turns; ++turn) {
+        nvshmem_uint64_atomic_add(words, 1, 0);
+        nvshmemx_signal_op(words, 1, NVSHMEM_SIGNAL_ADD, 0);
+    }
+    EXPECT(cudaStreamSynchronize(cudaStreamPerThread) == cudaSuccess);
+    nvshmem_barrier_all();
+    EXPECT(nvshmem_uint64_atomic_fetch(words, 0) ==
+           uint64_t{6} * turns * static_cast<unsigned>(pes()));
+
+    auto* const word = reinterpret_cast<int32_t*>(words + 1);
+    nvshmem_int32_atomic_set(word, -3, next());
+    nvshmem_fence();
+    EXPECT(nvshmem_int32_atomic_swap(word, 12, next()) == -3);
+    EXPECT(nvshmem_int32_atomic_fetch_and(word, 10, next()) == 12);
+    EXPECT(nvshmem_int32_atomic_compare_swap(word, 8, 5, next()) == 8);
+    EXPECT(nvshmem_int32_atomic_fetch_xor(word, 6, next()) == 5 &&
+           nvshmem_int32_g(word + 1, next()) == 0);
+    auto* const real = reinterpret_cast<double*>(words + 2);
+    EXPECT(nvshmem_double_atomic_swap(real, 1.5, next()) == 0 &&
+           nvshmem_double_atomic_fetch(real, next()) == 1.5);
+}

@@ -20,15 +20,15 @@ namespace farside::kernel {
 }
 
 static __device__ inline const State& ready(const char* routine) {
-    if (state.pes == 0) refuse_uninitialised(routine);
-    return state;
+    if (state().pes == 0) refuse_uninitialised(routine);
+    return state();
 }
 
 // The first thread to get here is heard. All wait for the end, so that nothing else goes wrong.
 [[noreturn]] static __device__ __attribute__((noinline)) inline void raise_alarm(
     const char* routine, Alarm::Kind kind, int64_t value, size_t bytes = 0) {
     if (GpuWord<uint32_t>(ready(routine).reserved->alarms).exchange(1) == 0) {
-        Alarm& alarm = state.ring->alarm;
+        Alarm& alarm = state().ring->alarm;
         alarm.value = value;
         alarm.bytes = bytes;
         for (size_t i = 0; i + 1 < sizeof alarm.routine && routine[i] != 0; ++i)
@@ -47,23 +47,23 @@ struct Place {
 };
 
 static __device__ inline size_t offset_of(const void* address) {
-    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(state.heap);
+    return reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(state().heap);
 }
 
 static __device__ inline Place place_of(const void* address, int pe) {
-    char* const heap = state.heaps[pe];
+    char* const heap = state().heaps[pe];
     return {heap == nullptr ? nullptr : heap + offset_of(address), pe, offset_of(address)};
 }
 
 static __device__ inline bool is_pe(int pe) {
-    return static_cast<unsigned>(pe) < static_cast<unsigned>(state.pes);
+    return static_cast<unsigned>(pe) < static_cast<unsigned>(state().pes);
 }
 
 // An empty range is valid anywhere.
 static __device__ inline void expect_symmetric(const char* routine, const void* address,
                                                size_t bytes) {
     const size_t offset = offset_of(address);
-    if (bytes != 0 && (offset >= state.heap_bytes || bytes > state.heap_bytes - offset))
+    if (bytes != 0 && (offset >= state().heap_bytes || bytes > state().heap_bytes - offset))
         raise_alarm(routine, Alarm::Kind::bad_address, reinterpret_cast<intptr_t>(address), bytes);
 }
 

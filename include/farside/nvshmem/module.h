@@ -7,6 +7,17 @@
 #include "host.h"
 #include "state.h"
 
+// nvshmemx_cumodule_init finds it by this name. Separate compilation would rename a static one.
+// NOLINTBEGIN(*-definitions-in-headers)
+extern "C" {
+#ifdef __CUDACC_RDC__
+inline __constant__
+    __attribute__((visibility("hidden"))) farside::kernel::State farside_nvshmem_state;
+#else
+static __constant__ farside::kernel::State farside_nvshmem_state;
+#endif
+}
+
 namespace farside::kernel {
 
 // Has the host library call a function whenever the state changes.
@@ -27,11 +38,10 @@ class Module {
     farside_nvshmem_upload upload_;
 };
 
-// NOLINTBEGIN(*-definitions-in-headers)
-static __constant__ State state;
+static __device__ inline const State& state() { return farside_nvshmem_state; }
 
 static const char* upload_state(const State* value) {
-    const cudaError_t result = cudaMemcpyToSymbol(state, value, sizeof *value);
+    const cudaError_t result = cudaMemcpyToSymbol(farside_nvshmem_state, value, sizeof *value);
     // The copy may still be on its way, and a kernel on another stream would not wait for it.
     return Module::explain(result == cudaSuccess ? cudaStreamSynchronize(nullptr) : result);
 }

@@ -1,76 +1,36 @@
 // NVSHMEM's names, over the untyped routines of the host and of kernels.
 #pragma once
 
-#include <cuda_runtime.h>
+// Programs count on NVIDIA's header to bring these.
+#include <cuda.h>
+#include <errno.h>   // NOLINT(*-deprecated-headers)
+#include <stdlib.h>  // NOLINT(*-deprecated-headers)
 
-#include "host.h"
-#include "streams.h"
+#include "forms.h"
 #include "types.h"
-
-// A stand-in for CUDA that runs kernels on the host defines EITHER itself.
-#if defined(__CUDACC__) || defined(FARSIDE_NVSHMEM_EITHER)
-#include "collectives.h"
-#define FARSIDE_NVSHMEM_DEVICE(Result, name, parameters, ...) \
-    static __device__ inline Result name parameters {         \
-        namespace kernel = ::farside::kernel;                 \
-        return static_cast<Result>(__VA_ARGS__);              \
-    }
-#else
-#define FARSIDE_NVSHMEM_DEVICE(...)
-#endif
-
-#ifndef FARSIDE_NVSHMEM_EITHER
-#ifdef __CUDA_ARCH__
-#define FARSIDE_NVSHMEM_EITHER(in_kernel, on_host) in_kernel
-#else
-#define FARSIDE_NVSHMEM_EITHER(in_kernel, on_host) on_host
-#endif
-#endif
-
-#define FARSIDE_NVSHMEM_HOST(Result, name, parameters, ...) \
-    static inline Result name parameters {                  \
-        namespace kernel = ::farside::kernel;               \
-        return static_cast<Result>(__VA_ARGS__);            \
-    }
-#define FARSIDE_NVSHMEM_BOTH(Result, name, parameters, in_kernel, on_host)      \
-    static __host__ __device__ inline Result name parameters {                  \
-        namespace kernel = ::farside::kernel;                                   \
-        return static_cast<Result>(FARSIDE_NVSHMEM_EITHER(in_kernel, on_host)); \
-    }
-
-#define FARSIDE_NVSHMEM_LIST(...) __VA_ARGS__
-
-// nvshmemx_NAME_warp, _block and _on_stream. `function` gets the arguments after the routine, and
-// after the group if it has one.
-#define FARSIDE_NVSHMEM_EXTENDED(Result, name, parameters, function, ...)                   \
-    FARSIDE_NVSHMEM_DEVICE(Result, nvshmemx_##name##_warp, parameters,                      \
-                           kernel::function(__func__, kernel::Group::warp(), __VA_ARGS__))  \
-    FARSIDE_NVSHMEM_DEVICE(Result, nvshmemx_##name##_block, parameters,                     \
-                           kernel::function(__func__, kernel::Group::block(), __VA_ARGS__)) \
-    FARSIDE_NVSHMEM_HOST(Result, nvshmemx_##name##_on_stream,                               \
-                         (FARSIDE_NVSHMEM_LIST parameters, cudaStream_t stream),            \
-                         kernel::on_stream::function(__func__, __VA_ARGS__, stream))
-
-namespace farside::kernel {
-
-template <typename T>
-T get_value_on_host(const char* routine, const T* source, int pe) {
-    T value{};
-    farside_nvshmem_get(routine, &value, source, sizeof value, pe, true);
-    return value;
-}
-
-}  // namespace farside::kernel
 
 // The job and its teams.
 
-static __host__ __device__ inline void nvshmem_info_get_version(int* major, int* minor) {
+FARSIDE_NVSHMEM_LINKAGE FARSIDE_NVSHMEM_ANYWHERE void nvshmem_info_get_version(int* major,
+                                                                               int* minor) {
     *major = NVSHMEM_MAJOR_VERSION;
     *minor = NVSHMEM_MINOR_VERSION;
 }
-static __host__ __device__ inline void nvshmem_info_get_name(char* name) {
+FARSIDE_NVSHMEM_LINKAGE FARSIDE_NVSHMEM_ANYWHERE void nvshmem_info_get_name(char* name) {
     const char* from = NVSHMEM_VENDOR_STRING;
     while ((*name++ = *from++) != 0) continue;  // NOLINT(*-inc-dec-in-conditions, *-redundant-*)
+}
+FARSIDE_NVSHMEM_LINKAGE FARSIDE_NVSHMEM_ANYWHERE void nvshmemx_vendor_get_version_info(int* major,
+                                                                                       int* minor,
+                                                                                       int* patch) {
+    *major = NVSHMEM_VENDOR_MAJOR_VERSION;
+    *minor = NVSHMEM_VENDOR_MINOR_VERSION;
+    *patch = NVSHMEM_VENDOR_PATCH_VERSION;
+}
+// Null says that the team has no multicast, and none has.
+FARSIDE_NVSHMEM_LINKAGE FARSIDE_NVSHMEM_ANYWHERE void* nvshmemx_mc_ptr(nvshmem_team_t /*team*/,
+                                                                       const void* /*address*/) {
+    return nullptr;
 }
 
 FARSIDE_NVSHMEM_BOTH(int, nvshmem_my_pe, (), kernel::ready(__func__).pe,
@@ -99,7 +59,7 @@ FARSIDE_NVSHMEM_BOTH(void, nvshmem_fence, (), kernel::fence(__func__),
 FARSIDE_NVSHMEM_BOTH(void, nvshmem_quiet, (), kernel::quiet(__func__, kernel::Group::thread()),
                      farside_nvshmem_quiet(__func__))
 FARSIDE_NVSHMEM_HOST(void, nvshmemx_quiet_on_stream, (cudaStream_t stream),
-                     kernel::on_stream::quiet(__func__, stream))
+                     kernel::command::enqueue(__func__, {kernel::Command::Kind::quiet}, stream))
 
 #define FARSIDE_NVSHMEM_SYNC(name, quiets)                                              \
     FARSIDE_NVSHMEM_BOTH(int, nvshmem_##name, (nvshmem_team_t team),                    \
@@ -122,7 +82,8 @@ FARSIDE_NVSHMEM_SYNC(sync, false)
         void, nvshmemx_##name##_block, (),                                           \
         kernel::sync(__func__, kernel::Group::block(), NVSHMEM_TEAM_WORLD, quiets))  \
     FARSIDE_NVSHMEM_HOST(void, nvshmemx_##name##_on_stream, (cudaStream_t stream),   \
-                         kernel::on_stream::sync(__func__, NVSHMEM_TEAM_WORLD, quiets, stream))
+                         kernel::command::enqueue(                                   \
+                             __func__, kernel::command::sync(NVSHMEM_TEAM_WORLD, quiets), stream))
 FARSIDE_NVSHMEM_SYNC_ALL(barrier_all, true)
 FARSIDE_NVSHMEM_SYNC_ALL(sync_all, false)
 
@@ -156,113 +117,145 @@ FARSIDE_NVSHMEM_SYNC_ALL(sync_all, false)
     FARSIDE_NVSHMEM_PUT_SIGNAL(put_name##_signal, T, size, true)  \
     FARSIDE_NVSHMEM_PUT_SIGNAL(put_name##_signal_nbi, T, size, false)
 FARSIDE_NVSHMEM_TRANSFERS(putmem, getmem, void, 1)
-FARSIDE_NVSHMEM_TRANSFERS(put8, get8, void, 1)
-FARSIDE_NVSHMEM_TRANSFERS(put16, get16, void, 2)
-FARSIDE_NVSHMEM_TRANSFERS(put32, get32, void, 4)
-FARSIDE_NVSHMEM_TRANSFERS(put64, get64, void, 8)
-FARSIDE_NVSHMEM_TRANSFERS(put128, get128, void, 16)
 
-#define FARSIDE_NVSHMEM_TYPED_TRANSFERS(type, T)                                               \
-    FARSIDE_NVSHMEM_TRANSFERS(type##_put, type##_get, T, sizeof(T))                            \
-    FARSIDE_NVSHMEM_BOTH(void, nvshmem_##type##_p, (T * dest, T value, int pe),                \
-                         kernel::put_value(__func__, dest, value, pe),                         \
-                         farside_nvshmem_put(__func__, dest, &value, sizeof value, pe, true))  \
-    FARSIDE_NVSHMEM_BOTH(T, nvshmem_##type##_g, (const T* source, int pe),                     \
-                         kernel::get_value(__func__, source, pe),                              \
-                         kernel::get_value_on_host(__func__, source, pe))                      \
-    FARSIDE_NVSHMEM_HOST(                                                                      \
-        void, nvshmemx_##type##_p_on_stream, (T * dest, T value, int pe, cudaStream_t stream), \
-        kernel::on_stream::put_value(__func__, dest, &value, sizeof value, pe, stream))
+#define FARSIDE_NVSHMEM_STRIDED(name, function, T, size)                                           \
+    FARSIDE_NVSHMEM_BOTH(                                                                          \
+        void, nvshmem_##name,                                                                      \
+        (T * dest, const T* source, ptrdiff_t to, ptrdiff_t from, size_t count, int pe),           \
+        kernel::function(__func__, kernel::Group::thread(), dest, source, {count, size, to, from}, \
+                         pe),                                                                      \
+        farside_nvshmem_##function(__func__, dest, source, {count, size, to, from}, pe))           \
+    FARSIDE_NVSHMEM_EXTENDED(                                                                      \
+        void, name,                                                                                \
+        (T * dest, const T* source, ptrdiff_t to, ptrdiff_t from, size_t count, int pe), function, \
+        dest, source, {count, size, to, from}, pe)
+
+#define FARSIDE_NVSHMEM_SIZED_TRANSFERS(bits)                          \
+    FARSIDE_NVSHMEM_TRANSFERS(put##bits, get##bits, void, (bits) / 8)  \
+    FARSIDE_NVSHMEM_STRIDED(iput##bits, put_strided, void, (bits) / 8) \
+    FARSIDE_NVSHMEM_STRIDED(iget##bits, get_strided, void, (bits) / 8)
+FARSIDE_NVSHMEM_SIZED_TRANSFERS(8)
+FARSIDE_NVSHMEM_SIZED_TRANSFERS(16)
+FARSIDE_NVSHMEM_SIZED_TRANSFERS(32)
+FARSIDE_NVSHMEM_SIZED_TRANSFERS(64)
+FARSIDE_NVSHMEM_SIZED_TRANSFERS(128)
+
+#define FARSIDE_NVSHMEM_TYPED_TRANSFERS(type, T)                                              \
+    FARSIDE_NVSHMEM_TRANSFERS(type##_put, type##_get, T, sizeof(T))                           \
+    FARSIDE_NVSHMEM_STRIDED(type##_iput, put_strided, T, sizeof(T))                           \
+    FARSIDE_NVSHMEM_STRIDED(type##_iget, get_strided, T, sizeof(T))                           \
+    FARSIDE_NVSHMEM_BOTH(void, nvshmem_##type##_p, (T * dest, T value, int pe),               \
+                         kernel::put_value(__func__, dest, value, pe),                        \
+                         farside_nvshmem_put(__func__, dest, &value, sizeof value, pe, true)) \
+    FARSIDE_NVSHMEM_BOTH(T, nvshmem_##type##_g, (const T* source, int pe),                    \
+                         kernel::get_value(__func__, source, pe),                             \
+                         kernel::get_value_on_host(__func__, source, pe))                     \
+    FARSIDE_NVSHMEM_ON_STREAM(void, type##_p, (T * dest, T value, int pe),                    \
+                              put_value(dest, value, pe))                                     \
+    FARSIDE_NVSHMEM_HOST(T, nvshmemx_##type##_g_on_stream,                                    \
+                         (const T* source, int pe, cudaStream_t stream),                      \
+                         kernel::get_value_on_stream(__func__, source, pe, stream))
 FARSIDE_NVSHMEM_TYPES(FARSIDE_NVSHMEM_TYPED_TRANSFERS)
+FARSIDE_NVSHMEM_HALF_TYPES(FARSIDE_NVSHMEM_TYPED_TRANSFERS)
 
 // Atomics.
 
-#define FARSIDE_NVSHMEM_UPDATE(type, T, name, op)                                             \
-    FARSIDE_NVSHMEM_DEVICE(void, nvshmem_##type##_atomic_##name, (T * dest, T value, int pe), \
-                           kernel::atomic(__func__, kernel::Op::op, false, dest, pe, value))
-#define FARSIDE_NVSHMEM_FETCHING(type, T, name, op)                                        \
-    FARSIDE_NVSHMEM_DEVICE(T, nvshmem_##type##_atomic_##name, (T * dest, T value, int pe), \
-                           kernel::atomic(__func__, kernel::Op::op, true, dest, pe, value))
+#define FARSIDE_NVSHMEM_ATOMIC(Type, T, name, parameters, op, ...)                       \
+    FARSIDE_NVSHMEM_BOTH(                                                                \
+        Type, name, parameters,                                                          \
+        kernel::atomic<T>(__func__, kernel::Op::op, !std::is_void_v<Type>, __VA_ARGS__), \
+        kernel::atomic_on_host<T>(__func__, kernel::Op::op, !std::is_void_v<Type>, __VA_ARGS__))
+#define FARSIDE_NVSHMEM_UPDATE(Type, T, name, op) \
+    FARSIDE_NVSHMEM_ATOMIC(Type, T, name, (T * dest, T value, int pe), op, dest, pe, value)
 
-#define FARSIDE_NVSHMEM_MOVES(type, T)                                                   \
-    FARSIDE_NVSHMEM_DEVICE(T, nvshmem_##type##_atomic_fetch, (const T* source, int pe),  \
-                           kernel::atomic(__func__, kernel::Op::load, true, source, pe)) \
-    FARSIDE_NVSHMEM_UPDATE(type, T, set, store)                                          \
-    FARSIDE_NVSHMEM_FETCHING(type, T, swap, swap)
+#define FARSIDE_NVSHMEM_MOVES(type, T)                                                           \
+    FARSIDE_NVSHMEM_ATOMIC(T, T, nvshmem_##type##_atomic_fetch, (const T* source, int pe), load, \
+                           source, pe)                                                           \
+    FARSIDE_NVSHMEM_UPDATE(void, T, nvshmem_##type##_atomic_set, store)                          \
+    FARSIDE_NVSHMEM_UPDATE(T, T, nvshmem_##type##_atomic_swap, swap)
 FARSIDE_NVSHMEM_REAL_TYPES(FARSIDE_NVSHMEM_MOVES)
 
-#define FARSIDE_NVSHMEM_ARITHMETIC(type, T)                                                  \
-    FARSIDE_NVSHMEM_MOVES(type, T)                                                           \
-    FARSIDE_NVSHMEM_UPDATE(type, T, add, add)                                                \
-    FARSIDE_NVSHMEM_FETCHING(type, T, fetch_add, add)                                        \
-    FARSIDE_NVSHMEM_DEVICE(void, nvshmem_##type##_atomic_inc, (T * dest, int pe),            \
-                           kernel::atomic<T>(__func__, kernel::Op::add, false, dest, pe, 1)) \
-    FARSIDE_NVSHMEM_DEVICE(T, nvshmem_##type##_atomic_fetch_inc, (T * dest, int pe),         \
-                           kernel::atomic<T>(__func__, kernel::Op::add, true, dest, pe, 1))  \
-    FARSIDE_NVSHMEM_DEVICE(                                                                  \
-        T, nvshmem_##type##_atomic_compare_swap, (T * dest, T expected, T value, int pe),    \
-        kernel::atomic(__func__, kernel::Op::compare_swap, true, dest, pe, value, expected))
+#define FARSIDE_NVSHMEM_ARITHMETIC(type, T)                                                        \
+    FARSIDE_NVSHMEM_MOVES(type, T)                                                                 \
+    FARSIDE_NVSHMEM_UPDATE(void, T, nvshmem_##type##_atomic_add, add)                              \
+    FARSIDE_NVSHMEM_UPDATE(T, T, nvshmem_##type##_atomic_fetch_add, add)                           \
+    FARSIDE_NVSHMEM_ATOMIC(void, T, nvshmem_##type##_atomic_inc, (T * dest, int pe), add, dest,    \
+                           pe, 1)                                                                  \
+    FARSIDE_NVSHMEM_ATOMIC(T, T, nvshmem_##type##_atomic_fetch_inc, (T * dest, int pe), add, dest, \
+                           pe, 1)                                                                  \
+    FARSIDE_NVSHMEM_ATOMIC(T, T, nvshmem_##type##_atomic_compare_swap,                             \
+                           (T * dest, T expected, T value, int pe), compare_swap, dest, pe, value, \
+                           expected)
 FARSIDE_NVSHMEM_ATOMIC_TYPES(FARSIDE_NVSHMEM_ARITHMETIC)
 
-// `and`, `or` and `xor` are operators, and cannot be pasted alone.
-#define FARSIDE_NVSHMEM_BITWISE(type, T, update, fetching, op)                               \
-    FARSIDE_NVSHMEM_DEVICE(void, nvshmem_##type##_##update, (T * dest, T value, int pe),     \
-                           kernel::atomic(__func__, kernel::Op::op, false, dest, pe, value)) \
-    FARSIDE_NVSHMEM_FETCHING(type, T, fetching, op)
-#define FARSIDE_NVSHMEM_LOGIC(type, T)                               \
-    FARSIDE_NVSHMEM_BITWISE(type, T, atomic_and, fetch_and, bit_and) \
-    FARSIDE_NVSHMEM_BITWISE(type, T, atomic_or, fetch_or, bit_or)    \
-    FARSIDE_NVSHMEM_BITWISE(type, T, atomic_xor, fetch_xor, bit_xor)
+#define FARSIDE_NVSHMEM_LOGIC(type, T)                                       \
+    FARSIDE_NVSHMEM_UPDATE(void, T, nvshmem_##type##_atomic_and, bit_and)    \
+    FARSIDE_NVSHMEM_UPDATE(void, T, nvshmem_##type##_atomic_or, bit_or)      \
+    FARSIDE_NVSHMEM_UPDATE(void, T, nvshmem_##type##_atomic_xor, bit_xor)    \
+    FARSIDE_NVSHMEM_UPDATE(T, T, nvshmem_##type##_atomic_fetch_and, bit_and) \
+    FARSIDE_NVSHMEM_UPDATE(T, T, nvshmem_##type##_atomic_fetch_or, bit_or)   \
+    FARSIDE_NVSHMEM_UPDATE(T, T, nvshmem_##type##_atomic_fetch_xor, bit_xor)
 FARSIDE_NVSHMEM_BITWISE_ATOMIC_TYPES(FARSIDE_NVSHMEM_LOGIC)
 
 // Signals, waits and tests.
 
-FARSIDE_NVSHMEM_DEVICE(void, nvshmemx_signal_op, (uint64_t* word, uint64_t value, int op, int pe),
-                       kernel::give(kernel::signal_for(__func__, word, value, op, pe)))
-FARSIDE_NVSHMEM_HOST(void, nvshmemx_signal_op_on_stream,
-                     (uint64_t* word, uint64_t value, int op, int pe, cudaStream_t stream),
-                     kernel::on_stream::put_signal(__func__, word, word, 0, word, value, op, pe,
-                                                   false, stream))
+FARSIDE_NVSHMEM_BOTH(void, nvshmemx_signal_op, (uint64_t* word, uint64_t value, int op, int pe),
+                     kernel::give(kernel::signal_for(__func__, word, value, op, pe)),
+                     farside_nvshmem_signal(__func__, word, value, op, pe))
+FARSIDE_NVSHMEM_ON_STREAM(void, signal_op, (uint64_t* word, uint64_t value, int op, int pe),
+                          put_signal(word, word, 0, word, value, op, pe, false))
 FARSIDE_NVSHMEM_BOTH(uint64_t, nvshmem_signal_fetch, (const uint64_t* word),
-                     kernel::wait_until<uint64_t>(__func__, word, NVSHMEM_CMP_GE, 0),
+                     kernel::fetch_signal(__func__, word),
                      kernel::get_value_on_host(__func__, word,
                                                farside_nvshmem_rank(__func__, NVSHMEM_TEAM_WORLD)))
 FARSIDE_NVSHMEM_DEVICE(uint64_t, nvshmem_signal_wait_until,
                        (uint64_t* word, int comparison, uint64_t value),
                        kernel::wait_until(__func__, word, comparison, value))
-FARSIDE_NVSHMEM_HOST(void, nvshmemx_signal_wait_until_on_stream,
-                     (uint64_t* word, int comparison, uint64_t value, cudaStream_t stream),
-                     kernel::on_stream::wait_for_signal(__func__, word, comparison, value, stream))
+FARSIDE_NVSHMEM_ON_STREAM(void, signal_wait_until, (uint64_t* word, int comparison, uint64_t value),
+                          wait(word, 1, nullptr, comparison, value))
 
-#define FARSIDE_NVSHMEM_WATCH kernel::watch(__func__, words, count, ignored, comparison, value)
-#define FARSIDE_NVSHMEM_WATCHES(name, T, All, waits)                                               \
-    FARSIDE_NVSHMEM_DEVICE(All, name##_all,                                                        \
-                           (T * words, size_t count, const int* ignored, int comparison, T value), \
-                           kernel::all_are_met(FARSIDE_NVSHMEM_WATCH, waits))                      \
-    FARSIDE_NVSHMEM_DEVICE(size_t, name##_any,                                                     \
-                           (T * words, size_t count, const int* ignored, int comparison, T value), \
-                           kernel::first_met(FARSIDE_NVSHMEM_WATCH, waits))                        \
+// `last` is the last parameter, and the rest are the watch's last arguments.
+#define FARSIDE_NVSHMEM_WATCHES(name, suffix, T, All, waits, last, ...)                            \
     FARSIDE_NVSHMEM_DEVICE(                                                                        \
-        size_t, name##_some,                                                                       \
-        (T * words, size_t count, size_t* indices, const int* ignored, int comparison, T value),   \
-        kernel::find_met(FARSIDE_NVSHMEM_WATCH, indices, count, waits))
+        All, name##_all##suffix,                                                                   \
+        (T * words, size_t count, const int* ignored, int comparison, last),                       \
+        kernel::all_are_met(                                                                       \
+            kernel::watch(__func__, words, count, ignored, comparison, __VA_ARGS__), waits))       \
+    FARSIDE_NVSHMEM_DEVICE(                                                                        \
+        size_t, name##_any##suffix,                                                                \
+        (T * words, size_t count, const int* ignored, int comparison, last),                       \
+        kernel::first_met(kernel::watch(__func__, words, count, ignored, comparison, __VA_ARGS__), \
+                          waits))                                                                  \
+    FARSIDE_NVSHMEM_DEVICE(                                                                        \
+        size_t, name##_some##suffix,                                                               \
+        (T * words, size_t count, size_t* indices, const int* ignored, int comparison, last),      \
+        kernel::find_met(kernel::watch(__func__, words, count, ignored, comparison, __VA_ARGS__),  \
+                         indices, count, waits))
+#define FARSIDE_NVSHMEM_SETS(type, suffix, T, last, ...)                                           \
+    FARSIDE_NVSHMEM_WATCHES(nvshmem_##type##_wait_until, suffix, T, void, true, last, __VA_ARGS__) \
+    FARSIDE_NVSHMEM_WATCHES(nvshmem_##type##_test, suffix, T, int, false, last, __VA_ARGS__)       \
+    FARSIDE_NVSHMEM_ON_STREAM(void, type##_wait_until_all##suffix,                                 \
+                              (T * words, size_t count, const int* ignored, int comparison, last), \
+                              wait(words, count, ignored, comparison, __VA_ARGS__))
 #define FARSIDE_NVSHMEM_WAITS(type, T)                                                             \
     FARSIDE_NVSHMEM_DEVICE(void, nvshmem_##type##_wait_until, (T * word, int comparison, T value), \
                            kernel::wait_until(__func__, word, comparison, value))                  \
+    FARSIDE_NVSHMEM_ON_STREAM(void, type##_wait_until, (T * word, int comparison, T value),        \
+                              wait(word, 1, nullptr, comparison, value))                           \
     FARSIDE_NVSHMEM_DEVICE(                                                                        \
         int, nvshmem_##type##_test, (T * word, int comparison, T value),                           \
-        kernel::is_met(kernel::watch(__func__, word, 1, nullptr, comparison, value), 0))           \
-    FARSIDE_NVSHMEM_WATCHES(nvshmem_##type##_wait_until, T, void, true)                            \
-    FARSIDE_NVSHMEM_WATCHES(nvshmem_##type##_test, T, int, false)
+        kernel::all_are_met(kernel::watch(__func__, word, 1, nullptr, comparison, value), false))  \
+    FARSIDE_NVSHMEM_SETS(type, , T, T value, value)                                                \
+    FARSIDE_NVSHMEM_SETS(type, _vector, T, const T* values, static_cast<T>(0), values)
 FARSIDE_NVSHMEM_WAIT_TYPES(FARSIDE_NVSHMEM_WAITS)
 
 // Collectives.
 
-#define FARSIDE_NVSHMEM_COLLECTIVE(name, parameters, function, ...)                                \
-    FARSIDE_NVSHMEM_BOTH(int, nvshmem_##name, parameters,                                          \
-                         kernel::function(__func__, kernel::Group::thread(), __VA_ARGS__),         \
-                         (kernel::on_stream::function(__func__, __VA_ARGS__, cudaStreamPerThread), \
-                          kernel::on_stream::finish(__func__)))                                    \
+#define FARSIDE_NVSHMEM_COLLECTIVE(name, parameters, function, ...)                             \
+    FARSIDE_NVSHMEM_BOTH(int, nvshmem_##name, parameters,                                       \
+                         kernel::function(__func__, kernel::Group::thread(), __VA_ARGS__),      \
+                         kernel::command::run(__func__, kernel::command::function(__VA_ARGS__), \
+                                              cudaStreamPerThread))                             \
     FARSIDE_NVSHMEM_EXTENDED(int, name, parameters, function, __VA_ARGS__)
 
 #define FARSIDE_NVSHMEM_EXCHANGES(prefix, suffix, T, size)                                      \
@@ -281,9 +274,12 @@ FARSIDE_NVSHMEM_WAIT_TYPES(FARSIDE_NVSHMEM_WAITS)
 FARSIDE_NVSHMEM_EXCHANGES(, mem, void, 1)
 
 #define FARSIDE_NVSHMEM_REDUCTION(name, T, op)                                                 \
-    FARSIDE_NVSHMEM_COLLECTIVE(name,                                                           \
-                               (nvshmem_team_t team, T * dest, const T* source, size_t count), \
-                               reduce, kernel::Reduction::op, team, dest, source, count)
+    FARSIDE_NVSHMEM_COLLECTIVE(                                                                \
+        name, (nvshmem_team_t team, T * dest, const T* source, size_t count), reduce,          \
+        kernel::Reduction::op, kernel::Result::whole, team, dest, source, count)               \
+    FARSIDE_NVSHMEM_COLLECTIVE(                                                                \
+        name##scatter, (nvshmem_team_t team, T * dest, const T* source, size_t count), reduce, \
+        kernel::Reduction::op, kernel::Result::scattered, team, dest, source, count)
 #define FARSIDE_NVSHMEM_TYPED_COLLECTIVES(type, T)         \
     FARSIDE_NVSHMEM_EXCHANGES(type##_, , T, sizeof(T))     \
     FARSIDE_NVSHMEM_REDUCTION(type##_sum_reduce, T, sum)   \
@@ -291,9 +287,15 @@ FARSIDE_NVSHMEM_EXCHANGES(, mem, void, 1)
     FARSIDE_NVSHMEM_REDUCTION(type##_max_reduce, T, max)   \
     FARSIDE_NVSHMEM_REDUCTION(type##_min_reduce, T, min)
 FARSIDE_NVSHMEM_TYPES(FARSIDE_NVSHMEM_TYPED_COLLECTIVES)
+FARSIDE_NVSHMEM_HALF_TYPES(FARSIDE_NVSHMEM_TYPED_COLLECTIVES)
 
 #define FARSIDE_NVSHMEM_BITWISE_REDUCTIONS(type, T)          \
     FARSIDE_NVSHMEM_REDUCTION(type##_and_reduce, T, bit_and) \
     FARSIDE_NVSHMEM_REDUCTION(type##_or_reduce, T, bit_or)   \
     FARSIDE_NVSHMEM_REDUCTION(type##_xor_reduce, T, bit_xor)
 FARSIDE_NVSHMEM_INTEGER_TYPES(FARSIDE_NVSHMEM_BITWISE_REDUCTIONS)
+
+FARSIDE_NVSHMEM_DEVICE(int, nvshmemx_double2_maxloc_reduce_block,
+                       (nvshmem_team_t team, double2* dest, const double2* source, size_t count),
+                       kernel::reduce(__func__, kernel::Group::block(), kernel::Reduction::max,
+                                      kernel::Result::whole, team, dest, source, count))

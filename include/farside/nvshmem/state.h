@@ -1,4 +1,5 @@
-// The memory that kernels share with the host library. Any change needs a new `version`.
+// The memory that kernels share with the host library. Programs compile it in, so a new `version`
+// may only add to the end of a structure or an enumeration.
 #pragma once
 
 #include "constants.h"
@@ -6,13 +7,24 @@
 // NOLINTBEGIN(*-c-arrays): kernels cannot call std::array
 namespace farside::kernel {
 
-inline constexpr int version = 1;
+inline constexpr int version = 2;
 
 enum class Op : uint8_t { load, store, swap, compare_swap, add, bit_and, bit_or, bit_xor };
 
 // What a kernel asks of the proxy.
 struct alignas(16) Request {
-    enum class Kind : uint8_t { put_value, get_value, put, get, atomic, fence, quiet };
+    enum class Kind : uint8_t {
+        put_value,
+        get_value,
+        put,
+        get,
+        atomic,
+        fence,
+        quiet,
+        // The buffer is host memory that no kernel reaches.
+        put_from_host,
+        get_to_host
+    };
     static constexpr uint16_t unanswered = UINT16_MAX;
 
     Kind kind = Kind::fence;
@@ -39,7 +51,9 @@ struct Alarm {
         bad_root,
         bad_comparison,
         bad_signal,
-        deserted
+        deserted,
+        in_vain,
+        bad_stride
     };
     uint32_t kind;
     int64_t value;
@@ -65,6 +79,40 @@ struct Ring {  // NOLINT(*-member-init): it is zeroed memory, never constructed
     Answer answers[answer_count];
     alignas(128) uint64_t taken;  // how many requests the proxy is done with
     alignas(128) Alarm alarm;
+
+    // For frontends/cuda/stall_watch.hpp, which clears the first two.
+    alignas(128) uint32_t waits_long;  // a thread has waited long for a word
+    uint32_t waits_ended;              // meanwhile another's wait has ended
+    uint32_t leaver;  // 1 more than a PE that has left, once all such waits are in vain
+};
+
+// Copies and atomics that the host needs done in the GPU's memory, one batch at a time. It is in
+// pinned host memory.
+struct Staged {  // NOLINT(*-member-init): it is zeroed memory, never constructed
+    static constexpr unsigned most_steps = 4096;
+    static constexpr size_t data_bytes = size_t{1} << 20;
+
+    // Steps take effect in order, but for the values of one run.
+    struct alignas(32) Step {
+        enum class Kind : uint8_t { put_value, put, get, atomic };
+        Kind kind;
+        Op op;
+        uint16_t run;  // in the first of some values or atomics, how many they are; or else 1
+        uint32_t bytes;
+        uint64_t address;
+        uint64_t operand;   // the value, or an offset in `data`
+        uint64_t expected;  // an atomic leaves the old value here
+    };
+    struct alignas(8) Batch {
+        uint32_t number;
+        uint16_t steps;
+        uint16_t urgent;  // even a lone thread should take it, however slow it would be
+    };
+
+    alignas(128) uint64_t posted;  // a Batch
+    alignas(128) uint32_t done;    // its number
+    Step steps[most_steps];
+    alignas(128) char data[data_bytes];
 };
 
 struct Team {
@@ -76,7 +124,7 @@ struct Team {
     int stride;
     int size;  // 0 unless this PE has such a team
     int rank;
-    bool of_neighbours;  // those numbers are indices in State::neighbours, and not PEs
+    bool listed;  // those numbers are indices in State::lists, and not PEs
     uint64_t syncs;
     uint64_t arrivals[most_rounds];  // the `syncs` of the member that we hear from in each round
 };
@@ -98,6 +146,15 @@ struct Reserved {
     uint64_t answer_uses[Ring::answer_count];
     Team teams[most_teams];
     Tiles tiles[most_teams];
+
+    alignas(128) uint32_t staging_lock;
+    Staged::Batch latest_batch;  // that the lock's holder has taken
+    alignas(128) uint32_t waits_ended;
+
+    // For the blocks of a reduction on a stream.
+    static constexpr unsigned most_blocks = 128;
+    alignas(128) uint32_t block_locks[most_blocks];
+    Tiles block_tiles[most_blocks];
 };
 
 // In constant memory. It is all zero unless the library is initialised.
@@ -108,11 +165,12 @@ struct State {
     // Every PE maps every heap, with atomics that work. If not, a word's owner applies them all.
     bool native_atomics;
     char* heap;
-    size_t heap_bytes;   // those that the program may use
+    size_t heap_bytes;   // of the addresses that the program's part may grow to
     char* const* heaps;  // by PE; null where it is not mapped
-    const int* neighbours;
+    const int* lists;    // of PEs: this host's, and then some teams'
     Reserved* reserved;
     Ring* ring;
+    Staged* staged;
 };
 
 }  // namespace farside::kernel

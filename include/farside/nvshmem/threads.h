@@ -7,7 +7,7 @@
 #include <cuda/atomic>
 #include <type_traits>
 
-#include "constants.h"
+#include "state.h"
 
 namespace farside::kernel {
 
@@ -21,7 +21,7 @@ template <typename To, typename From>
 __device__ inline To same_bits(From value) {
     static_assert(sizeof(To) == sizeof value);
     To result;
-    memcpy(&result, &value, sizeof result);
+    memcpy(static_cast<void*>(&result), &value, sizeof result);
     return result;
 }
 
@@ -45,13 +45,42 @@ __device__ inline T load(const T* from, cuda::memory_order order) {
     }
 }
 
+// `order` is relaxed or release.
 template <typename T>
-__device__ inline void store(T* to, T value) {
+__device__ inline void store(T* to, T value, cuda::memory_order order) {
     auto* const word = reinterpret_cast<Bits<T>*>(to);
     if constexpr (sizeof(T) >= 4) {
-        SystemWord<Bits<T>>(*word).store(same_bits<Bits<T>>(value), cuda::memory_order_relaxed);
+        SystemWord<Bits<T>>(*word).store(same_bits<Bits<T>>(value), order);
     } else {
+        if (order != cuda::memory_order_relaxed) __threadfence_system();
         *static_cast<volatile Bits<T>*>(word) = same_bits<Bits<T>>(value);
+    }
+}
+
+// Returns the old value. `order` is relaxed or seq_cst.
+template <typename Word>
+__device__ inline Word apply(Op op, void* mapped, Word operand, Word expected,
+                             cuda::memory_order order) {
+    const SystemWord<Word> word(*static_cast<Word*>(mapped));
+    switch (op) {
+        case Op::load:
+            return word.load(order);
+        case Op::store:
+            word.store(operand, order);
+            return 0;
+        case Op::swap:
+            return word.exchange(operand, order);
+        case Op::compare_swap:
+            word.compare_exchange_strong(expected, operand, order);
+            return expected;
+        case Op::add:
+            return word.fetch_add(operand, order);
+        case Op::bit_and:
+            return word.fetch_and(operand, order);
+        case Op::bit_or:
+            return word.fetch_or(operand, order);
+        default:
+            return word.fetch_xor(operand, order);
     }
 }
 
@@ -83,6 +112,14 @@ class Group {
         if (scope_ == Scope::block) __syncthreads();
         if (scope_ == Scope::warp) __syncwarp(UINT32_MAX >> (lanes - size_));
         asm volatile("" ::: "memory");
+    }
+
+    // A sync that tells all whether any has passed true.
+    __device__ bool any(bool mine) const {
+        if (scope_ == Scope::block) return __syncthreads_or(mine ? 1 : 0) != 0;
+        if (scope_ == Scope::thread) return mine;
+        sync();
+        return __any_sync(UINT32_MAX >> (lanes - size_), mine ? 1 : 0) != 0;
     }
 
     // In the widest units that both addresses allow, with neighbouring threads on neighbouring

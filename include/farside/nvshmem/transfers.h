@@ -10,27 +10,24 @@ static __device__ inline size_t least(size_t one, size_t other) {
 }
 
 // The proxy reads or writes the buffer, which is in global memory or the host's.
-static __device__ inline void hand_over(Request::Kind kind, Place remote, const void* buffer,
-                                        size_t bytes, bool blocking, const Signal& signal = {}) {
+static __device__ inline Question hand_over(Request::Kind kind, Place remote, const void* buffer,
+                                            size_t bytes, bool blocking,
+                                            const Signal& signal = {}) {
     Request request = request_for(kind, remote, bytes, reinterpret_cast<uintptr_t>(buffer));
     request.op = signal.op;
     request.signal = signal.word.offset;
     request.operand = signal.value;
-    if (blocking) {
-        ask(request);
-    } else {
-        post(request);
-    }
+    if (blocking) return post_question(request);
+    post(request);
+    return Question::none;
 }
 
 // The proxy reaches only global memory. Anything else travels in the ring, a value at a time.
-static __device__ __attribute__((noinline)) inline void forward_put(Place to, const char* from,
-                                                                    size_t bytes, Signal signal,
-                                                                    bool blocking) {
-    if (bytes > sizeof(uint64_t) && __isGlobal(from)) {
-        hand_over(Request::Kind::put, to, from, bytes, blocking, signal);
-        return;
-    }
+static __device__ __attribute__((noinline)) inline Question forward_put(Place to, const char* from,
+                                                                        size_t bytes, Signal signal,
+                                                                        bool blocking) {
+    if (bytes > sizeof(uint64_t) && __isGlobal(from))
+        return hand_over(Request::Kind::put, to, from, bytes, blocking, signal);
     for (size_t done = 0; done < bytes; done += sizeof(uint64_t)) {
         Request request =
             request_for(Request::Kind::put_value, to, least(bytes - done, sizeof(uint64_t)));
@@ -40,14 +37,14 @@ static __device__ __attribute__((noinline)) inline void forward_put(Place to, co
     }
     // Values and atomics share batches, which keep their order.
     if (signal.op != Op::load) give(signal);
+    return Question::none;
 }
 
-static __device__ __attribute__((noinline)) inline void forward_get(char* to, Place from,
-                                                                    size_t bytes, bool blocking) {
-    if (bytes > (blocking ? sizeof(uint64_t) : 0) && __isGlobal(to)) {
-        hand_over(Request::Kind::get, from, to, bytes, blocking);
-        return;
-    }
+static __device__ __attribute__((noinline)) inline Question forward_get(char* to, Place from,
+                                                                        size_t bytes,
+                                                                        bool blocking) {
+    if (bytes > (blocking ? sizeof(uint64_t) : 0) && __isGlobal(to))
+        return hand_over(Request::Kind::get, from, to, bytes, blocking);
     for (size_t done = 0; done < bytes; done += sizeof(uint64_t)) {
         Request request =
             request_for(Request::Kind::get_value, from, least(bytes - done, sizeof(uint64_t)));
@@ -55,27 +52,31 @@ static __device__ __attribute__((noinline)) inline void forward_get(char* to, Pl
         const uint64_t value = ask(request);
         memcpy(to + done, &value, request.bytes);
     }
+    return Question::none;
 }
 
 static __device__ inline void put(Group group, Place to, const void* from, size_t bytes,
                                   bool blocking, Signal signal = {}) {
+    const auto* const source = static_cast<const char*>(from);
     group.sync();
-    if (to.mapped != nullptr) {
-        group.copy(to.mapped, static_cast<const char*>(from), bytes);
-    } else if (group.leads()) {
-        forward_put(to, static_cast<const char*>(from), bytes, signal, blocking);
+    if (to.mapped == nullptr) {
+        await(group,
+              group.leads() ? forward_put(to, source, bytes, signal, blocking) : Question::none);
+        return;
     }
+    group.copy(to.mapped, source, bytes);
     group.sync();
-    if (to.mapped != nullptr && signal.op != Op::load && group.leads()) give(signal);
+    if (signal.op != Op::load && group.leads()) give(signal);
 }
 
 static __device__ inline void get(Group group, void* to, Place from, size_t bytes, bool blocking) {
+    auto* const dest = static_cast<char*>(to);
     group.sync();
-    if (from.mapped != nullptr) {
-        group.copy(static_cast<char*>(to), from.mapped, bytes);
-    } else if (group.leads()) {
-        forward_get(static_cast<char*>(to), from, bytes, blocking);
+    if (from.mapped == nullptr) {
+        await(group, group.leads() ? forward_get(dest, from, bytes, blocking) : Question::none);
+        return;
     }
+    group.copy(dest, from.mapped, bytes);
     group.sync();
 }
 
@@ -103,11 +104,61 @@ static __device__ inline void fence(const char* routine) {
 
 static __device__ inline void quiet(const char* routine, Group group) {
     group.sync();
-    if (group.leads()) {
-        __threadfence_system();
-        if (!ready(routine).maps_all) ask(request_for(Request::Kind::quiet));
+    if (group.leads()) __threadfence_system();
+    if (ready(routine).maps_all) {
+        group.sync();
+    } else {
+        await(group,
+              group.leads() ? post_question(request_for(Request::Kind::quiet)) : Question::none);
     }
+}
+
+// The first of the elements that are that many apart.
+static __device__ inline Place locate_strided(const char* routine, const void* first,
+                                              const Strided& shape, bool puts, int pe) {
+    if (!shape.is_valid())
+        raise_alarm(routine, Alarm::Kind::bad_stride,
+                    shape.dest_stride < 1 ? shape.dest_stride : shape.source_stride);
+    return locate(routine, first, shape.span_of(puts ? shape.dest_stride : shape.source_stride),
+                  pe);
+}
+
+// Calls move(local offset, remote place) for this thread's share of the elements.
+template <typename Move>
+static __device__ inline void for_each_element(Group group, const Strided& shape, bool puts,
+                                               Place remote, Move move) {
+    const auto near_step =
+        static_cast<size_t>(puts ? shape.source_stride : shape.dest_stride) * shape.element;
+    const auto far_step =
+        static_cast<size_t>(puts ? shape.dest_stride : shape.source_stride) * shape.element;
+    for (size_t i = group.rank(); i < shape.count; i += group.size()) {
+        char* const mapped = remote.mapped == nullptr ? nullptr : remote.mapped + (i * far_step);
+        move(i * near_step, Place{mapped, remote.pe, remote.offset + (i * far_step)});
+    }
+}
+
+static __device__ __attribute__((noinline)) inline void put_strided(const char* routine,
+                                                                    Group group, void* dest,
+                                                                    const void* source,
+                                                                    Strided shape, int pe) {
+    const Place first = locate_strided(routine, dest, shape, true, pe);
     group.sync();
+    for_each_element(group, shape, true, first, [&](size_t offset, Place to) {
+        put(Group::thread(), to, static_cast<const char*>(source) + offset, shape.element, true);
+    });
+    group.sync();
+}
+
+static __device__ __attribute__((noinline)) inline void get_strided(const char* routine,
+                                                                    Group group, void* dest,
+                                                                    const void* source,
+                                                                    Strided shape, int pe) {
+    const Place first = locate_strided(routine, source, shape, false, pe);
+    group.sync();
+    for_each_element(group, shape, false, first, [&](size_t offset, Place from) {
+        get(Group::thread(), static_cast<char*>(dest) + offset, from, shape.element, false);
+    });
+    first.mapped == nullptr ? quiet(routine, group) : group.sync();
 }
 
 }  // namespace farside::kernel

@@ -40,3 +40,8 @@
 #define FARSIDE_NVSHMEM_TYPES(X)     \
     FARSIDE_NVSHMEM_INTEGER_TYPES(X) \
     FARSIDE_NVSHMEM_REAL_TYPES(X)
+
+// They have no atomics and no waits.
+#define FARSIDE_NVSHMEM_HALF_TYPES(X) \
+    X(half, __half)                   \
+    X(bfloat16, __nv_bfloat16)

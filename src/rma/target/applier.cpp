@@ -21,8 +21,7 @@ class StagedRecords {
         } else if (record.kind == Record::Kind::get) {
             access.read(fetched, on_gpu, record.bytes);
         } else {
-            record.atomic.deliver(access.apply(record.atomic, on_gpu),
-                                  record.fetches ? fetched : nullptr);
+            access.apply(record.atomic, on_gpu, record.fetches ? fetched : nullptr);
         }
     }
 

@@ -1,6 +1,5 @@
-// A stand-in for CUDA's runtime and its language. Each of a kernel's threads is one of the host's,
-// and a launch returns when they have ended. So it tests logic and C++'s ordering, but not scopes,
-// lockstep or streams.
+// A stand-in for CUDA's runtime and its language. Each of a kernel's threads is one of the host's.
+// So it tests logic, C++'s ordering and which calls wait for kernels, but not scopes or lockstep.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +8,7 @@
 #include <functional>
 #include <utility>
 
+#pragma GCC visibility push(default)
 // NOLINTBEGIN(*-reserved-identifier, *-enum-size): CUDA's names
 #define __host__
 #define __device__
@@ -23,13 +23,20 @@ struct dim3 {
     unsigned z;
 };
 
+struct alignas(16) double2 {
+    double x;
+    double y;
+};
+
 inline thread_local constinit dim3 threadIdx;
 inline thread_local constinit dim3 blockIdx;
 inline thread_local constinit dim3 blockDim;
 inline thread_local constinit dim3 gridDim;
 
 void __syncthreads();
+int __syncthreads_or(int mine);
 void __syncwarp(unsigned mask);
+int __any_sync(unsigned mask, int mine);
 void __threadfence_system();
 void __nanosleep(unsigned nanoseconds);
 unsigned __isGlobal(const void* address);
@@ -38,7 +45,10 @@ enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
 enum cudaMemcpyKind { cudaMemcpyDefault };
 enum cudaDeviceAttr { cudaDevAttrMultiProcessorCount };
 using cudaStream_t = struct Stream*;
-inline constexpr std::nullptr_t cudaStreamPerThread = nullptr;
+#define cudaStreamPerThread (reinterpret_cast<cudaStream_t>(2))
+struct cudaPointerAttributes {
+    const void* devicePointer;
+};
 struct cudaFuncAttributes {
     int maxThreadsPerBlock;
 };
@@ -47,7 +57,9 @@ struct cudaFuncAttributes {
 namespace gpu_double {
 
 inline thread_local constinit bool in_kernel = false;
-cudaError_t launch(dim3 grid, dim3 block, const std::function<void()>& kernel);
+cudaError_t launch(dim3 grid, dim3 block, cudaStream_t stream, std::function<void()> kernel);
+// Of the largest grid that has been launched since the last call.
+unsigned take_most_blocks();
 
 }  // namespace gpu_double
 
@@ -63,12 +75,14 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, const voi
 cudaError_t cudaMalloc(void** start, std::size_t bytes);
 cudaError_t cudaFree(void* start);
 cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind);
-inline cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes,
-                                   cudaMemcpyKind kind, cudaStream_t /*stream*/) {
-    return cudaMemcpy(to, from, bytes, kind);
-}
-inline cudaError_t cudaStreamSynchronize(cudaStream_t /*stream*/) { return cudaSuccess; }
-inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream);
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
+                              std::size_t from_pitch, std::size_t width, std::size_t rows,
+                              cudaMemcpyKind kind, cudaStream_t stream);
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address);
+cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaDeviceSynchronize();
 
 template <typename T>
 cudaError_t cudaMemcpyToSymbol(T& symbol, const void* from, std::size_t bytes) {
@@ -83,11 +97,22 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kern
     return cudaSuccess;
 }
 
+// A thread for each core of a small host.
+template <typename Kernel>
+cudaError_t cudaOccupancyMaxPotentialBlockSize(int* grid, int* block, Kernel* /*kernel*/,
+                                               std::size_t /*shared_bytes*/, int /*most*/) {
+    *grid = *block = 2;
+    return cudaSuccess;
+}
+
 // These two take kernels with one parameter, and for the second it is a pointer.
 template <typename Parameter>
 cudaError_t cudaLaunchKernel(void (*kernel)(Parameter), dim3 grid, dim3 block, void** arguments,
-                             std::size_t /*shared_bytes*/, cudaStream_t /*stream*/) {
-    return gpu_double::launch(grid, block, [=] { kernel(*static_cast<Parameter*>(arguments[0])); });
+                             std::size_t /*shared_bytes*/, cudaStream_t stream) {
+    return gpu_double::launch(
+        grid, block, stream,
+        [kernel, argument = *static_cast<Parameter*>(arguments[0])] { kernel(argument); });
 }
 cudaError_t cudaLaunchCooperativeKernel(const void* kernel, dim3 grid, dim3 block, void** arguments,
                                         std::size_t shared_bytes, cudaStream_t stream);
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -17,25 +18,13 @@
 #include <string>
 #include <vector>
 
+#include "allocations.hpp"
+
 namespace gpu_double {
 namespace {
 
-constexpr int invalid_value = 1;
-constexpr int out_of_memory = 2;
 constexpr int no_device = 100;
 constexpr int invalid_context = 201;
-constexpr int pinned = -1;  // in place of a GPU
-constexpr std::size_t alignment = 2 << 20;
-constexpr std::size_t capacity = std::size_t{16} << 30;
-
-struct Allocation {
-    std::byte* start;
-    std::size_t bytes;
-    std::byte* view;
-    int file;
-    int gpu;
-    void* reserved;
-};
 
 struct Handle {
     pid_t process;
@@ -62,13 +51,14 @@ struct Stream {
 std::mutex allocations_mutex;
 auto& allocations = *new std::map<const std::byte*, Allocation, std::greater<>>;
 std::atomic<bool> hides = false;
-std::atomic<bool> copies_blocked = false;
 std::atomic<std::size_t> copy_count = 0;
 
 // A context is its GPU's number, plus one.
 thread_local std::array<std::uintptr_t, 8> contexts{};
 thread_local std::size_t depth = 0;
 thread_local int capture_mode = 0;
+
+}  // namespace
 
 bool is_set(const char* variable) { return std::getenv(variable) != nullptr; }
 
@@ -91,6 +81,31 @@ std::optional<Allocation> find(const void* address) {
     return found->second;
 }
 
+void add(const Allocation& allocation) {
+    const std::scoped_lock lock(allocations_mutex);
+    allocations[allocation.start] = allocation;
+}
+
+Allocation remove(const std::byte* start) {
+    const std::scoped_lock lock(allocations_mutex);
+    const auto gone = allocations.extract(start);
+    require(!gone.empty(), "only an allocation is freed");
+    return gone.mapped();
+}
+
+// The ends are enough to show who thinks that it is zeroed.
+int make_dirty_file(std::size_t bytes) {
+    const int file = memfd_create("gpu", MFD_CLOEXEC);
+    require(ftruncate(file, static_cast<off_t>(bytes)) == 0, "an allocation has a size");
+    const std::string dirt(std::min<std::size_t>(bytes, 1 << 20), 0x5a);
+    for (const std::size_t offset : {std::size_t{0}, bytes - dirt.size()})
+        require(pwrite(file, dirt.data(), dirt.size(), static_cast<off_t>(offset)) >= 0,
+                "there is room");
+    return file;
+}
+
+namespace {
+
 std::byte* reach(const void* address, std::size_t bytes) {
     auto* const first = static_cast<std::byte*>(const_cast<void*>(address));
     const std::optional<Allocation> in = find(address);
@@ -102,38 +117,27 @@ std::byte* reach(const void* address, std::size_t bytes) {
 int map(std::byte** start, int file, std::size_t bytes, int gpu) {
     const bool hidden = hides && gpu != pinned;
     void* const reserved =
-        mmap(nullptr, bytes + alignment, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, bytes + large_page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     *start = reinterpret_cast<std::byte*>(
-        (reinterpret_cast<std::uintptr_t>(reserved) + alignment - 1) & ~(alignment - 1));
+        (reinterpret_cast<std::uintptr_t>(reserved) + large_page - 1) & ~(large_page - 1));
     void* const view = mmap(hidden ? nullptr : *start, bytes, PROT_READ | PROT_WRITE,
                             MAP_SHARED | (hidden ? 0 : MAP_FIXED), file, 0);
     require(view != MAP_FAILED, "there is room");
-    const std::scoped_lock lock(allocations_mutex);
-    allocations[*start] = {*start, bytes, static_cast<std::byte*>(view), file, gpu, reserved};
+    add({*start, bytes, static_cast<std::byte*>(view), file, gpu, reserved});
     return 0;
 }
 
 int allocate(std::byte** start, std::size_t bytes, int gpu) {
-    if (bytes > capacity) return out_of_memory;
-    const int file = memfd_create("gpu", MFD_CLOEXEC);
-    require(ftruncate(file, static_cast<off_t>(bytes)) == 0, "an allocation has a size");
-    map(start, file, bytes, gpu);
-    // CUDA does not zero it. The ends are enough to show who thinks so.
-    const std::size_t dirty = std::min<std::size_t>(bytes, 5 << 20);
-    std::memset(view_of(*start), 0x5a, std::min<std::size_t>(dirty, 64 << 10));
-    std::memset(view_of(*start) + bytes - dirty, 0x5a, dirty);
-    return 0;
+    return bytes > capacity ? out_of_memory : map(start, make_dirty_file(bytes), bytes, gpu);
 }
 
 int release(std::byte* start) {
     current_gpu();
-    std::unique_lock lock(allocations_mutex);
-    const auto gone = allocations.extract(start);
-    lock.unlock();
-    require(!gone.empty(), "only an allocation is freed");
-    const Allocation& allocation = gone.mapped();
+    const BlockingCall call;
+    wait_for_work(true);
+    const Allocation allocation = remove(start);
     if (allocation.view != start) munmap(allocation.view, allocation.bytes);
-    munmap(allocation.reserved, allocation.bytes + alignment);
+    munmap(allocation.reserved, allocation.bytes + large_page);
     return close(allocation.file);
 }
 
@@ -164,11 +168,6 @@ int gpus() {
 
 void hide_memory(bool hidden) { hides = hidden; }
 
-void block_copies(bool blocked) {
-    copies_blocked = blocked;
-    copies_blocked.notify_all();
-}
-
 std::byte* view_of(const void* address) { return reach(address, 0); }
 
 void copy(void* to, const void* from, std::size_t bytes) {
@@ -176,6 +175,8 @@ void copy(void* to, const void* from, std::size_t bytes) {
         !try_copy_word<std::uint32_t>(to, from, bytes))
         std::memmove(to, from, bytes);
 }
+
+void catch_up(void* stream) { static_cast<Stream*>(stream)->finish(); }
 
 std::size_t copies() { return copy_count; }
 
@@ -200,8 +201,14 @@ int cuDeviceGet(int* device, int number) {
 
 // Like a GPU before Hopper, it has to be told to flush what NICs have written.
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-    require(attribute == 117 || attribute == 118, "only RDMA's attributes are asked for");
-    *value = attribute == 117 ? 1 : 0;
+    const std::map<int, int> known{{103, 1}, {110, 1}, {117, 1}, {118, 0}};
+    require(known.contains(attribute), "only attributes for RDMA and for sharing are asked for");
+    *value = known.at(attribute);
+    return 0;
+}
+
+int cuDeviceTotalMem_v2(std::size_t* bytes, int /*device*/) {
+    *bytes = capacity;
     return 0;
 }
 
@@ -252,8 +259,21 @@ int cuCtxPopCurrent_v2(void** context) {
     return 0;
 }
 
-// A launch has ended when it returns.
-int cuCtxSynchronize() { return current_gpu() < 0; }
+int cuCtxSynchronize() {
+    current_gpu();
+    wait_for_work(true);
+    return 0;
+}
+
+int cuModuleGetGlobal_v2(void** start, std::size_t* bytes, const Image* image, const char* name) {
+    current_gpu();
+    *start = image->variable;
+    *bytes = image->bytes;
+    return std::strcmp(name, image->name) == 0 ? 0 : invalid_value;
+}
+int cuLibraryGetGlobal(void** start, std::size_t* bytes, const Image* image, const char* name) {
+    return cuModuleGetGlobal_v2(start, bytes, image, name);
+}
 
 int cuMemAlloc_v2(std::byte** start, std::size_t bytes) {
     return allocate(start, bytes, current_gpu());
@@ -266,6 +286,16 @@ int cuMemHostAlloc(std::byte** start, std::size_t bytes, unsigned /*flags*/) {
 }
 int cuMemFreeHost(std::byte* start) { return release(start); }
 
+int cuMemHostRegister_v2(std::byte* start, std::size_t bytes, unsigned /*flags*/) {
+    current_gpu();
+    add({start, bytes, start, -1, pinned, nullptr});
+    return 0;
+}
+int cuMemHostUnregister(std::byte* start) {
+    remove(start);
+    return 0;
+}
+
 int cuMemGetAddressRange_v2(std::byte** start, std::size_t* bytes, const void* address) {
     current_gpu();
     const std::optional<Allocation> found = find(address);
@@ -277,7 +307,7 @@ int cuMemGetAddressRange_v2(std::byte** start, std::size_t* bytes, const void* a
 
 int cuIpcGetMemHandle(Handle* handle, std::byte* start) {
     const std::optional<Allocation> found = find(start);
-    if (!found || found->start != start) return invalid_value;
+    if (!found || found->start != start || found->reserved == nullptr) return invalid_value;
     *handle = {getpid(), found->file, found->bytes, {}};
     return 0;
 }
@@ -326,8 +356,9 @@ int cuStreamCreate(Stream** stream, unsigned flags) {
 int cuStreamSynchronize(Stream* stream) {
     require(capture_mode == 2, "a wait is allowed while another thread captures a graph");
     current_gpu();
-    copies_blocked.wait(true);
+    wait_for_turn();
     stream->finish();
+    wait_for_stream(stream);
     return 0;
 }
 
@@ -340,6 +371,7 @@ int cuStreamDestroy_v2(Stream* stream) {
 // Memory that is not pinned is free again at once.
 int cuMemcpyAsync(void* to, const void* from, std::size_t bytes, Stream* stream) {
     current_gpu();
+    wait_for_turn();
     ++copy_count;
     void* const known_to = reach(to, bytes);
     const void* const known_from = reach(from, bytes);
@@ -354,6 +386,7 @@ int cuMemcpyAsync(void* to, const void* from, std::size_t bytes, Stream* stream)
 
 int cuMemsetD8Async(void* start, unsigned char value, std::size_t bytes, Stream* stream) {
     current_gpu();
+    wait_for_turn();
     std::byte* const view = reach(start, bytes);
     if (view == nullptr) return invalid_value;
     stream->add([=] { std::memset(view, value, bytes); });

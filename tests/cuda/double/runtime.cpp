@@ -1,6 +1,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cstdlib>
@@ -27,14 +28,25 @@ class Barrier {
 
     unsigned threads() const { return threads_; }
     void wait() { pthread_barrier_wait(&barrier_); }
+    // `turn` counts the calling thread's votes.
+    bool vote(bool mine, unsigned& turn) {
+        std::atomic<unsigned>& latest_yes = latest_yes_.at(++turn % 2);
+        if (mine) latest_yes = turn;
+        wait();
+        return latest_yes == turn;
+    }
 
   private:
+    std::array<std::atomic<unsigned>, 2> latest_yes_{};
     unsigned threads_;
     pthread_barrier_t barrier_{};
 };
 
 thread_local Barrier* my_block = nullptr;
 thread_local Barrier* my_warp = nullptr;
+thread_local unsigned block_votes = 0;
+thread_local unsigned warp_votes = 0;
+std::atomic<unsigned> most_blocks = 0;
 
 dim3 index_in(dim3 shape, unsigned number) {
     return {number % shape.x, number / shape.x % shape.y, number / shape.x / shape.y};
@@ -47,9 +59,20 @@ int use_gpu() {
     return device;
 }
 
-}  // namespace
+// The two default streams block. Any other is one of the driver's.
+bool is_default(cudaStream_t stream) { return stream == nullptr || stream == cudaStreamPerThread; }
 
-cudaError_t launch(dim3 grid, dim3 block, const std::function<void()>& kernel) {
+const void* identity_of(cudaStream_t stream) {
+    thread_local char own = 0;
+    return stream == cudaStreamPerThread ? static_cast<const void*>(&own) : stream;
+}
+
+void add_work(cudaStream_t stream, std::function<void()> work) {
+    if (!is_default(stream)) catch_up(stream);
+    enqueue(identity_of(stream), is_default(stream), std::move(work));
+}
+
+void run_grid(dim3 grid, dim3 block, const std::function<void()>& kernel) {
     const unsigned block_size = block.x * block.y * block.z;
     std::deque<Barrier> barriers;
     std::vector<std::jthread> threads;
@@ -69,8 +92,17 @@ cudaError_t launch(dim3 grid, dim3 block, const std::function<void()>& kernel) {
             });
         }
     }
+}
+
+}  // namespace
+
+cudaError_t launch(dim3 grid, dim3 block, cudaStream_t stream, std::function<void()> kernel) {
+    if (grid.x > most_blocks) most_blocks = grid.x;
+    add_work(stream, [=, kernel = std::move(kernel)] { run_grid(grid, block, kernel); });
     return cudaSuccess;
 }
+
+unsigned take_most_blocks() { return most_blocks.exchange(0); }
 
 }  // namespace gpu_double
 
@@ -78,6 +110,10 @@ using namespace gpu_double;
 
 // NOLINTBEGIN(*-reserved-identifier)
 void __syncthreads() { my_block->wait(); }
+
+int __syncthreads_or(int mine) { return my_block->vote(mine != 0, block_votes); }
+
+int __any_sync(unsigned /*mask*/, int mine) { return my_warp->vote(mine != 0, warp_votes); }
 
 void __syncwarp(unsigned mask) {
     if (std::cmp_not_equal(std::countr_one(mask), my_warp->threads())) std::abort();
@@ -141,7 +177,43 @@ cudaError_t cudaFree(void* start) {
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind /*kind*/) {
+    const BlockingCall call;
+    wait_for_work(false);
     copy(to, from, bytes);
+    return cudaSuccess;
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+    return cudaMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
+}
+
+// With memory that is not pinned, it blocks.
+cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
+                              std::size_t from_pitch, std::size_t width, std::size_t rows,
+                              cudaMemcpyKind /*kind*/, cudaStream_t stream) {
+    add_work(stream, [=] {
+        for (std::size_t row = 0; row < rows; ++row)
+            copy(static_cast<char*>(to) + (row * to_pitch),
+                 static_cast<const char*>(from) + (row * from_pitch), width);
+    });
+    if (view_of(to) != nullptr && view_of(from) != nullptr) return cudaSuccess;
+    const BlockingCall call;
+    return cudaStreamSynchronize(stream);
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+    attributes->devicePointer = view_of(address) != nullptr ? address : nullptr;
+    return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    wait_for_stream(identity_of(stream));
+    return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() {
+    wait_for_work(true);
     return cudaSuccess;
 }
 
