@@ -45,15 +45,10 @@ __device__ void with_number(Element element, Visit visit) {
 
 __device__ Share share_of_block() { return {blockIdx.x, gridDim.x}; }
 
-// Other teams' reductions may be running too, so a block locks its tiles.
 __device__ void reduce_by_blocks(const Launch& launch) {
     const Command& c = launch.command;
     const Group all = Group::block();
-    if (!launch.is_middle) sync(launch.routine, all, c.team, false);
     Reserved& reserved = *state().reserved;
-    const GpuWord<uint32_t> lock(reserved.block_locks[blockIdx.x]);
-    if (launch.is_middle)
-        wait_for(all, [&] { return lock.exchange(1, cuda::memory_order_acquire) == 0; });
     Slice slice{launch.routine,
                 all,
                 c.team,
@@ -61,9 +56,17 @@ __device__ void reduce_by_blocks(const Launch& launch) {
                 static_cast<const char*>(c.source),
                 bytes_of(c.count, c.element.bytes),
                 c.kind == Kind::reduce ? Result::whole : Result::scattered,
-                launch.is_middle ? &reserved.block_tiles[blockIdx.x] : &reserved.tiles[c.team]};
+                launch.is_middle ? &reserved.block_tiles[blockIdx.x] : nullptr};
+    narrow(slice, share_of_block());
+    // Other teams' reductions may want the same tiles.
+    const GpuWord<uint32_t> lock(reserved.block_locks[blockIdx.x]);
+    if (launch.is_middle) {
+        wait_for(all, [&] { return lock.exchange(1, cuda::memory_order_acquire) == 0; });
+    } else {
+        sync(launch.routine, all, c.team, false);
+    }
     with_number(c.element, [&](auto zero) {
-        reduce_slice<decltype(zero)>(slice, share_of_block(), static_cast<Reduction>(c.op));
+        reduce_slice<decltype(zero)>(slice, static_cast<Reduction>(c.op));
     });
     if (!launch.is_middle) {
         sync(launch.routine, all, c.team, false);
@@ -74,14 +77,18 @@ __device__ void reduce_by_blocks(const Launch& launch) {
 
 __device__ void exchange_by_blocks(const Launch& launch) {
     const Command& c = launch.command;
-    const auto kind = static_cast<Collective>(c.op);
-    if (launch.is_middle) {
-        expect_root(launch.routine, c.team, c.pe);
-        read_members(launch.routine, Group::block(), share_of_block(), kind, c.team, c.dest,
-                     c.source, c.count, c.pe);
-    } else {
-        exchange(launch.routine, Group::block(), kind, c.team, c.dest, c.source, c.count, c.pe);
-    }
+    Exchange part{launch.routine,
+                  Group::block(),
+                  static_cast<Collective>(c.op),
+                  c.team,
+                  static_cast<char*>(c.dest),
+                  static_cast<const char*>(c.source),
+                  c.count,
+                  c.pe};
+    narrow(part, share_of_block());
+    if (!launch.is_middle) sync(part.routine, part.group, c.team, false);
+    read_members(part);
+    if (!launch.is_middle) sync(part.routine, part.group, c.team, true);
 }
 
 __device__ Request::Kind request_kind(const Launch& launch, bool puts) {

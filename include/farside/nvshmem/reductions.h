@@ -45,8 +45,7 @@ static __device__ inline double2 combine(Reduction /*max*/, double2 left, double
     return left.x < right.x ? right : left;
 }
 
-// One member's part in a reduction. Its steps are functions of their own, and keep what they share
-// here in memory, so that a kernel has registers enough for a block of 1024 threads.
+// One group's part in a reduction.
 struct Slice {
     const char* routine;
     Group group;
@@ -55,32 +54,31 @@ struct Slice {
     const char* source;
     size_t bytes;  // that are left
     Result result;
-    Reserved::Tiles* tiles;
-    size_t tile = 0;  // how many of those are being combined
-    int first = 0;    // of the members whose operands have been fetched
+    Reserved::Tiles* tiles = nullptr;
+    size_t unsettled = 0;  // bytes of the result that are not in their place
+    size_t tile = 0;       // how many of those are being combined
+    int first = 0;         // of the members whose operands have been fetched
     int fetched = 0;
+    int written = 0;
 
     __device__ const Team& team() const { return state().reserved->teams[handle]; }
 };
 
-// Fetches a tile from as many more members as there is room for. False if none is left.
+// Starts to fetch the tile from one more member. False if there is no more room, or no member.
 static __device__ __attribute__((noinline)) inline bool gather(Slice& slice) {
-    slice.first += slice.fetched;
-    slice.fetched = 0;
-    if (slice.first == slice.team().size) return false;
-    for (size_t used = 0; used + slice.tile <= Reserved::tile_bytes &&
-                          slice.first + slice.fetched < slice.team().size;
-         used += slice.tile, ++slice.fetched) {
-        get(slice.group, slice.tiles->operands + used,
-            place_of(slice.source, pe_at(slice.team(), slice.first + slice.fetched)), slice.tile,
-            false);
-    }
-    quiet(slice.routine, slice.group);
+    slice.tile = least(slice.bytes, Reserved::tile_bytes);
+    const size_t used = static_cast<size_t>(slice.fetched) * slice.tile;
+    if (used + slice.tile > Reserved::tile_bytes ||
+        slice.first + slice.fetched == slice.team().size)
+        return false;
+    const int pe = pe_at(slice.team(), slice.first + slice.fetched++);
+    start_copy(slice.group, Request::Kind::get, slice.tiles->operands + used,
+               place_of(slice.source, pe), slice.tile);
     return true;
 }
 
 template <typename T>
-static __device__ __attribute__((noinline)) void fold(const Slice& slice, Reduction op) {
+static __device__ __attribute__((noinline)) void fold(Slice& slice, Reduction op) {
     auto* const result = reinterpret_cast<T*>(slice.tiles->result);
     const auto* const operands = reinterpret_cast<const T*>(slice.tiles->operands);
     const auto length = static_cast<unsigned>(slice.tile / sizeof(T));
@@ -90,20 +88,26 @@ static __device__ __attribute__((noinline)) void fold(const Slice& slice, Reduct
             value = combine(op, value, operands[(member * length) + i]);
         result[i] = value;
     }
+    slice.group.sync();
+    slice.first += slice.fetched;
+    slice.fetched = 0;
 }
 
-// Writes the tile to every member that gets it, and moves on.
-static __device__ __attribute__((noinline)) inline void spread(Slice& slice) {
-    const int members = slice.result == Result::whole ? slice.team().size : 1;
-    for (int step = 0; step < members; ++step) {
-        put(slice.group, place_of(slice.dest, pe_at(slice.team(), slice.team().rank + step)),
-            slice.tiles->result, slice.tile, false);
+// Once the tile is complete, starts to write it to one more member that gets it. If none is left,
+// it moves on.
+static __device__ __attribute__((noinline)) inline bool spread(Slice& slice) {
+    if (slice.first != slice.team().size) return false;
+    if (slice.written == (slice.result == Result::whole ? slice.team().size : 1)) {
+        slice.dest += slice.tile;
+        slice.source += slice.tile;
+        slice.bytes -= slice.tile;
+        slice.first = slice.written = 0;
+        return false;
     }
-    if (members > 1) quiet(slice.routine, slice.group);
-    slice.dest += slice.tile;
-    slice.source += slice.tile;
-    slice.bytes -= slice.tile;
-    slice.first = 0;
+    const int pe = pe_at(slice.team(), slice.team().rank + slice.written++);
+    start_copy(slice.group, Request::Kind::put, slice.tiles->result, place_of(slice.dest, pe),
+               slice.tile);
+    return true;
 }
 
 // Given the routine's arguments, it leaves this group's part.
@@ -120,49 +124,54 @@ static __device__ __attribute__((noinline)) inline void narrow(Slice& slice, Sha
         start = of_member.cut(slice.bytes, unit);
     } else {
         // Rank 0 is still reading the start of the source, so the result waits in our own part.
-        if (slice.dest == slice.source) slice.dest += of_member.index * slice.bytes;
+        if (slice.dest == slice.source && team.rank != 0) slice.unsettled = slice.bytes;
+        slice.dest += of_member.index * slice.unsettled;
         slice.source += of_member.index * slice.bytes;
     }
     start += share.cut(slice.bytes, unit);
     slice.dest += start;
     slice.source += start;
+    if (slice.tiles == nullptr) slice.tiles = &state().reserved->tiles[slice.handle];
 }
 
 // The middle of a reduction. Each member combines one slice from all sources, in the order of their
 // ranks. So all get the same bits, and the destination may be the source.
 template <typename T>
-static __device__ inline void reduce_slice(Slice& slice, Share share, Reduction op) {
-    for (narrow(slice, share); slice.bytes != 0; spread(slice)) {
-        slice.tile = least(slice.bytes, Reserved::tile_bytes);
-        while (gather(slice)) fold<T>(slice, op);
+static __device__ inline void reduce_slice(Slice& slice, Reduction op) {
+    // NOLINTBEGIN(*-redundant-control-flow)
+    while (slice.bytes != 0) {
+        while (gather(slice)) continue;
+        quiet(slice.routine, slice.group);
+        fold<T>(slice, op);
+        while (spread(slice)) continue;
+        if (slice.first == 0) quiet(slice.routine, slice.group);
     }
+    // NOLINTEND(*-redundant-control-flow)
 }
 
-// After the last sync of a scattered reduction, moves a result that has had to wait.
-static __device__ __attribute__((noinline)) inline void settle(Group group, nvshmem_team_t team,
-                                                               void* dest, const void* source,
-                                                               size_t bytes) {
-    const auto rank = static_cast<size_t>(state().reserved->teams[team].rank);
-    if (dest != source || rank == 0) return;
-    group.copy(static_cast<char*>(dest), static_cast<const char*>(source) + (rank * bytes), bytes);
-    group.sync();
+// After the last sync, moves a result that has had to wait.
+static __device__ __attribute__((noinline)) inline void settle(const Slice& slice) {
+    const auto rank = static_cast<size_t>(slice.team().rank);
+    slice.group.copy(slice.dest - ((rank + 1) * slice.unsettled), slice.dest - slice.unsettled,
+                     slice.unsettled);
+    slice.group.sync();
 }
 
 template <typename T>
 static __device__ inline int reduce(const char* routine, Group group, Reduction op, Result result,
                                     nvshmem_team_t team, T* dest, const T* source, size_t count) {
-    sync(routine, group, team, false);
     Slice slice{routine,
                 group,
                 team,
                 reinterpret_cast<char*>(dest),
                 reinterpret_cast<const char*>(source),
                 bytes_of(count, sizeof(T)),
-                result,
-                &state().reserved->tiles[team]};
-    reduce_slice<T>(slice, {}, op);
+                result};
+    narrow(slice, {});
     sync(slice.routine, slice.group, slice.handle, false);
-    if (result == Result::scattered) settle(group, team, dest, source, count * sizeof(T));
+    reduce_slice<T>(slice, op);
+    sync(slice.routine, slice.group, slice.handle, false);
+    if (slice.unsettled != 0) settle(slice);
     return 0;
 }
 

@@ -5,40 +5,58 @@
 
 namespace farside::kernel {
 
-// The proxy takes requests in the order of their numbers. It sees all that this thread did before.
-static __device__ __attribute__((noinline)) inline void post(Request request) {
+// Waits until the proxy has made room for one more request, and returns its number.
+static __device__ __attribute__((noinline)) inline uint64_t reserve_slot() {
     const uint64_t number =
         GpuWord<uint64_t>(state().reserved->requests).fetch_add(1, cuda::memory_order_relaxed);
-    const GpuWord<uint64_t> recently_taken(state().reserved->taken);
-    if (number >= recently_taken.load(cuda::memory_order_acquire) + Ring::slot_count) {
-        const SystemWord<uint64_t> taken(state().ring->taken);
-        uint64_t seen = 0;
-        wait_for(Group::thread(), [&] {
-            seen = taken.load(cuda::memory_order_acquire);
-            return number < seen + Ring::slot_count;
-        });
-        recently_taken.store(seen, cuda::memory_order_release);
-    }
+    const auto has_room = [&](uint64_t taken) { return number < taken + Ring::slot_count; };
+    if (has_room(GpuWord<uint64_t>(state().reserved->taken).load(cuda::memory_order_acquire)))
+        return number;
+    wait_for(Group::thread(), [&] {
+        const uint64_t taken = load(&state().ring->taken, cuda::memory_order_acquire);
+        GpuWord<uint64_t>(state().reserved->taken).store(taken, cuda::memory_order_release);
+        return has_room(taken);
+    });
+    return number;
+}
+
+// The proxy takes requests in the order of their numbers. It sees all that this thread did before.
+static __device__ __attribute__((noinline)) inline void fill_slot(uint64_t number,
+                                                                  const Request& request,
+                                                                  uint16_t answer) {
     Ring::Slot& slot = state().ring->slots[number % Ring::slot_count];
-    slot.request = request;
+    Request whole = request;
+    whole.answer = answer;
+    slot.request = whole;
     SystemWord<uint64_t>(slot.filled).store(number + 1, cuda::memory_order_release);
+}
+
+static __device__ inline void post(const Request& request) {
+    fill_slot(reserve_slot(), request, Request::unanswered);
 }
 
 // A request whose end its thread must wait for.
 enum class Question : uint64_t { none = UINT64_MAX };
 
-// A thread gets its answer's place before its request's, so that it never holds up the ring while
-// it waits for one.
-static __device__ __attribute__((noinline)) inline Question post_question(Request request) {
+static __device__ __attribute__((noinline)) inline Question reserve_answer() {
     const uint64_t number =
         GpuWord<uint64_t>(state().reserved->questions).fetch_add(1, cuda::memory_order_relaxed);
-    request.answer = static_cast<uint16_t>(number % Ring::answer_count);
-    const GpuWord<uint64_t> uses(state().reserved->answer_uses[request.answer]);
-    wait_for(Group::thread(),
-             [&] { return uses.load(cuda::memory_order_acquire) == number / Ring::answer_count; });
-    store(&state().ring->answers[request.answer].given, uint64_t{0}, cuda::memory_order_relaxed);
-    post(request);
+    wait_for(Group::thread(), [&] {
+        return GpuWord<uint64_t>(state().reserved->answer_uses[number % Ring::answer_count])
+                   .load(cuda::memory_order_acquire) == number / Ring::answer_count;
+    });
+    store(&state().ring->answers[number % Ring::answer_count].given, uint64_t{0},
+          cuda::memory_order_relaxed);
     return Question{number};
+}
+
+// A thread gets its answer's place before its request's, so that it never holds up the ring while
+// it waits for one.
+static __device__ inline Question post_question(const Request& request) {
+    const Question question = reserve_answer();
+    fill_slot(reserve_slot(), request,
+              static_cast<uint16_t>(static_cast<uint64_t>(question) % Ring::answer_count));
+    return question;
 }
 
 // Only the leader's question counts, and only the leader gets what it has fetched. It is a sync.

@@ -42,32 +42,27 @@ static __device__ inline void apply_staged(Staged::Step& step) {
                     static_cast<uint32_t>(step.expected), cuda::memory_order_seq_cst);
 }
 
+// Every wait may come here, so it is written to need few registers.
 static __device__ __attribute__((noinline)) inline void carry_out_batch(Group group) {
     using Kind = Staged::Step::Kind;
-    Staged& staged = *state().staged;
-    const Staged::Batch batch = state().reserved->latest_batch;
-    for (unsigned first = 0; first < batch.steps;) {
-        const Staged::Step& step = staged.steps[first];
-        const unsigned end = first + step.run;
-        if (step.kind == Kind::put_value) {
-            for (unsigned i = first + group.rank(); i < end; i += group.size()) {
-                const Staged::Step value = staged.steps[i];  // one read of the host's memory
-                store_staged(value);
-            }
-        } else if (step.kind == Kind::atomic) {
-            for (unsigned i = first; i < end && group.leads(); ++i) apply_staged(staged.steps[i]);
+    for (unsigned first = 0; first < state().reserved->latest_batch.steps;
+         first += state().staged->steps[first].run) {
+        Staged::Step* const run = state().staged->steps + first;
+        if (run->kind == Kind::put_value) {
+            for (unsigned i = group.rank(); i < run->run; i += group.size()) store_staged(run[i]);
+        } else if (run->kind == Kind::atomic) {
+            for (unsigned i = 0; i < run->run && group.leads(); ++i) apply_staged(run[i]);
         } else {
-            char* const there = reinterpret_cast<char*>(step.address);
-            char* const here = staged.data + step.operand;
-            const bool puts = step.kind == Kind::put;
-            group.copy(puts ? there : here, puts ? here : there, step.bytes);
+            char* const there = reinterpret_cast<char*>(run->address);
+            char* const here = state().staged->data + run->operand;
+            const bool puts = run->kind == Kind::put;
+            group.copy(puts ? there : here, puts ? here : there, run->bytes);
         }
-        first = end;
         __threadfence_system();
         group.sync();
     }
     if (!group.leads()) return;
-    store(&staged.done, batch.number, cuda::memory_order_release);
+    store(&state().staged->done, state().reserved->latest_batch.number, cuda::memory_order_release);
     GpuWord<uint32_t>(state().reserved->staging_lock).store(0, cuda::memory_order_release);
 }
 

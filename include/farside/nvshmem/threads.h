@@ -99,34 +99,36 @@ class Group {
     // A block's last may be short.
     __device__ static Group warp() {
         const Group all = block();
-        const unsigned lane = all.rank_ % lanes;
-        const unsigned rest = all.size_ - (all.rank_ - lane);
+        const unsigned lane = all.rank() % lanes;
+        const unsigned rest = all.size() - (all.rank() - lane);
         return {Scope::warp, lane, rest < lanes ? rest : lanes};
     }
 
-    __device__ unsigned rank() const { return rank_; }
-    __device__ unsigned size() const { return size_; }
-    __device__ bool leads() const { return rank_ == 0; }
+    __device__ unsigned rank() const { return packed_ & 0xfff; }
+    __device__ unsigned size() const { return packed_ >> 12 & 0xfff; }
+    __device__ bool leads() const { return rank() == 0; }
 
     __device__ void sync() const {
-        if (scope_ == Scope::block) __syncthreads();
-        if (scope_ == Scope::warp) __syncwarp(UINT32_MAX >> (lanes - size_));
+        if (scope() == Scope::block) __syncthreads();
+        if (scope() == Scope::warp) __syncwarp(UINT32_MAX >> (lanes - size()));
         asm volatile("" ::: "memory");
     }
 
     // A sync that tells all whether any has passed true.
     __device__ bool any(bool mine) const {
-        if (scope_ == Scope::block) return __syncthreads_or(mine ? 1 : 0) != 0;
-        if (scope_ == Scope::thread) return mine;
+        if (scope() == Scope::block) return __syncthreads_or(mine ? 1 : 0) != 0;
+        if (scope() == Scope::thread) return mine;
         sync();
-        return __any_sync(UINT32_MAX >> (lanes - size_), mine ? 1 : 0) != 0;
+        return __any_sync(UINT32_MAX >> (lanes - size()), mine ? 1 : 0) != 0;
     }
 
     // In the widest units that both addresses allow, with neighbouring threads on neighbouring
     // ones.
-    __device__ void copy(char* to, const char* from, size_t bytes) const {
-        const uintptr_t both = reinterpret_cast<uintptr_t>(to) | reinterpret_cast<uintptr_t>(from);
-        size_t done = 0;
+    template <typename Size>
+    __device__ void copy(char* to, const char* from, Size bytes) const {
+        const auto both = static_cast<unsigned>(reinterpret_cast<uintptr_t>(to) |
+                                                reinterpret_cast<uintptr_t>(from));
+        Size done = 0;
         if (both % 16 == 0) done = copy_units<Vector>(to, from, done, bytes);
         if (both % 8 == 0) done = copy_units<uint64_t>(to, from, done, bytes);
         if (both % 4 == 0) done = copy_units<uint32_t>(to, from, done, bytes);
@@ -143,23 +145,23 @@ class Group {
     };
 
     __device__ Group(Scope scope, unsigned rank, unsigned size)
-        : scope_(scope), rank_(rank), size_(size) {}
+        : packed_(static_cast<unsigned>(scope) << 24 | size << 12 | rank) {}
+    __device__ Scope scope() const { return static_cast<Scope>(packed_ >> 24); }
 
     // Returns how far it has got.
-    template <typename Unit>
-    __device__ size_t copy_units(char* to, const char* from, size_t start, size_t bytes) const {
+    template <typename Unit, typename Size>
+    __device__ Size copy_units(char* to, const char* from, Size start, Size bytes) const {
         struct __attribute__((may_alias)) Any {
             Unit unit;
         };
-        const size_t end = bytes / sizeof(Unit);
-        for (size_t i = (start / sizeof(Unit)) + rank_; i < end; i += size_)
+        constexpr Size unit = sizeof(Unit);
+        const Size end = bytes / unit;
+        for (Size i = (start / unit) + rank(); i < end; i += size())
             reinterpret_cast<Any*>(to)[i] = reinterpret_cast<const Any*>(from)[i];
-        return end * sizeof(Unit);
+        return end * unit;
     }
 
-    Scope scope_;
-    unsigned rank_;
-    unsigned size_;
+    unsigned packed_;  // in one register
 };
 
 }  // namespace farside::kernel

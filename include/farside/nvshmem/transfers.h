@@ -102,7 +102,7 @@ static __device__ inline void fence(const char* routine) {
     if (!ready(routine).maps_all) post(request_for(Request::Kind::fence));
 }
 
-static __device__ inline void quiet(const char* routine, Group group) {
+static __device__ __attribute__((noinline)) inline void quiet(const char* routine, Group group) {
     group.sync();
     if (group.leads()) __threadfence_system();
     if (ready(routine).maps_all) {
