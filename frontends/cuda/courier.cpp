@@ -78,14 +78,18 @@ rma::Work Courier::work_for(Remote remote, bool write, Local local, std::size_t 
     return work;
 }
 
+bool Courier::goes_in_batch(const Place& to, Local from, std::size_t bytes) {
+    const rma::RemoteRegion& theirs = find(to, bytes).region;
+    const bool nics_reach_both = from.on_gpu && nics_reach_gpu_ && !theirs.key().rails.empty() &&
+                                 heap_.contains(from.address, bytes);
+    return !nics_reach_both && theirs.batches(bytes);
+}
+
 rma::Ticket Courier::put(const Place& to, Local from, std::size_t bytes,
                          const std::optional<Signal>& signal) {
     const Remote remote = find_after_fence(to, bytes);
     const Place word{nullptr, to.pe, signal ? signal->offset : 0};
-    const bool nics_reach_both = from.on_gpu && nics_reach_gpu_ &&
-                                 !remote.region.key().rails.empty() &&
-                                 heap_.contains(from.address, bytes);
-    if (nics_reach_both || !remote.region.batches(bytes)) {
+    if (!goes_in_batch(to, from, bytes)) {
         rma::Work work = work_for(remote, true, from, bytes);
         if (signal) {
             const Remote flag = find(word, signal->atomic.width);

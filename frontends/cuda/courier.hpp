@@ -53,6 +53,8 @@ class Courier {
     // `bytes` is not 0. The ticket is empty if the source is free already.
     rma::Ticket put(const Place& to, Local from, std::size_t bytes,
                     const std::optional<Signal>& signal = std::nullopt);
+    // Whether put() would copy the data, and free its source at once.
+    bool goes_in_batch(const Place& to, Local from, std::size_t bytes);
     rma::Ticket get(Local to, const Place& from, std::size_t bytes);
     void fence();
 

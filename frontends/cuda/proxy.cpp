@@ -95,15 +95,37 @@ void Proxy::heed_alarm() const {
 }
 
 bool Proxy::take_requests() {
-    const std::uint64_t first = taken_;
-    for (; taken_ - first < most_in_a_round; ++taken_) {
-        Ring::Slot& slot = ring_.slots[taken_ % Ring::slot_count];
-        if (std::atomic_ref(slot.filled).load(std::memory_order_acquire) != taken_ + 1) break;
-        carry_out(slot.request);
+    std::uint64_t end = taken_;
+    for (std::size_t staged = 0; end - taken_ < most_in_a_round; ++end) {
+        Ring::Slot& slot = ring_.slots[end % Ring::slot_count];
+        if (std::atomic_ref(slot.filled).load(std::memory_order_acquire) != end + 1) break;
+        const Request& request = slot.request;
+        if (request.kind != Request::Kind::put ||
+            !courier_->goes_in_batch({nullptr, request.pe, request.offset},
+                                     {reinterpret_cast<void*>(request.local), true}, request.bytes))
+            continue;
+        if ((staged += request.bytes) > sources_.size()) break;
+        small_puts_.push_back(&slot.request);
     }
-    if (taken_ == first) return false;
+    if (end == taken_) return false;
+    if (!small_puts_.empty()) read_sources();
+    for (; taken_ != end; ++taken_) carry_out(ring_.slots[taken_ % Ring::slot_count].request);
     std::atomic_ref(ring_.taken).store(taken_, std::memory_order_release);
     return true;
+}
+
+// A round's small puts cost one turn of staging, and then come from the host.
+void Proxy::read_sources() {
+    Staging::Access access(heap_.staging());
+    std::byte* copy = sources_.data();
+    for (Request* const request : small_puts_) {
+        access.read(copy, reinterpret_cast<std::byte*>(request->local), request->bytes);
+        request->kind = Request::Kind::put_from_host;
+        request->local = reinterpret_cast<std::uintptr_t>(copy);
+        copy += request->bytes;
+    }
+    access.finish();
+    small_puts_.clear();
 }
 
 void Proxy::carry_out(const Request& request) {

@@ -34,6 +34,7 @@ class Proxy {
     void serve();
     void heed_alarm() const;
     bool take_requests();
+    void read_sources();
     void carry_out(const kernel::Request& request);
     // Returns whether it is done already.
     bool start(const kernel::Request& request, std::uint64_t* result);
@@ -47,6 +48,8 @@ class Proxy {
     os::cuda::Memory memory_;
     kernel::Ring& ring_;
     std::uint64_t taken_ = 0;
+    std::vector<kernel::Request*> small_puts_;         // of this round
+    Blob sources_ = Blob(kernel::Staged::data_bytes);  // their data
     std::deque<Question> questions_;
     std::size_t unmarked_ = 0;  // the last of those
     std::atomic<bool> stopping_ = false;

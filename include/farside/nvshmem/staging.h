@@ -45,8 +45,7 @@ static __device__ inline void apply_staged(Staged::Step& step) {
 // Every wait may come here, so it is written to need few registers.
 static __device__ __attribute__((noinline)) inline void carry_out_batch(Group group) {
     using Kind = Staged::Step::Kind;
-    for (unsigned first = 0; first < state().reserved->latest_batch.steps;
-         first += state().staged->steps[first].run) {
+    for (unsigned first = 0; first != Staged::most_steps;) {
         Staged::Step* const run = state().staged->steps + first;
         if (run->kind == Kind::put_value) {
             for (unsigned i = group.rank(); i < run->run; i += group.size()) store_staged(run[i]);
@@ -58,6 +57,9 @@ static __device__ __attribute__((noinline)) inline void carry_out_batch(Group gr
             const bool puts = run->kind == Kind::put;
             group.copy(puts ? there : here, puts ? here : there, run->bytes);
         }
+        // After the last sync, the leader gives up the batch.
+        first += run->run;
+        if (first == state().reserved->latest_batch.steps) first = Staged::most_steps;
         __threadfence_system();
         group.sync();
     }
