@@ -18,6 +18,7 @@ using kernel::Staged;
 constexpr std::size_t most_light_steps = 8;
 constexpr std::size_t most_light_bytes = 256;
 constexpr Clock::duration until_urgent = 2ms;
+constexpr std::size_t written_slots = std::size_t{2} * Staged::most_steps;
 
 constexpr std::array engines_ops{AtomicOp::load,         AtomicOp::store,  AtomicOp::swap,
                                  AtomicOp::compare_swap, AtomicOp::add,    AtomicOp::bit_and,
@@ -41,7 +42,7 @@ Mover::Mover(const os::cuda::Gpu& gpu, Clock::duration patience)
       patience_(patience),
       memory_(gpu.allocate_pinned(sizeof(Staged))),
       staged_(*new(memory_.get()) Staged()),
-      written_(std::size_t{4} * Staged::most_steps),
+      written_(written_slots),
       stream_(gpu),
       launcher_(os::start_service_thread([this] { launch_when_asked(); })) {}
 
@@ -128,7 +129,7 @@ std::size_t Mover::add_copy(Step::Kind kind, const std::byte* on_gpu, std::size_
 bool Mover::is_first_in_run(const std::byte* on_gpu) {
     const std::uintptr_t word = reinterpret_cast<std::uintptr_t>(on_gpu) / sizeof(std::uint64_t);
     for (std::size_t slot = (word * 0x9e37'79b9'7f4a'7c15) >> 40;; ++slot) {
-        Written& entry = written_[slot % (std::size_t{4} * Staged::most_steps)];
+        Written& entry = written_[slot % (written_slots)];
         if (entry.run != runs_) {
             entry = {runs_, word};
             return true;

@@ -89,7 +89,7 @@ struct Ring {  // NOLINT(*-member-init): it is zeroed memory, never constructed
 // Copies and atomics that the host needs done in the GPU's memory, one batch at a time. It is in
 // pinned host memory.
 struct Staged {  // NOLINT(*-member-init): it is zeroed memory, never constructed
-    static constexpr unsigned most_steps = 4096;
+    static constexpr unsigned most_steps = 8192;
     static constexpr size_t data_bytes = size_t{1} << 20;
 
     // Steps take effect in order, but for the values of one run.

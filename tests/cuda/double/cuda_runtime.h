@@ -97,11 +97,11 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kern
     return cudaSuccess;
 }
 
-// A thread for each core of a small host.
+// One thread, since a block's barriers cost host threads a thousand times what they cost a GPU.
 template <typename Kernel>
 cudaError_t cudaOccupancyMaxPotentialBlockSize(int* grid, int* block, Kernel* /*kernel*/,
                                                std::size_t /*shared_bytes*/, int /*most*/) {
-    *grid = *block = 2;
+    *grid = *block = 1;
     return cudaSuccess;
 }
 
