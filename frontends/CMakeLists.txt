@@ -70,8 +70,9 @@ publish(farside-shmem shmem)
 copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 
 add_front_end(farside-nccl nccl
-  connection.cpp contact.cpp devices.cpp exports.cpp handshake.cpp link.cpp loopback.cpp
-  mailboxes.cpp network.cpp plugin.cpp protocols.cpp receiver.cpp sender.cpp)
+  connection.cpp contact.cpp contexts.cpp devices.cpp exports.cpp group.cpp handshake.cpp link.cpp loopback.cpp
+  mailboxes.cpp network.cpp one_sided.cpp plugin.cpp protocols.cpp receiver.cpp sender.cpp topology.cpp)
+set_target_properties(farside-nccl PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 name_as_plugin(farside-nccl nccl-net-farside)
 
 add_subdirectory(cuda)

@@ -46,7 +46,9 @@ add_test_program(unit-tests
   unit/line_merger_test.cpp unit/observe_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp
   unit/protection_test.cpp unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp unit/start_up_test.cpp
   unit/stream_test.cpp unit/target_test.cpp unit/tcp_test.cpp unit/threads_test.cpp unit/unmap_watch_test.cpp
+  unit/nccl_topology_test.cpp ../frontends/nccl/topology.cpp
   LINK farside-launcher GTest::gmock_main ${RAPIDCHECK_LIBRARY})
+target_include_directories(unit-tests PRIVATE ../frontends)
 add_check(unit unit-tests)
 
 # The engine under a simulated clock and network.

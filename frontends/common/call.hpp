@@ -20,7 +20,10 @@ inline bool is_observing() {
 }
 
 // It lasts until the thread's next call.
-[[gnu::tls_model("initial-exec")]] inline thread_local const char* current_routine = "";
+#ifndef FARSIDE_HAS_LARGE_TLS
+[[gnu::tls_model("initial-exec")]]
+#endif
+inline thread_local const char* current_routine = "";
 
 // Lasts as long as a call of a routine.
 class Call {

@@ -1,8 +1,12 @@
 # All of the library that needs no CUDA to build. The tests link it with their double.
 add_library(farside-nvshmem-objects OBJECT EXCLUDE_FROM_ALL
   alarm.cpp bindings.cpp courier.cpp device.cpp heap.cpp library.cpp memory.cpp modules.cpp mover.cpp over_shmem.cpp
-  process.cpp proxy.cpp setup.cpp stall_watch.cpp team_routines.cpp teams.cpp transfers.cpp)
-target_link_libraries(farside-nvshmem-objects PUBLIC farside-common)
+  process.cpp proxy.cpp setup.cpp stall_watch.cpp team_routines.cpp teams.cpp transfers.cpp
+  ../common/call.cpp ../common/ending.cpp ../common/launcher.cpp ../common/process.cpp)
+target_include_directories(farside-nvshmem-objects PUBLIC ..)
+target_link_libraries(farside-nvshmem-objects PUBLIC farside-engine)
+# CUDA's runtime has more thread-local storage than dlopen has room for in the fast model.
+target_compile_definitions(farside-nvshmem-objects PRIVATE FARSIDE_HAS_LARGE_TLS)
 set_target_properties(farside-nvshmem-objects PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 
 if(with_mpi)
@@ -22,7 +26,7 @@ if(NOT with_cuda)
 endif()
 
 add_front_end(farside-nvshmem . streams.cu symbols.cpp)
-target_link_libraries(farside-nvshmem PRIVATE farside-nvshmem-objects farside-common CUDA::cudart_static)
+target_link_libraries(farside-nvshmem PRIVATE farside-nvshmem-objects CUDA::cudart_static)
 set_source_files_properties(symbols.cpp PROPERTIES COMPILE_OPTIONS -Og) # thousands of calls of a few functions
 
 add_library(farside-nvshmem-device STATIC collective_launch.cpp)

@@ -4,7 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
-// The binary interface of NCCL's network plugins, in versions 9 to 12.
+// The binary interface of NCCL's network plugins in versions 9 to 12, and of its one-sided plugins
+// in versions 13 and 14.
 namespace farside::nccl::abi {
 
 // NOLINTBEGIN(*-enum-size): NCCL's are ints
@@ -126,6 +127,76 @@ struct Table {
     Result (*fuse)(int* device, const Members<version>* members);
     Result (*finalize)(void* context);  // since 11
     void* set_attributes;
+};
+
+// In Properties::offload: NCCL's proxy carries out what kernels ask for.
+inline constexpr int gin_proxy = 2;
+
+// A signal's operations.
+inline constexpr std::uint32_t increment = 1;
+inline constexpr std::uint32_t add = 2;
+
+template <int version>
+struct ContextOptions {
+    int contexts;
+    std::array<int, 2> unused;
+};
+
+template <>
+struct ContextOptions<13> {
+    std::array<int, 2> unused;
+    int contexts;
+    std::array<int, 2> also_unused;
+};
+
+// Version 13 has a last parameter for handles that kernels use, which is `ForKernels`.
+template <int version, typename... ForKernels>
+struct Grouping {
+    const char* name;
+    Result (*init)(void** context, std::uint64_t, Logger logger);
+    Result (*devices)(int* count);
+    Result (*get_properties)(int device, Properties<12>* properties);
+    Result (*listen)(void*, int device, void* handle, void** listener);
+    Result (*connect)(void*, void* const* handles, int ranks, int rank, void* listener,
+                      void** group);
+    Result (*create_contexts)(void* group, const ContextOptions<version>* options, void** contexts,
+                              ForKernels...);
+    Result (*register_memory)(void* group, void* data, std::size_t bytes, int pointer,
+                              std::uint64_t, void** window, ForKernels...);
+    Result (*register_dma_buf)(void* group, void* data, std::size_t bytes, int pointer,
+                               std::uint64_t offset, int fd, std::uint64_t, void** window,
+                               ForKernels...);
+    Result (*deregister)(void* group, void* window);
+    Result (*destroy_contexts)(void* contexts);
+    Result (*close_group)(void* group);
+    Result (*close_listener)(void* listener);
+};
+
+// Since version 14, a signal says whether it `IsStrong`. Before, all were.
+template <typename... IsStrong>
+struct OneSided {
+    Result (*put)(void* contexts, int context, std::uint64_t from, void* source, std::size_t bytes,
+                  std::uint64_t to, void* destination, std::uint32_t rank, void** request);
+    Result (*put_signal)(void* contexts, int context, std::uint64_t from, void* source,
+                         std::size_t bytes, std::uint64_t to, void* destination, std::uint32_t rank,
+                         std::uint64_t word, void* signals, std::uint64_t value,
+                         std::uint32_t operation, IsStrong..., void** request);
+    Result (*get)(void* contexts, int context, std::uint64_t from, void* source, std::size_t bytes,
+                  std::uint64_t to, void* destination, std::uint32_t rank, void** request);
+    Result (*flush)(void* contexts, int context, void* window, std::uint32_t rank, void** request);
+    Result (*test)(void* group, void* request, int* done);
+    Result (*progress)(void* contexts);
+    Result (*query_error)(void* contexts, bool* has_error);
+    Result (*finalize)(void* context);
+};
+
+struct RmaTable13 {
+    Grouping<13, void**> grouping;
+    OneSided<> operations;
+};
+struct RmaTable14 {
+    Grouping<14> grouping;
+    OneSided<bool> operations;
 };
 
 }  // namespace farside::nccl::abi

@@ -19,12 +19,12 @@ Devices::Devices(RailList rails) : rails_(rails) {
 }
 
 Device Devices::describe(const RailSet& rails, std::vector<int> members) const {
-    Device device{"", "", rails, std::move(members), 0, abi::host | abi::cuda | abi::dma_buf};
+    Device device{"", {}, rails, std::move(members), 0, abi::host | abi::cuda | abi::dma_buf};
     for (std::size_t i = 0; i < rails_.size(); ++i) {
         if (!rails[i]) continue;
         const RailInfo& rail = rails_[i]->info();
+        device.pci_paths.emplace_back(pci_path_of(rail));
         if (device.name.empty()) {
-            device.pci_path = pci_path_of(rail);
             device.guid =
                 os::HostId::of_this_thread().machine ^ std::hash<std::string>()(rail.address.name);
         }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <filesystem>
 #include <mutex>
 #include <span>
 #include <string>
@@ -13,7 +14,7 @@ namespace farside::nccl {
 // What NCCL takes for one NIC: the rails near one GPU, or several such groups that it has fused.
 struct Device {
     std::string name;
-    std::string pci_path;  // of its first rail; empty if that is virtual
+    std::vector<std::filesystem::path> pci_paths;  // of its rails; each is empty if that is virtual
     RailSet rails;
     std::vector<int> members;  // physical devices
     std::uint64_t guid = 0;    // of its first rail, and different on every host
@@ -28,6 +29,7 @@ class Devices {
     explicit Devices(RailList rails);
 
     int count() const;
+    int count_physical() const { return physical_; }
     // Throws if there is none.
     const Device& at(int index) const;
     // Returns the new device's index.

@@ -1,31 +1,15 @@
-// NCCL's tables. They only translate arguments, and turn exceptions into results.
+// The network plugin's tables. They only translate arguments, and turn exceptions into results.
 
 #include <algorithm>
 #include <cstring>
 #include <typeinfo>
 
-#include "nccl/plugin.hpp"
+#include "nccl/translation.hpp"
 
 namespace farside::nccl {
 namespace {
 
 using abi::Result;
-
-template <typename Body>
-Result guarded(std::string_view routine, Body body) {
-    try {
-        body();
-        return Result::success;
-    } catch (const std::exception&) {
-        return report(routine);
-    }
-}
-
-template <typename T>
-T& object_at(void* pointer) {
-    if (pointer == nullptr) throw Error("its connection, listener or request is null");
-    return *static_cast<T*>(pointer);
-}
 
 // NCCL holds either end as a Connection.
 template <typename End>
@@ -35,8 +19,6 @@ End& end_at(void* connection) {
     return static_cast<End&>(end);
 }
 
-Devices& devices() { return Plugin::get().network.devices(); }
-
 Result count_devices(int* count) {
     return guarded("devices", [&] { *count = devices().count(); });
 }
@@ -44,24 +26,7 @@ Result count_devices(int* count) {
 template <int version>
 Result get_properties(int index, abi::Properties<version>* out) {
     return guarded("getProperties", [&] {
-        const Device& device = devices().at(index);
-        abi::Properties<version> all{};
-        all.name = device.name.c_str();
-        all.pci_path = device.pci_path.empty() ? nullptr : device.pci_path.c_str();
-        all.guid = device.guid;
-        all.pointers = device.pointers;
-        // NCCL would skip it on Hopper, but data and its signal may take different NICs.
-        all.forces_flush = 1;
-        all.megabits_per_second = device.megabits_per_second;
-        all.latency_us = device.latency_us;
-        all.most_connections = 65536;
-        all.most_grouped = most_grouped;
-        const std::size_t members = std::min(device.members.size(), all.members.devices.size());
-        all.members.count = static_cast<int>(members);
-        std::copy_n(device.members.begin(), members, all.members.devices.begin());
-        all.largest_send = all.largest_collective = largest_send;
-        all.most_in_multi_request = 1;
-        all.rail = all.plane = -1;
+        const auto all = properties_of<version>(devices().at(index));
         std::memcpy(out, &all,
                     version >= 11 ? sizeof all : offsetof(decltype(all), most_in_multi_request));
     });
@@ -106,15 +71,7 @@ Result accept(void* listener, void** receiver, void** /*offload*/) {
     });
 }
 
-void* add_memory(void* connection, void* data, std::size_t bytes, int pointer,
-                 std::optional<DmaBuf> file) {
-    RegionOptions options{.dma_buf = file};
-    if (pointer == abi::cuda) {
-        options.type = MemoryType::cuda;
-        options.device = gpu_of(data);
-    } else if (pointer != abi::host) {
-        throw Error("{} is neither NCCL_PTR_HOST nor NCCL_PTR_CUDA", pointer);
-    }
+void* add_memory(void* connection, void* data, std::size_t bytes, const RegionOptions& options) {
     const os::Bytes range(static_cast<std::byte*>(data), bytes);
     return const_cast<LocalRegion*>(
         &object_at<Connection>(connection).register_memory(range, options));
@@ -122,15 +79,15 @@ void* add_memory(void* connection, void* data, std::size_t bytes, int pointer,
 
 Result register_memory(void* connection, void* data, std::size_t bytes, int pointer,
                        void** memory) {
-    return guarded("regMr", [&] { *memory = add_memory(connection, data, bytes, pointer, {}); });
+    return guarded("regMr", [&] {
+        *memory = add_memory(connection, data, bytes, options_for(data, pointer));
+    });
 }
 
 Result register_dma_buf(void* connection, void* data, std::size_t bytes, int pointer,
                         std::uint64_t offset, int fd, void** memory) {
     return guarded("regMrDmaBuf", [&] {
-        const std::optional<DmaBuf> file =
-            fd < 0 ? std::nullopt : std::optional(DmaBuf{fd, offset});
-        *memory = add_memory(connection, data, bytes, pointer, file);
+        *memory = add_memory(connection, data, bytes, options_for(data, pointer, offset, fd));
     });
 }
 
@@ -151,10 +108,10 @@ Result send(void* sender, void* data, std::size_t bytes, int tag, void* memory,
 }
 
 // The buffers of a receive or a flush.
-class Group {
+class Buffers {
   public:
     template <typename Size>
-    Group(int count, void* const* data, const Size* sizes, const int* tags, void* const* memories)
+    Buffers(int count, void* const* data, const Size* sizes, const int* tags, void* const* memories)
         : count_(static_cast<std::size_t>(count)) {
         if (count < 0 || count_ > most_grouped || (count == 0 && tags != nullptr))
             throw Error("a receive has 1 to {} buffers, not {}", most_grouped, count);
@@ -178,7 +135,7 @@ Result receive(void* receiver, int count, void* const* data, const std::size_t* 
     return guarded("irecv", [&] {
         *request = nullptr;
         *request =
-            end_at<Receiver>(receiver).start(Group(count, data, sizes, tags, memories).wanted());
+            end_at<Receiver>(receiver).start(Buffers(count, data, sizes, tags, memories).wanted());
     });
 }
 
@@ -186,8 +143,8 @@ Result flush(void* receiver, int count, void* const* data, const int* sizes, voi
              void** request) {
     return guarded("iflush", [&] {
         *request = nullptr;
-        *request =
-            end_at<Receiver>(receiver).flush(Group(count, data, sizes, nullptr, memories).wanted());
+        *request = end_at<Receiver>(receiver).flush(
+            Buffers(count, data, sizes, nullptr, memories).wanted());
     });
 }
 
@@ -221,7 +178,7 @@ Result finalize(void* /*context*/) { return guarded("finalize", Plugin::finish);
 
 template <int version>
 constexpr abi::Opening<version> opening() {
-    constexpr const char* name = "Farside";
+    constexpr const char* name = plugin_name;
     if constexpr (version == 9) {
         return {name, init, count_devices, get_properties<9>, listen, connect};
     } else if constexpr (version == 10) {

@@ -81,7 +81,19 @@ struct Closed {
     static void fields(auto& self, auto& codec) { codec(self.too_large); }
 };
 
-using Letter = std::variant<Call, Answer, Registered, Deregistered, Offer, Eager, Closed, Knock>;
+// One rank's part in a Group's collective call.
+struct Share {
+    std::uint32_t rank = 0;
+    bool is_leaving = false;  // instead
+    ByteView bytes;
+    std::uint64_t round = 0;
+    static void fields(auto& self, auto& codec) {
+        codec(self.rank, self.is_leaving, self.bytes, self.round);
+    }
+};
+
+using Letter =
+    std::variant<Call, Answer, Registered, Deregistered, Offer, Eager, Closed, Knock, Share>;
 
 // A letter's text starts with this.
 template <typename Kind>

@@ -8,6 +8,7 @@
 
 #include "base/log.hpp"
 #include "nccl/protocols.hpp"
+#include "nccl/topology.hpp"
 
 namespace farside::nccl {
 namespace {
@@ -44,12 +45,15 @@ Plugin* open_plugin() {
     for (const std::string& warning : settings.warnings) log("warning: {}", warning);
     auto plugin = std::make_unique<Plugin>(settings);
     const Devices& devices = plugin->network.devices();
+    std::vector<std::vector<std::filesystem::path>> nics;
     for (int index = 0; index < devices.count(); ++index) {
         const Device& device = devices.at(index);
+        nics.push_back(device.pci_paths);
         log("version {}, device {}: {} of {}, {} Mbit/s, {} memory", FARSIDE_VERSION, index,
             device.name, plugin->network.engine().rails()[0]->info().address.family,
             device.megabits_per_second, device.pointers == abi::host ? "host" : "host and GPU");
     }
+    offer_topology(describe_topology(nics));
     avoid_ll128();
     owner = ::getpid();
     // A destructor would come after libfabric's if an MPI had loaded that first.

@@ -44,6 +44,11 @@ void Staging::use(GpuCopier* copier) {
     copier_ = copier != nullptr ? copier : &cuda_;
 }
 
+void Staging::prefer_windows() {
+    const std::scoped_lock lock(mutex_);
+    prefers_windows_ = true;
+}
+
 std::shared_ptr<void> Staging::open_window(os::Bytes range) {
     // GDRCopy is not thread-safe, and all GPUs share it.
     static std::mutex library_mutex;
@@ -87,7 +92,9 @@ void Staging::copy_between_gpus(std::byte* far, bool write, std::span<const Piec
     cuda_.queue().finish();
 }
 
-const os::GdrWindow* Staging::Access::window_for(const std::byte* on_gpu, std::size_t bytes) const {
+const os::GdrWindow* Staging::Access::window_for(const std::byte* on_gpu, std::size_t bytes,
+                                                 std::size_t longest) const {
+    if (bytes > longest && !staging_.prefers_windows_) return nullptr;
     for (const auto& window : staging_.windows_) {
         if (os::contains(window->range(), {const_cast<std::byte*>(on_gpu), bytes}))
             return window.get();
@@ -97,7 +104,7 @@ const os::GdrWindow* Staging::Access::window_for(const std::byte* on_gpu, std::s
 
 void Staging::Access::read(void* to, const std::byte* on_gpu, std::size_t bytes) {
     auto* const destination = static_cast<std::byte*>(to);
-    if (const auto* window = bytes <= longest_window_read ? window_for(on_gpu, bytes) : nullptr) {
+    if (const auto* window = window_for(on_gpu, bytes, longest_window_read)) {
         finish();
         window->read(destination, on_gpu, bytes);
     } else {
@@ -107,7 +114,7 @@ void Staging::Access::read(void* to, const std::byte* on_gpu, std::size_t bytes)
 
 void Staging::Access::write(std::byte* on_gpu, const void* from, std::size_t bytes) {
     const auto* const source = static_cast<const std::byte*>(from);
-    if (const auto* window = bytes <= longest_window_write ? window_for(on_gpu, bytes) : nullptr) {
+    if (const auto* window = window_for(on_gpu, bytes, longest_window_write)) {
         finish();
         window->write(on_gpu, source, bytes);
     } else {
@@ -116,7 +123,7 @@ void Staging::Access::write(std::byte* on_gpu, const void* from, std::size_t byt
 }
 
 void Staging::Access::apply(const Atomic& atomic, std::byte* on_gpu, void* old) {
-    if (const os::GdrWindow* const window = window_for(on_gpu, atomic.width)) {
+    if (const os::GdrWindow* const window = window_for(on_gpu, atomic.width, longest_window_read)) {
         finish();
         read_and_write_back(*window, atomic, on_gpu, old);
     } else {

@@ -42,6 +42,8 @@ class Staging {
 
     // From now on that copier takes the place of CUDA's copies. Null gives it back to them.
     void use(GpuCopier* copier);
+    // From now on, copies of any length use GDRCopy where a window is open.
+    void prefer_windows();
 
     // One thread's turn. Its operations take effect in order, and its atomics are atomic with
     // those of other turns.
@@ -59,7 +61,8 @@ class Staging {
         void finish() { staging_.copier_->finish(); }
 
       private:
-        const os::GdrWindow* window_for(const std::byte* on_gpu, std::size_t bytes) const;
+        const os::GdrWindow* window_for(const std::byte* on_gpu, std::size_t bytes,
+                                        std::size_t longest) const;
 
         Staging& staging_;
         std::scoped_lock<std::mutex> lock_;
@@ -98,6 +101,7 @@ class Staging {
     CudaCopier cuda_;
     std::mutex mutex_;
     GpuCopier* copier_ = &cuda_;
+    bool prefers_windows_ = false;
     std::vector<std::unique_ptr<os::GdrWindow>> windows_;
 };
 

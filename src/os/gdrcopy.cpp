@@ -50,6 +50,8 @@ void expect_copied(int result) {
 
 }  // namespace
 
+bool GdrWindow::is_installed() { return gdrcopy().session != nullptr; }
+
 std::unique_ptr<GdrWindow> GdrWindow::try_open(Bytes range) {
     const GdrCopy& library = gdrcopy();
     const Bytes pages =

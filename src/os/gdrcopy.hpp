@@ -10,6 +10,8 @@ namespace farside::os {
 // GPU memory that GDRCopy has mapped for the CPU, whose short copies then need no call of CUDA's.
 class GdrWindow {
   public:
+    // Whether the library and its kernel module are there.
+    static bool is_installed();
     // Null unless GDRCopy is installed, and takes that memory.
     static std::unique_ptr<GdrWindow> try_open(Bytes range);
     GdrWindow(const GdrWindow&) = delete;

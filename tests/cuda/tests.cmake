@@ -13,7 +13,7 @@ endfunction()
 join_cuda_sources(streams.cpp frontends/cuda/streams.cu frontends/cuda/collective_launch.cpp)
 add_library(nvshmem-on-threads SHARED EXCLUDE_FROM_ALL cuda/double/runtime.cpp ${CMAKE_CURRENT_BINARY_DIR}/streams.cpp)
 target_include_directories(nvshmem-on-threads PUBLIC cuda/double ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(nvshmem-on-threads PUBLIC gpu-double Threads::Threads PRIVATE farside-nvshmem-objects farside-common)
+target_link_libraries(nvshmem-on-threads PUBLIC gpu-double Threads::Threads PRIVATE farside-nvshmem-objects)
 target_link_options(nvshmem-on-threads PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/on-threads.map)
 set_target_properties(nvshmem-on-threads PROPERTIES UNITY_BUILD OFF)
 

@@ -47,6 +47,8 @@ struct Log {
 Log& the_log = *new Log;
 thread_local std::array<char, 1024> last_line;
 
+}  // namespace
+
 // NOLINTNEXTLINE(*-variadic-functions): it is NCCL's signature
 void logger(int level, unsigned long /*subsystems*/, const char* /*file*/, int /*line*/,
             const char* format, ...) {
@@ -58,7 +60,10 @@ void logger(int level, unsigned long /*subsystems*/, const char* /*file*/, int /
     the_log.lines.push_back((level == 2 ? "WARN " : "") + std::string(last_line.data()));
 }
 
-}  // namespace
+void expect_success(const std::function<int()>& call) {
+    last_line[0] = '\0';
+    if (const int result = call(); result != success) throw Failure(result, last_line.data());
+}
 
 std::vector<std::string> take_log() {
     const std::scoped_lock lock(the_log.mutex);
@@ -80,9 +85,10 @@ void* Net::load_copy(const std::string& path) {
 
 template <typename... Arguments>
 void Net::call(std::size_t slot, Arguments... arguments) const {
-    last_line[0] = '\0';
-    const int result = reinterpret_cast<int (*)(Arguments...)>(table_[slot])(arguments...);
-    if (result != success) throw Failure(result, last_line.data());
+    const auto function = [&] {
+        return reinterpret_cast<int (*)(Arguments...)>(table_[slot])(arguments...);
+    };
+    expect_success(std::ref(function));
 }
 
 Net::Net(void* library, int version)

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -36,6 +37,11 @@ struct Failure : std::runtime_error {
 
 // What any plugin has logged since the last call. Warnings begin with "WARN ".
 std::vector<std::string> take_log();
+
+// Calls a function of a plugin's table, and throws unless it succeeds.
+void expect_success(const std::function<int()>& call);
+void logger(int level, unsigned long subsystems, const char* file, int line, const char* format,
+            ...);
 
 struct Properties {
     std::string name;

@@ -2,9 +2,10 @@
 
 #include <numeric>
 
+#include "cuda/double/driver.hpp"
 #include "os/mapping.hpp"
 #include "os/memory_file.hpp"
-#include "pipe.hpp"
+#include "ranks.hpp"
 #include "strict/control.hpp"
 
 namespace harness {
@@ -52,6 +53,17 @@ TEST(Strict, EachGpuHasADeviceAndFusedOnesStripe) {
         EXPECT_THAT(nics_used_by([&] { carry_many(both); }), ElementsAre(true, true));
     }
     EXPECT_EQ(Net(plugins[0], 12).devices(), 2) << "NCCL would take the third for physical";
+}
+
+TEST(Strict, TheOneSidedPluginRefusesGpusWithoutGdrcopy) {
+    EXPECT_TRUE(fails([] { Rank(plugins_with_two_gpus()[0], 14); }, system_error, "need GDRCopy"));
+}
+
+TEST(OneSidedOnGpus, NothingWaitsForCuda) {
+    Ranks ranks({shared_plugins()[0], shared_plugins()[1]});
+    ASSERT_EQ(ranks.pointer, cuda);
+    const gpu_double::BlockingCall waiting_for_kernels;
+    ranks.check_signals(2);
 }
 
 TEST(Strict, ANicThatNeedsCudasHelpTakesOnlyHostMemory) {

@@ -1,7 +1,7 @@
 # NCCL's plugin, driven as its proxy thread does.
 add_library(nccl-harness OBJECT EXCLUDE_FROM_ALL
-  nccl/allocation_test.cpp nccl/echo.cpp nccl/failures_test.cpp nccl/main.cpp nccl/net.cpp nccl/pipe.cpp
-  nccl/rails_test.cpp nccl/traffic_test.cpp)
+  nccl/allocation_test.cpp nccl/echo.cpp nccl/failures_test.cpp nccl/main.cpp nccl/net.cpp nccl/one_sided_test.cpp
+  nccl/pipe.cpp nccl/rails_test.cpp nccl/rank.cpp nccl/ranks.cpp nccl/traffic_test.cpp)
 target_include_directories(nccl-harness PUBLIC .)
 target_compile_definitions(nccl-harness PRIVATE PLUGIN="$<TARGET_FILE:farside-nccl>")
 target_compile_options(nccl-harness PUBLIC -O0) # as for job-tests
@@ -15,7 +15,9 @@ add_check(nccl.tcp nccl-tests ${one_host} WITH ${on_tcp})
 add_check(nccl.net nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${on_net})
 add_check(nccl.rxm nccl-tests --gtest_filter=EachVersion.*:Traffic.* WITH ${on_rxm})
 set(with_gpus DOUBLE_OWNS_ALL_MEMORY=1 EXPECT_GPUS=1)
-add_check(nccl.cxi nccl-strict-tests ${one_host} WITH ${on_strict} STRICT_RULES=cxi ${with_gpus})
+add_check(nccl.one-sided.gpu nccl-strict-tests --gtest_filter=OneSided* WITH ${on_tcp} DOUBLE_WITH_GDRCOPY=1)
+add_check(nccl.one-sided.verbs nccl-strict-tests --gtest_filter=OneSided* WITH ${on_strict} STRICT_RULES=verbs DOUBLE_WITH_GDRCOPY=1)
+add_check(nccl.cxi nccl-strict-tests ${one_host}:OneSided* WITH ${on_strict} STRICT_RULES=cxi ${with_gpus})
 # verbs refuses to do without CUDA's help, and needs none.
 add_check(nccl.verbs nccl-strict-tests --gtest_filter=EachVersion.*:Traffic.*:Strict.*-*NeedsCudasHelp*
   WITH ${on_strict} STRICT_RULES=verbs ${with_gpus})
@@ -23,6 +25,16 @@ foreach(rail 0 1)
   add_check(nccl.two-rails.${rail} ${script}/isolated ${script}/two-hosts ip netns exec a
     ./nccl-tests --gtest_filter=TwoRails.*/${rail} WITH FARSIDE_RAILS=rail* FARSIDE_TIMEOUT=2.5)
 endforeach()
+
+# NCCL's packages lack the plugins' headers, so this takes a built copy of its source.
+find_path(NCCL_SOURCE_DIR src/include/plugin/nccl_rma.h HINTS ENV NCCL_HOME)
+if(NCCL_SOURCE_DIR AND with_cuda)
+  add_check(nccl.headers ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/frontends
+    -I${NCCL_SOURCE_DIR}/src/include -I${NCCL_SOURCE_DIR}/src/include/plugin -I${NCCL_SOURCE_DIR}/build/include
+    -I${CUDAToolkit_LIBRARY_ROOT}/include ${CMAKE_CURRENT_LIST_DIR}/headers_test.cpp)
+else()
+  add_check(nccl.headers sh -c "echo skipped: it needs CUDA, and the source of NCCL 2.30 in NCCL_HOME && exit 77")
+endif()
 
 find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 find_library(NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
