@@ -1,16 +1,21 @@
 // Latency, message rate and bandwidth from PE 0's kernels to PE 1, which runs none: two PEs on one
-// GPU would take turns. It also builds for the tests' double, whose threads are the host's.
+// GPU would take turns. It also builds for the tests' double, whose threads are the host's, and for
+// NVIDIA's library. With --pair it needs no launcher, and starts both PEs on this host.
 //
 // usage: oshrun -n 2 nvshmem-bench [BLOCKS THREADS]
+//        nvshmem-bench --pair [BLOCKS THREADS]
 
 #include <nvshmem.h>
 #include <nvshmemx.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <string_view>
 
 constexpr size_t words = size_t{1} << 21;
 
@@ -71,8 +76,33 @@ void measure(uint64_t* data, unsigned blocks, unsigned threads) {
     }
 }
 
+// Returns this PE's end of a pipe from PE 0 to PE 1.
+int start_pair() {
+    std::array<int, 2> ends{};
+    const pid_t child = pipe(ends.data()) == 0 ? fork() : -1;
+    if (child < 0) std::exit(1);
+    const int rank = child == 0 ? 1 : 0;
+    close(ends[rank == 0 ? 0 : 1]);
+    const int end = ends[rank == 0 ? 1 : 0];
+    nvshmemx_uniqueid_t id = NVSHMEMX_UNIQUEID_INITIALIZER;
+    if (rank == 0) nvshmemx_get_uniqueid(&id);
+    if ((rank == 0 ? write(end, &id, sizeof id) : read(end, &id, sizeof id)) != sizeof id)
+        std::exit(1);
+    nvshmemx_init_attr_t attributes = NVSHMEMX_INIT_ATTR_INITIALIZER;
+    nvshmemx_set_attr_uniqueid_args(rank, 2, &id, &attributes);
+    nvshmemx_init_attr(NVSHMEMX_INIT_WITH_UNIQUEID, &attributes);
+    return end;
+}
+
 int main(int argc, char** argv) {
-    nvshmem_init();
+    const bool pair = argc > 1 && std::string_view(argv[1]) == "--pair";
+    int pipe_end = -1;
+    if (pair) {
+        --argc, ++argv;
+        pipe_end = start_pair();
+    } else {
+        nvshmem_init();
+    }
     const int blocks = argc == 3 ? static_cast<int>(std::strtol(argv[1], nullptr, 10)) : 64;
     const int threads = argc == 3 ? static_cast<int>(std::strtol(argv[2], nullptr, 10)) : 256;
     if (nvshmem_n_pes() != 2 || (argc != 1 && argc != 3) || blocks < 1 || threads < 1) {
@@ -86,6 +116,14 @@ int main(int argc, char** argv) {
     if (data == nullptr) return 1;
     if (nvshmem_my_pe() == 0)
         measure(data, static_cast<unsigned>(blocks), static_cast<unsigned>(threads));
+    if (pair) {
+        // NVIDIA's barrier is a kernel, so PE 1 waits here until PE 0 has closed the pipe.
+        if (char none = 0; nvshmem_my_pe() == 1 && read(pipe_end, &none, 1) != 0) return 1;
+        close(pipe_end);
+    }
     nvshmem_free(data);
     nvshmem_finalize();
+    int status = 0;
+    wait(&status);
+    return status == 0 ? 0 : 1;
 }

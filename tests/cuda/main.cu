@@ -1,4 +1,4 @@
-// Runs the scenario of that name, or else the tests whose names start so.
+// Runs the scenario of that name, or else the tests whose names start so. --list names the tests.
 
 #include <cstdio>
 #include <cstdlib>
@@ -34,6 +34,10 @@ void run_tests(std::string_view prefix) {
 }
 
 int main(int argc, char** argv) {
+    if (argc == 2 && std::string_view(argv[1]) == "--list") {
+        for (const Case& test : tests) std::puts(test.name);
+        return EXIT_SUCCESS;
+    }
     for (const Case& scenario : scenarios) {
         if (argc != 2 || std::string_view(argv[1]) != scenario.name) continue;
         scenario.body();

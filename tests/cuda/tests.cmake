@@ -54,6 +54,11 @@ if(with_mpi)
   add_mpi_job(nvshmem.mpi 3 ./nvshmem-from-mpi)
 endif()
 
+# What runs the steps of `./dev gpu-test` carries on after a hang and a failure.
+add_check(gpu-steps sh -c "printf '%s\\n' '1 sleep 600' '60 false' '60 exit 77' '60 true' | ${script}/run-steps 200")
+set_tests_properties(gpu-steps PROPERTIES
+  PASS_REGULAR_EXPRESSION "OUT OF TIME .*FAILED \\(1\\) .*skipped .*passed .*2 of 4 steps failed")
+
 if(TARGET farside::nvshmem)
   join_cuda_sources(nvshmem-tests.cu ${sources})
   add_test_program(nvshmem-tests ${CMAKE_CURRENT_BINARY_DIR}/nvshmem-tests.cu LINK farside::nvshmem CUDA::cuda_driver)

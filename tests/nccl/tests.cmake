@@ -31,7 +31,7 @@ find_path(NCCL_SOURCE_DIR src/include/plugin/nccl_rma.h HINTS ENV NCCL_HOME)
 if(NCCL_SOURCE_DIR AND with_cuda)
   add_check(nccl.headers ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/frontends
     -I${NCCL_SOURCE_DIR}/src/include -I${NCCL_SOURCE_DIR}/src/include/plugin -I${NCCL_SOURCE_DIR}/build/include
-    -I${CUDAToolkit_LIBRARY_ROOT}/include ${CMAKE_CURRENT_LIST_DIR}/headers_test.cpp)
+    -I${CUDAToolkit_BIN_DIR}/../include ${CMAKE_CURRENT_LIST_DIR}/headers_test.cpp)
 else()
   add_check(nccl.headers sh -c "echo skipped: it needs CUDA, and the source of NCCL 2.30 in NCCL_HOME && exit 77")
 endif()

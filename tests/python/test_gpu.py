@@ -50,6 +50,24 @@ def test_pages_move_between_gpus(transport, other, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.skipif("CUDA_DOUBLE" in os.environ, reason="PyTorch needs a real GPU")
+def test_pytorch_tensors_are_written_and_read(transport, other):
+    pytest.importorskip("torch")
+    code = """
+        import farside, torch
+        engine, ramp = farside.Engine(), torch.arange(1 << 20, dtype=torch.float32, device="cuda")
+        blank, stream = torch.zeros_like(ramp), engine.new_stream()
+        torch.cuda.synchronize()
+        region = engine.register(blank)
+        reach = lambda address, key: globals().update(remote=engine.add_peer(address).unpack(key))
+    """
+    owner, user = other(code), other(code)
+    user(f"reach(*{owner('engine.address, region.key')})")
+    user("stream.put(remote, 0, ramp).wait(PATIENCE)")
+    assert owner("torch.equal(blank, ramp)")
+    assert user("stream.get(remote, 0, blank).wait(PATIENCE) or torch.equal(blank, ramp)")
+
+
 def test_one_host_uses_ipc_so_a_stopped_owner_is_no_obstacle(other):
     owner, user = meet(other)
     user("stream.put(remote, 0, back).wait(PATIENCE)")

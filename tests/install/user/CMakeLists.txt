@@ -31,7 +31,16 @@ endif()
 if(nvshmem IN_LIST PARTS)
   add_executable(needs_gpu needs_gpu.cpp)
   target_link_libraries(needs_gpu PRIVATE farside::nvshmem)
-  add_test(NAME needs_gpu COMMAND needs_gpu)
-  set_tests_properties(needs_gpu PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=
-    PASS_REGULAR_EXPRESSION "nvshmem_init: (this needs NVIDIA's driver|CUDA cannot start)")
+
+  # As a project that was written for NVIDIA's library does.
+  find_package(NVSHMEM 3 REQUIRED)
+  add_executable(drop_in needs_gpu.cpp)
+  target_link_libraries(drop_in PRIVATE nvshmem::nvshmem_host nvshmem::nvshmem_device CUDA::cudart_static)
+  target_compile_options(drop_in PRIVATE "SHELL:-include host/nvshmem_api.h" "SHELL:-include device_host/nvshmem_types.h")
+
+  foreach(program needs_gpu drop_in)
+    add_test(NAME ${program} COMMAND ${program})
+    set_tests_properties(${program} PROPERTIES ENVIRONMENT CUDA_VISIBLE_DEVICES=
+      PASS_REGULAR_EXPRESSION "nvshmem_init: (this needs NVIDIA's driver|CUDA cannot start)")
+  endforeach()
 endif()
