@@ -22,7 +22,7 @@ std::shared_ptr<const LocalRegion> Courier::expose(os::Bytes range, bool on_gpu)
 }
 
 void Courier::add(const Chunk& chunk) {
-    const std::shared_ptr<const LocalRegion> region = expose(chunk.range, true);
+    const std::shared_ptr<const LocalRegion> region = expose(chunk.for_nics, true);
     auto* const notice = static_cast<Notice*>(job_.heap().allocate(sizeof(Notice)));
     if (notice == nullptr || region->packed_key.size() > notice->key.size())
         throw Error(Fault::no_resources,

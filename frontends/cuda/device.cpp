@@ -27,6 +27,7 @@ Device::Device(job::Job& job, const std::vector<int>& neighbours, std::unique_pt
       stalls_(job, timeout),
       proxy_(*heap_, courier_.get(), stalls_) {
     inform_modules(false);
+    heap_->staging().prefer_windows(Staging::Windows::for_writes);
     // Kernels of version 1 take no batches, and may leave no room for a kernel that does.
     if (courier_ && Modules::all().oldest_version() > 1) heap_->staging().use(&mover_);
     job.world().sync();
@@ -76,6 +77,11 @@ void Device::unregister_buffer(const void* start) {
     }
 }
 
+// Our GPU's kernels, which do the staging, may have no access to it.
+bool Device::is_on_another_gpu(const void* address) const {
+    return os::cuda::gpu_of(address).value_or(heap_->gpu().number()) != heap_->gpu().number();
+}
+
 void Device::finish_copies() const {
     const Gpu::Current current(heap_->gpu());
     copies_.finish();
@@ -101,6 +107,13 @@ void Device::put(const Place& to, const void* from, std::size_t bytes, Blocking 
         copy(to.mapped, from, bytes, blocking);
         return;
     }
+    if (is_on_another_gpu(from)) {
+        Blob on_host(bytes);
+        copy(on_host.data(), from, bytes, Blocking::yes);
+        if (const auto operation = courier_->put(to, {on_host.data(), false}, bytes))
+            courier_->channel().wait_for_buffer(operation, true);
+        return;
+    }
     const auto operation = courier_->put(to, local_at(from), bytes);
     if (operation && blocking == Blocking::yes)
         courier_->channel().wait_for_buffer(operation, true);
@@ -111,6 +124,13 @@ void Device::get(void* to, const Place& from, std::size_t bytes, Blocking blocki
     if (bytes == 0) return;
     if (from.mapped != nullptr) {
         copy(to, from.mapped, bytes, blocking);
+        return;
+    }
+    if (is_on_another_gpu(to)) {
+        Blob on_host(bytes);
+        courier_->channel().wait_for_buffer(courier_->get({on_host.data(), false}, from, bytes),
+                                            false);
+        copy(to, on_host.data(), bytes, Blocking::yes);
         return;
     }
     const auto operation = courier_->get(local_at(to), from, bytes);
@@ -180,6 +200,7 @@ void Device::quiet() {
 }
 
 void Device::leave() {
+    stalls_.begin_departure();
     heap_->gpu().synchronize();
     // Copies have no kernel to wait for any more, and the mover's is about to lose its state.
     heap_->staging().use(nullptr);

@@ -59,6 +59,7 @@ class Device {
     void copy(void* to, const void* from, std::size_t bytes, job::Blocking blocking) const;
     void copy(void* to, const void* from, const kernel::Strided& shape) const;
     void finish_copies() const;
+    bool is_on_another_gpu(const void* address) const;
 
     job::Job& job_;
     std::unique_ptr<Heap> heap_;

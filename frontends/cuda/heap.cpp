@@ -153,7 +153,8 @@ void Heap::map_neighbours(job::Job& job, const Pages& pages, Chunk& chunk, const
 
 Chunk Heap::new_chunk(Chunk::Use use, std::size_t offset, std::size_t bytes) const {
     const bool has_blocks = use == Chunk::Use::initial || use == Chunk::Use::grown;
-    return {use, offset, {start() + offset, bytes}, RangeAllocator(has_blocks ? bytes : 0), {}};
+    const os::Bytes range(start() + offset, bytes);
+    return {use, offset, range, range, RangeAllocator(has_blocks ? bytes : 0), {}};
 }
 
 const Chunk& Heap::add_chunk(job::Job& job, Chunk::Use use, std::size_t bytes, void* buffer) {
@@ -169,6 +170,7 @@ const Chunk& Heap::add_chunk(job::Job& job, Chunk::Use use, std::size_t bytes, v
                              format_bytes(bytes));
     try {
         Chunk chunk = new_chunk(use, *offset, rounded);
+        if (buffer != nullptr) chunk.for_nics = {static_cast<std::byte*>(buffer), rounded};
         std::string failure;
         std::unique_ptr<const Pages> pages;
         try {

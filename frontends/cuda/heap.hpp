@@ -39,6 +39,7 @@ struct Chunk {
     Use use;
     std::size_t offset;
     os::Bytes range;
+    os::Bytes for_nics;  // the pages' first mapping, since drivers can pin no other
     RangeAllocator blocks;
     std::vector<os::cuda::Memory> mappings;  // of ours, and of the neighbours'
 };

@@ -83,9 +83,8 @@ void* register_symmetric(void* buffer, std::size_t bytes, int flags) {
     Device& device = library().device();
     agree_on(bytes);
     required(buffer, "buffer");
-    if (flags != 0 || bytes == 0 || bytes % os::cuda::large_page != 0)
-        return refuse_together(
-            Error("it takes no flags, and a size that is a multiple of {}", os::cuda::large_page));
+    if (flags != 0 || bytes == 0)
+        return refuse_together(Error("it takes no flags, and a size above 0"));
     try {
         return device.add_chunk(Chunk::Use::buffer, bytes, buffer).range.data();
     } catch (const HeapCannotGrow& error) {
@@ -97,7 +96,8 @@ int unregister_symmetric(void* block, std::size_t bytes) {
     Device& device = library().taken_device();
     const Chunk* const chunk = device.heap().chunk_at(block);
     const bool is_valid = chunk != nullptr && chunk->use == Chunk::Use::buffer &&
-                          chunk->range.data() == block && chunk->range.size() == bytes;
+                          chunk->range.data() == block &&
+                          chunk->range.size() == align_up(bytes, os::cuda::large_page);
     agree_on(is_valid ? chunk->offset : SIZE_MAX);
     if (is_valid) {
         device.remove_chunk(*chunk);

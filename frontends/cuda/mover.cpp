@@ -181,9 +181,8 @@ void Mover::wait_for_batch() {
         if (!urgent && now - std::min(began, launching_since_.load()) > until_urgent)
             post(urgent = true);
         if (now - began > patience_ && !std::exchange(has_warned_, true)) {
-            log("warning: data has waited {} s for a kernel on GPU {} to take it; a kernel that "
-                "waits for another PE must do so "
-                "in a routine of NVSHMEM's, unless GDRCopy is installed",
+            log("warning: data has waited {} s for a kernel on GPU {} to move it; a kernel that "
+                "waits for another PE should do so in a routine of NVSHMEM's",
                 patience_ / 1s, gpu_.number());
         }
         now - began < 10ms ? std::this_thread::yield() : std::this_thread::sleep_for(100us);

@@ -25,10 +25,14 @@ void StallWatch::inspect(kernel::Ring& ring, std::uint64_t requests) {
     }
     if (!reports) return;
     last_report_ = now;
+    if (now - waiting_since_ < timeout_) last_hope_ = now;
     if (now - waiting_since_ < timeout_ || now < next_survey_) return;
-    show(stalled);
+    show(is_leaving_ ? stalled_while_leaving : stalled);
     next_survey_ = now + between_surveys;
-    if (const std::optional<int> leaver = find_leaver_if_all_stall())
+    const std::optional<int> leaver = find_leaver_if_all_stall();
+    if (!leaver) last_hope_ = now;
+    // A PE whose waiters have all woken finds that out only by their silence.
+    if (leaver && now - last_hope_ > longest_between_reports + (2 * between_surveys))
         std::atomic_ref(ring.leaver).store(static_cast<std::uint32_t>(*leaver) + 1);
 }
 
@@ -42,7 +46,7 @@ std::optional<int> StallWatch::find_leaver_if_all_stall() const {
         const auto condition =
             channel.atomic<std::uint32_t>(AtomicOp::load, memory.on(pe, address), 0);
         if (condition == running) return std::nullopt;
-        if (condition == left && !leaver) leaver = pe;
+        if (condition != stalled && !leaver) leaver = pe;
     }
     return leaver;
 }

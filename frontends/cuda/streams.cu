@@ -175,15 +175,18 @@ __global__ void obey(const Launch launch) {  // NOLINT(*-unnecessary-value-param
 __global__ void move_staged(unsigned most_batches) {
     constexpr unsigned most_polls = 64;
     const Group all = Group::block();
+    const GpuWord<uint32_t> runs(state().reserved->mover_runs);
+    if (all.leads()) runs.store(1, cuda::memory_order_relaxed);
     for (unsigned batch = 0; batch < most_batches; ++batch) {
         bool has_batch = false;
         for (unsigned poll = 0; all.leads() && !has_batch && poll < most_polls; ++poll) {
             has_batch = try_take_batch(false);
             if (!has_batch) pause();
         }
-        if (!all.any(has_batch)) return;
+        if (!all.any(has_batch)) break;
         carry_out_batch(all);
     }
+    if (all.leads()) runs.store(0, cuda::memory_order_relaxed);
 }
 
 struct Shapes {

@@ -112,7 +112,7 @@ std::shared_ptr<const LocalRegion> Group::expose(os::Bytes range,
     return network_.engine().expose([&](Registrar& registrar) {
         if (options.type == MemoryType::host)
             return registrar.register_lasting(range, options, device_);
-        Staging::of(options.device).prefer_windows();
+        Staging::of(options.device).prefer_windows(Staging::Windows::for_all);
         std::unique_ptr<LocalRegion> region = registrar.register_staged(range, options);
         if (!region->window && !range.empty())
             throw Error(Fault::unsupported,
@@ -152,6 +152,21 @@ void Group::remove_window(const Window& window) {
     if (found == windows_.end()) throw Error("that memory is not registered with this group");
     for (Contexts* const contexts : contexts_) contexts->finish();
     gone.splice(gone.end(), windows_, found);
+}
+
+// A read of the GPU follows all writes to it, so any of its windows will do.
+void Group::expose_to_kernels() {
+    const std::scoped_lock lock(mutex_);
+    for (const Window& window : windows_) {
+        const LocalRegion& region = *window.mine;
+        if (region.staging == nullptr || region.range.empty()) continue;
+        Staging::Access access(*region.staging);
+        access.follow_nics();
+        std::byte unused{};
+        access.read(&unused, region.range.data(), 1);
+        access.finish();
+        return;
+    }
 }
 
 void Group::remember(Contexts& contexts) {

@@ -41,6 +41,8 @@ class Group {
     // For that.
     void remember(Contexts& contexts);
     void forget(Contexts& contexts);
+    // Lets running kernels see what gets have brought.
+    void expose_to_kernels();
     // Its links share a worker, which this drives.
     void make_progress() const { link_to(rank_).letters().poll(true, Clock::now()); }
     // Tells the ranks that may be in a collective call.

@@ -151,20 +151,13 @@ Result get(void* contexts, int context, std::uint64_t from, void* source, std::s
     });
 }
 
-// NCCL asks for it once a get is done, so that kernels see the data. A read of the GPU follows all
-// writes to it.
-Result flush(void* /*contexts*/, int /*context*/, void* window, std::uint32_t /*rank*/,
+// NCCL asks for it once a get is done. The window is that of the signals, and null if there are
+// none.
+Result flush(void* contexts, int /*context*/, void* /*window*/, std::uint32_t /*rank*/,
              void** request) {
     return guarded("iflush", [&] {
         *request = nullptr;
-        const LocalRegion* const region =
-            window == nullptr ? nullptr : object_at<Window>(window).mine.get();
-        if (region == nullptr || region->staging == nullptr || region->range.empty()) return;
-        Staging::Access access(*region->staging);
-        access.follow_nics();
-        std::byte unused{};
-        access.read(&unused, region->range.data(), 1);
-        access.finish();
+        object_at<Contexts>(contexts).group().expose_to_kernels();
     });
 }
 

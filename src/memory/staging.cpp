@@ -44,9 +44,9 @@ void Staging::use(GpuCopier* copier) {
     copier_ = copier != nullptr ? copier : &cuda_;
 }
 
-void Staging::prefer_windows() {
+void Staging::prefer_windows(Windows which) {
     const std::scoped_lock lock(mutex_);
-    prefers_windows_ = true;
+    preferred_ = std::max(preferred_, which);
 }
 
 std::shared_ptr<void> Staging::open_window(os::Bytes range) {
@@ -93,8 +93,10 @@ void Staging::copy_between_gpus(std::byte* far, bool write, std::span<const Piec
 }
 
 const os::GdrWindow* Staging::Access::window_for(const std::byte* on_gpu, std::size_t bytes,
-                                                 std::size_t longest) const {
-    if (bytes > longest && !staging_.prefers_windows_) return nullptr;
+                                                 bool writes) const {
+    if (writes ? bytes > longest_window_write && staging_.preferred_ < Windows::for_writes
+               : bytes > longest_window_read && staging_.preferred_ < Windows::for_all)
+        return nullptr;
     for (const auto& window : staging_.windows_) {
         if (os::contains(window->range(), {const_cast<std::byte*>(on_gpu), bytes}))
             return window.get();
@@ -104,7 +106,7 @@ const os::GdrWindow* Staging::Access::window_for(const std::byte* on_gpu, std::s
 
 void Staging::Access::read(void* to, const std::byte* on_gpu, std::size_t bytes) {
     auto* const destination = static_cast<std::byte*>(to);
-    if (const auto* window = window_for(on_gpu, bytes, longest_window_read)) {
+    if (const auto* window = window_for(on_gpu, bytes, false)) {
         finish();
         window->read(destination, on_gpu, bytes);
     } else {
@@ -114,7 +116,7 @@ void Staging::Access::read(void* to, const std::byte* on_gpu, std::size_t bytes)
 
 void Staging::Access::write(std::byte* on_gpu, const void* from, std::size_t bytes) {
     const auto* const source = static_cast<const std::byte*>(from);
-    if (const auto* window = window_for(on_gpu, bytes, longest_window_write)) {
+    if (const auto* window = window_for(on_gpu, bytes, true)) {
         finish();
         window->write(on_gpu, source, bytes);
     } else {
@@ -123,7 +125,7 @@ void Staging::Access::write(std::byte* on_gpu, const void* from, std::size_t byt
 }
 
 void Staging::Access::apply(const Atomic& atomic, std::byte* on_gpu, void* old) {
-    if (const os::GdrWindow* const window = window_for(on_gpu, atomic.width, longest_window_read)) {
+    if (const os::GdrWindow* const window = window_for(on_gpu, atomic.width, true)) {
         finish();
         read_and_write_back(*window, atomic, on_gpu, old);
     } else {

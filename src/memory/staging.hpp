@@ -42,8 +42,9 @@ class Staging {
 
     // From now on that copier takes the place of CUDA's copies. Null gives it back to them.
     void use(GpuCopier* copier);
-    // From now on, copies of any length use GDRCopy where a window is open.
-    void prefer_windows();
+    enum class Windows : std::uint8_t { for_short_copies, for_writes, for_all };
+    // From now on, those of any length use GDRCopy where a window is open.
+    void prefer_windows(Windows which);
 
     // One thread's turn. Its operations take effect in order, and its atomics are atomic with
     // those of other turns.
@@ -62,7 +63,7 @@ class Staging {
 
       private:
         const os::GdrWindow* window_for(const std::byte* on_gpu, std::size_t bytes,
-                                        std::size_t longest) const;
+                                        bool writes) const;
 
         Staging& staging_;
         std::scoped_lock<std::mutex> lock_;
@@ -101,7 +102,7 @@ class Staging {
     CudaCopier cuda_;
     std::mutex mutex_;
     GpuCopier* copier_ = &cuda_;
-    bool prefers_windows_ = false;
+    Windows preferred_ = Windows::for_short_copies;
     std::vector<std::unique_ptr<os::GdrWindow>> windows_;
 };
 

@@ -22,6 +22,8 @@ constexpr int native_atomics_attribute = 3;
 constexpr unsigned portable_and_mapped = 1 | 2;
 constexpr unsigned lazy_peer_access = 1;
 constexpr unsigned non_blocking = 1;
+// So that a kernel of ours need not queue behind a large grid. CUDA clamps it.
+constexpr int most_urgent = -100;
 constexpr int dma_buf_handle = 1;
 
 // Addresses on a GPU are 64-bit integers to the driver, and are passed as pointers are.
@@ -55,7 +57,7 @@ struct Driver {
     int (*set_pointer_attribute)(const void*, int, const void*) = nullptr;
     int (*export_range)(void*, const void*, std::size_t, int, std::uint64_t) = nullptr;
     int (*flush_writes)(int, int) = nullptr;
-    int (*create_stream)(void**, unsigned) = nullptr;
+    int (*create_stream)(void**, unsigned, int) = nullptr;
     int (*destroy_stream)(void*) = nullptr;
     int (*finish_stream)(void*) = nullptr;
     int (*copy)(void*, const void*, std::size_t, void*) = nullptr;
@@ -93,7 +95,7 @@ struct Driver {
         library.find("cuPointerSetAttribute", set_pointer_attribute);
         library.find("cuMemGetHandleForAddressRange", export_range);
         library.find("cuFlushGPUDirectRDMAWrites", flush_writes);
-        library.find("cuStreamCreate", create_stream);
+        library.find("cuStreamCreateWithPriority", create_stream);
         library.find("cuStreamDestroy_v2", destroy_stream);
         library.find("cuStreamSynchronize", finish_stream);
         library.find("cuMemcpyAsync", copy);
@@ -307,7 +309,7 @@ CopyQueue::CopyQueue(const Gpu& gpu)
     : stream_(nullptr, [](void* stream) { driver().destroy_stream(stream); }) {
     const Gpu::Current current(gpu);
     void* stream = nullptr;
-    expect_done(driver().create_stream(&stream, non_blocking), "create a stream");
+    expect_done(driver().create_stream(&stream, non_blocking, most_urgent), "create a stream");
     stream_.reset(stream);
 }
 

@@ -21,7 +21,7 @@ TEST(a_copy_to_the_host_waits_behind_a_barrier) {
 TEST(a_free_waits_behind_large_transfers) {
     constexpr size_t count = 300'001;
     const int* const source = stamped<int>(count);
-    for (int way = 0; way < 4; ++way) {
+    for (int way = 0; way < 5; ++way) {
         int* const dest = symmetric<int>(2 * count);
         auto* const signal = symmetric<uint64_t>();
         void* spare = nullptr;
@@ -33,6 +33,8 @@ TEST(a_free_waits_behind_large_transfers) {
             while (way == 1 && thread() == 0 && nvshmem_uint64_test(signal, NVSHMEM_CMP_EQ, 1) == 0)
                 __nanosleep(20);
             while (way == 2 && thread() == 0 && nvshmem_signal_fetch(signal) == 0) __nanosleep(20);
+            while (way == 3 && thread() == 0 && nvshmem_uint64_g(signal, me()) == 0)
+                __nanosleep(20);
             nvshmemx_int_get_block(dest + count, source, count, previous());
             nvshmemx_barrier_all_block();
         });

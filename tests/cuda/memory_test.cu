@@ -52,20 +52,41 @@ TEST(the_heap_grows_and_keeps_its_blocks) {
 TEST(a_programs_buffer_becomes_symmetric) {
     constexpr size_t bytes = size_t{2} << 20;
     void* const buffer = create_buffer(bytes);
-    EXPECT(nvshmemx_buffer_register_symmetric(buffer, bytes - 8, 0) == nullptr);
+    EXPECT(nvshmemx_buffer_register_symmetric(buffer, 0, 0) == nullptr);
     int on_host = 0;
     EXPECT(nvshmemx_buffer_register_symmetric(me() == 0 ? &on_host : buffer, bytes, 0) == nullptr);
-    for (int again = 0; again < 2; ++again) {
-        void* const block = nvshmemx_buffer_register_symmetric(buffer, bytes, 0);
+    for (const size_t asked : {bytes, bytes - 8}) {
+        void* const block = nvshmemx_buffer_register_symmetric(buffer, asked, 0);
         EXPECT(block != nullptr);
         expect_reachable(block, bytes);
         EXPECT(contents(static_cast<uint64_t*>(buffer) + (bytes / 8) - 4, 4) ==
                stamps<uint64_t>(previous(), 4));
         EXPECT(nvshmemx_buffer_unregister_symmetric(block, 2 * bytes) ==
                NVSHMEMX_ERROR_INVALID_VALUE);
-        EXPECT(nvshmemx_buffer_unregister_symmetric(block, bytes) == NVSHMEMX_SUCCESS);
+        EXPECT(nvshmemx_buffer_unregister_symmetric(block, asked) == NVSHMEMX_SUCCESS);
         EXPECT(nvshmem_ptr(block, me()) == nullptr);
     }
+}
+
+TEST(the_host_uses_buffers_on_another_gpu) {
+    constexpr size_t count = 5000;
+    constexpr size_t bytes = count * sizeof(int);
+    int* const middle = symmetric<int>(count);
+    int ours = 0;
+    int gpus = 0;
+    void* buffer = nullptr;
+    EXPECT(cudaGetDevice(&ours) == cudaSuccess && cudaGetDeviceCount(&gpus) == cudaSuccess);
+    EXPECT(cudaSetDevice((ours + 1) % gpus) == cudaSuccess &&
+           cudaMalloc(&buffer, 2 * bytes) == cudaSuccess);
+    EXPECT(cudaMemcpy(buffer, stamps<int>(me(), count).data(), bytes, cudaMemcpyDefault) ==
+           cudaSuccess);
+    EXPECT(cudaDeviceSynchronize() == cudaSuccess && cudaSetDevice(ours) == cudaSuccess);
+    int* const halves = static_cast<int*>(buffer);
+    nvshmem_int_put(middle, halves, count, next());
+    nvshmem_barrier_all();
+    nvshmem_int_get(halves + count, middle, count, next());
+    EXPECT(contents(halves + count, count) == stamps<int>(me(), count));
+    EXPECT(cudaFree(buffer) == cudaSuccess);
 }
 
 TEST(kernels_use_registered_local_buffers) {

@@ -143,6 +143,26 @@ SCENARIO(forgotten) {
     nvshmem_finalize();
 }
 
+// PE 0 is slow, and has left by the time that PE 1 wakes PE 2.
+SCENARIO(relay) {
+    start();
+    auto* const word = symmetric<uint64_t>();
+    if (me() != 0)
+        run_alone(1, 1, [=] __device__ { nvshmem_signal_wait_until(word, NVSHMEM_CMP_EQ, 1); });
+    if (me() != 2) {
+        sleep(me() == 0 ? 2 : 1);
+        nvshmemx_signal_op(word, 1, NVSHMEM_SIGNAL_SET, next());
+    }
+    nvshmem_finalize();
+}
+
+SCENARIO(all_finalize_while_waiting) {
+    start();
+    auto* const word = symmetric<uint64_t>();
+    launch(1, 1, [=] __device__ { nvshmem_signal_wait_until(word, NVSHMEM_CMP_EQ, 1); });
+    nvshmem_finalize();
+}
+
 SCENARIO(before_init) { nvshmem_malloc(1); }
 
 SCENARIO(after_finalize) {

@@ -7,6 +7,9 @@ namespace farside::kernel {
 
 // For a group's leader. If it returns true, the whole group must call carry_out_batch().
 static __device__ __attribute__((noinline)) inline bool try_take_batch(bool is_lone) {
+    if (is_lone &&
+        GpuWord<uint32_t>(state().reserved->mover_runs).load(cuda::memory_order_relaxed) != 0)
+        return false;
     // The lock comes first, so that only one thread at a time polls the host's memory.
     const GpuWord<uint32_t> lock(state().reserved->staging_lock);
     if (lock.load(cuda::memory_order_relaxed) != 0 ||

@@ -155,6 +155,8 @@ struct Reserved {
     static constexpr unsigned most_blocks = 128;
     alignas(128) uint32_t block_locks[most_blocks];
     Tiles block_tiles[most_blocks];
+
+    alignas(128) uint32_t mover_runs;  // a whole block is there for Staged's batches
 };
 
 // In constant memory. It is all zero unless the library is initialised.

@@ -18,6 +18,7 @@ static __device__ inline void put_value(const char* routine, T* dest, T value, i
 template <typename T>
 static __device__ inline T get_value(const char* routine, const T* source, int pe) {
     const Place from = locate_word(routine, source, pe);
+    if (pe == state().pe) help_staging();
     if (from.mapped != nullptr)
         return load(reinterpret_cast<const T*>(from.mapped), cuda::memory_order_relaxed);
     return same_bits<T>(
@@ -43,7 +44,7 @@ static __device__ inline T atomic(const char* routine, Op op, bool fetches, cons
     const auto operand_bits = same_bits<Bits<T>>(operand);
     const auto expected_bits = same_bits<Bits<T>>(expected);
     if (state().native_atomics || (op == Op::load && word.mapped != nullptr)) {
-        if (op == Op::load && pe == state().pe) help_staging();
+        if (op == Op::load) help_staging();
         return same_bits<T>(
             apply(op, word.mapped, operand_bits, expected_bits, cuda::memory_order_relaxed));
     }

@@ -106,8 +106,8 @@ void Applier::finish(ByteView records, std::byte* fetched, std::size_t from) {
     StagedRecords staged;
     const std::function<void(const Record&)> apply = [&](const Record& record) {
         if (record.kind == Record::Kind::region) {
-            staged.finish();
             find(record.offset);
+            if (latest_->staging == nullptr) staged.finish();
         } else if (record.kind == Record::Kind::accumulate) {
             if (skipping && resume >= record.data + record.bytes) return;
             const auto done = skipping ? static_cast<std::size_t>(resume - record.data) : 0;

@@ -353,6 +353,10 @@ int cuStreamCreate(Stream** stream, unsigned flags) {
     return 0;
 }
 
+int cuStreamCreateWithPriority(Stream** stream, unsigned flags, int /*priority*/) {
+    return cuStreamCreate(stream, flags);
+}
+
 int cuStreamSynchronize(Stream* stream) {
     require(capture_mode == 2, "a wait is allowed while another thread captures a graph");
     current_gpu();
