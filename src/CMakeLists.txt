@@ -10,7 +10,7 @@ set(sources
 
   transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/address_vector.cpp
   transport/ofi/discovery.cpp transport/ofi/domain.cpp transport/ofi/endpoint.cpp transport/ofi/libfabric.cpp
-  transport/ofi/port.cpp transport/ofi/transfers.cpp
+  transport/ofi/efa_queue.cpp transport/ofi/port.cpp transport/ofi/transfers.cpp
   transport/shm/access.cpp transport/shm/accumulator.cpp transport/shm/cross_memory.cpp transport/shm/local_endpoint.cpp
   transport/tcp/connections.cpp transport/tcp/discovery.cpp transport/tcp/endpoint.cpp transport/tcp/frames.cpp
   transport/tcp/kernel_sockets.cpp

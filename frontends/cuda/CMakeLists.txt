@@ -1,7 +1,7 @@
 # All of the library that needs no CUDA to build. The tests link it with their double.
 add_library(farside-nvshmem-objects OBJECT EXCLUDE_FROM_ALL
-  alarm.cpp bindings.cpp courier.cpp device.cpp heap.cpp library.cpp memory.cpp modules.cpp mover.cpp over_shmem.cpp
-  process.cpp proxy.cpp setup.cpp stall_watch.cpp team_routines.cpp teams.cpp transfers.cpp
+  alarm.cpp bindings.cpp courier.cpp device.cpp direct_path.cpp heap.cpp library.cpp memory.cpp modules.cpp mover.cpp
+  over_shmem.cpp process.cpp proxy.cpp queues.cpp setup.cpp stall_watch.cpp team_routines.cpp teams.cpp transfers.cpp
   ../common/call.cpp ../common/ending.cpp ../common/launcher.cpp ../common/process.cpp)
 target_include_directories(farside-nvshmem-objects PUBLIC ..)
 target_link_libraries(farside-nvshmem-objects PUBLIC farside-engine)

@@ -24,6 +24,10 @@ class Courier {
     // For a local buffer, so that NICs reach it.
     std::shared_ptr<const LocalRegion> expose(os::Bytes range, bool on_gpu) const;
 
+    const LocalRegion& region_of(const Chunk& chunk) const {
+        return *chunks_.at(chunk.offset).region;
+    }
+
     job::Channel& channel() { return channel_; }
     rma::Engine& engine() const { return job_.network()->engine(); }
 

@@ -1,5 +1,6 @@
 #include "cuda/device.hpp"
 
+#include "base/log.hpp"
 #include "common/call.hpp"
 #include "cuda/kernels.hpp"
 #include "cuda/modules.hpp"
@@ -17,15 +18,16 @@ Courier::Local local_at(const void* address) {
 }  // namespace
 
 Device::Device(job::Job& job, const std::vector<int>& neighbours, std::unique_ptr<Heap> heap,
-               Clock::duration timeout)
+               const Settings& settings)
     : job_(job),
       heap_(std::move(heap)),
-      teams_(job, neighbours, *heap_, timeout),
+      teams_(job, neighbours, *heap_, settings.timeout),
       copies_(heap_->gpu()),
-      mover_(heap_->gpu(), timeout),
+      mover_(heap_->gpu(), settings.timeout),
       courier_(heap_->native_atomics() ? nullptr : std::make_unique<Courier>(job, *heap_)),
-      stalls_(job, timeout),
-      proxy_(*heap_, courier_.get(), stalls_) {
+      direct_(courier_ ? DirectPath::try_open(job, *heap_, *courier_, settings) : nullptr),
+      stalls_(job, settings.timeout),
+      proxy_(*heap_, courier_.get(), direct_ ? &direct_->queues() : nullptr, stalls_) {
     inform_modules(false);
     heap_->staging().prefer_windows(Staging::Windows::for_writes);
     // Kernels of version 1 take no batches, and may leave no room for a kernel that does.
@@ -37,6 +39,7 @@ void Device::inform_modules(bool only_new) const {
     kernel::State state = heap_->state();
     state.ring = &proxy_.ring();
     state.staged = &mover_.staged();
+    state.direct = direct_ ? direct_->on_gpu() : nullptr;
     const Gpu::Current current(heap_->gpu());
     Modules::all().inform(state, only_new, copies_);
 }
@@ -44,10 +47,12 @@ void Device::inform_modules(bool only_new) const {
 const Chunk& Device::add_chunk(Chunk::Use use, std::size_t bytes, void* buffer) {
     const Chunk& chunk = heap_->add_chunk(job_, use, bytes, buffer);
     if (courier_) courier_->add(chunk);
+    if (direct_) direct_->add(chunk);
     return chunk;
 }
 
 void Device::remove_chunk(const Chunk& chunk) {
+    if (direct_) direct_->remove(chunk);
     if (courier_) courier_->remove(chunk);
     heap_->remove_chunk(chunk);
 }
@@ -192,6 +197,7 @@ void Device::fence() {
 }
 
 void Device::quiet() {
+    if (direct_) direct_->drain();
     if (courier_) {
         proxy_.drain(job_.waiter());
         courier_->channel().flush();
@@ -211,6 +217,17 @@ void Device::leave() {
     quiet();
     proxy_.stop();
     stalls_.announce_departure();
+}
+
+void Device::print_statistics() const {
+    if (!courier_) return;
+    const auto [transfers, bytes, atomics] = proxy_.counts();
+    if (direct_) {
+        log("PE {}: stats: kernels, directly: {} transfers, {} doorbells", job_.pe(),
+            direct_->queues().messages(), direct_->queues().doorbells());
+    }
+    log("PE {}: stats: kernels, by the proxy: {} transfers, {} bytes, {} atomics", job_.pe(),
+        transfers, bytes, atomics);
 }
 
 }  // namespace farside::nvshmem

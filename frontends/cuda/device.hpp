@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 
+#include "cuda/direct_path.hpp"
 #include "cuda/mover.hpp"
 #include "cuda/proxy.hpp"
 #include "cuda/teams.hpp"
@@ -16,7 +17,7 @@ class Device {
   public:
     // Collective.
     Device(job::Job& job, const std::vector<int>& neighbours, std::unique_ptr<Heap> heap,
-           Clock::duration timeout);
+           const Settings& settings);
     Device(const Device&) = delete;
     Device& operator=(const Device&) = delete;
     ~Device() { heap_->staging().use(nullptr); }
@@ -46,6 +47,8 @@ class Device {
 
     // Waits for our kernels. Afterwards this PE only serves the others.
     void leave();
+    // After that: what our kernels have sent, by each path through the network.
+    void print_statistics() const;
     // For an exit that waits for nothing.
     void stop_proxy() { proxy_.stop(); }
 
@@ -66,8 +69,9 @@ class Device {
     Teams teams_;
     os::cuda::CopyQueue copies_;
     Mover mover_;
-    std::mutex mover_mutex_;            // unless staging has the mover
-    std::unique_ptr<Courier> courier_;  // null if kernels do everything themselves
+    std::mutex mover_mutex_;              // unless staging has the mover
+    std::unique_ptr<Courier> courier_;    // null if kernels do everything themselves
+    std::unique_ptr<DirectPath> direct_;  // null unless they drive NICs
     std::mutex buffers_mutex_;
     std::map<const std::byte*, Buffer> buffers_;
     StallWatch stalls_;

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
+#include "cuda/agreement.hpp"
 
 namespace farside::nvshmem {
 namespace {
@@ -15,8 +16,6 @@ using os::cuda::large_page;
 using os::cuda::Pages;
 
 constexpr std::size_t usual_alignment = 256;  // as cudaMalloc gives
-// Each has a key in the job's own heap.
-constexpr std::size_t most_chunks = 1024;
 
 // Twice a GPU's memory, so that holes between chunks seldom matter.
 std::size_t agreed_capacity(job::Team& world, const os::cuda::Gpu& gpu) {
@@ -40,14 +39,8 @@ std::size_t agreed_initial_size(job::Team& world, const Settings& settings) {
 
 // Collective. Throws the failure of the lowest PE that has one.
 void throw_if_any(job::Team& world, const std::string& failure) {
-    using Text = std::array<char, job::Team::max_payload>;
-    if (world.holds_for_all(failure.empty())) return;
-    Text text{};
-    failure.copy(text.data(), text.size() - 1);
-    world.exchange(text);
-    int pe = 0;
-    while (world.value_of<Text>(pe)[0] == 0) ++pe;
-    throw HeapCannotGrow(Fault::no_resources, "on PE {}, {}", pe, world.value_of<Text>(pe).data());
+    if (const std::string first = first_failure(world, failure); !first.empty())
+        throw HeapCannotGrow(Fault::no_resources, "{}", first);
 }
 
 }  // namespace
@@ -214,6 +207,7 @@ kernel::State Heap::state() const {
             heaps,
             reinterpret_cast<const int*>(heaps + heaps_.size()),
             &reserved(),
+            nullptr,
             nullptr,
             nullptr};
 }

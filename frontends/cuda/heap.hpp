@@ -69,6 +69,9 @@ class ChunkTable {
 // end, and as much again for each neighbour whose heap is mapped there.
 class Heap {
   public:
+    // Each has a key in the job's own heap.
+    static constexpr std::size_t most_chunks = 1024;
+
     // Collective.
     Heap(job::Job& job, const std::vector<int>& neighbours, int gpu, const Settings& settings);
 

@@ -40,8 +40,7 @@ std::unique_ptr<Device> Library::take_device() {
         networked.network_only = true;
         start_job(networked);
     }
-    return std::make_unique<Device>(*job_, bootstrap_.neighbours(), std::move(heap),
-                                    settings_.timeout);
+    return std::make_unique<Device>(*job_, bootstrap_.neighbours(), std::move(heap), settings_);
 }
 
 Device& Library::device() {
@@ -77,6 +76,7 @@ void Library::finish(job::Departure how) {
     if (device_ && how == job::Departure::finalized) {
         const os::cuda::Gpu::Current current(device_->heap().gpu());
         Modules::all().withdraw_state();
+        if (settings_.stats) device_->print_statistics();
     }
     job_->finish(how);
     front::report_recording();

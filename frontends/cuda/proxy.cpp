@@ -31,9 +31,10 @@ std::optional<Courier::Signal> signal_in(const Request& request) {
 
 }  // namespace
 
-Proxy::Proxy(const Heap& heap, Courier* courier, StallWatch& stalls)
+Proxy::Proxy(const Heap& heap, Courier* courier, Queues* queues, StallWatch& stalls)
     : heap_(heap),
       courier_(courier),
+      queues_(queues),
       stalls_(stalls),
       pe_(heap.state().pe),
       memory_(heap.gpu().allocate_pinned(sizeof(Ring))),
@@ -73,9 +74,10 @@ void Proxy::serve() {
         const bool took = take_requests();
         const bool answered = give_answers();
         const Clock::time_point now = Clock::now();
+        if (queues_ != nullptr && queues_->follow(now)) last_event = now;
         if (now >= next_inspection) {
             next_inspection = now + between_inspections;
-            stalls_.inspect(ring_, taken_);
+            stalls_.inspect(ring_, taken_ + (queues_ != nullptr ? queues_->messages() : 0));
         }
         const bool attentive = now - last_event < attention_span;
         // A poll sends the open batches, so it waits until kernels have no more to add.
@@ -100,6 +102,9 @@ bool Proxy::take_requests() {
         Ring::Slot& slot = ring_.slots[end % Ring::slot_count];
         if (std::atomic_ref(slot.filled).load(std::memory_order_acquire) != end + 1) break;
         const Request& request = slot.request;
+        if (request.kind == Request::Kind::signal_after &&
+            queues_->completed(request.signal) < request.local)
+            break;
         if (request.kind != Request::Kind::put ||
             !courier_->goes_in_batch({nullptr, request.pe, request.offset},
                                      {reinterpret_cast<void*>(request.local), true}, request.bytes))
@@ -129,6 +134,12 @@ void Proxy::read_sources() {
 }
 
 void Proxy::carry_out(const Request& request) {
+    if (request.kind == Request::Kind::atomic || request.kind == Request::Kind::signal_after) {
+        ++counts_.atomics;
+    } else if (request.bytes != 0) {
+        ++counts_.transfers;
+        counts_.bytes += request.bytes;
+    }
     if (request.answer == Request::unanswered) {
         start(request, nullptr);
     } else if (start(request, &(ring_.answers[request.answer].value = 0))) {
@@ -157,7 +168,8 @@ bool Proxy::start(const Request& request, std::uint64_t* result) {
         case Request::Kind::get_to_host:
             courier_->get(local, remote, request.bytes);
             return false;
-        case Request::Kind::atomic: {
+        case Request::Kind::atomic:
+        case Request::Kind::signal_after: {
             const Atomic atomic = atomic_in(request, request.bytes);
             if (request.pe != pe_) {
                 courier_->update(remote, atomic, result);

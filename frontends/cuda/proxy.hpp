@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "cuda/courier.hpp"
+#include "cuda/queues.hpp"
 #include "cuda/stall_watch.hpp"
 
 namespace farside::nvshmem {
@@ -13,8 +14,9 @@ namespace farside::nvshmem {
 // end.
 class Proxy {
   public:
-    // Without a courier, kernels ask for nothing, and it only watches over them.
-    Proxy(const Heap& heap, Courier* courier, StallWatch& stalls);
+    // Without a courier, kernels ask for nothing, and it only watches over them. It follows
+    // the `queues`, if kernels have any.
+    Proxy(const Heap& heap, Courier* courier, Queues* queues, StallWatch& stalls);
     Proxy(const Proxy&) = delete;
     Proxy& operator=(const Proxy&) = delete;
     ~Proxy() { stop(); }
@@ -23,6 +25,14 @@ class Proxy {
     // Waits until the courier has all that kernels have posted.
     void drain(job::Waiter& waiter) const;
     void stop();
+
+    struct Counts {
+        std::uint64_t transfers = 0;
+        std::uint64_t bytes = 0;  // of those
+        std::uint64_t atomics = 0;
+    };
+    // Once it has stopped.
+    const Counts& counts() const { return counts_; }
 
   private:
     struct Question {
@@ -43,11 +53,13 @@ class Proxy {
 
     const Heap& heap_;
     Courier* courier_;
+    Queues* queues_;
     StallWatch& stalls_;
     const int pe_;
     os::cuda::Memory memory_;
     kernel::Ring& ring_;
     std::uint64_t taken_ = 0;
+    Counts counts_;
     std::vector<kernel::Request*> small_puts_;         // of this round
     Blob sources_ = Blob(kernel::Staged::data_bytes);  // their data
     std::deque<Question> questions_;

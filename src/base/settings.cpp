@@ -36,6 +36,23 @@ bool set_switch(Settings& settings, std::string_view value) {
     return value == "1" || value == "0" || value.empty();
 }
 
+// NVIDIA's spellings. FARSIDE_GDA, which is read later, has the last word.
+bool set_ibgda(Settings& settings, std::string_view value) {
+    settings.gda = !value.empty() && value.find_first_of("0nNfF") != 0;
+    return true;
+}
+
+bool set_gda(Settings& settings, std::string_view value) {
+    return value.empty() || set_switch<&Settings::gda>(settings, value);
+}
+
+bool set_queue_depth(Settings& settings, std::string_view value) {
+    std::size_t& depth = settings.gda_entries;
+    return value.empty() || (std::from_chars(value.begin(), value.end(), depth) ==
+                                 std::from_chars_result{value.end(), {}} &&
+                             depth != 0);
+}
+
 bool set_log(Settings& settings, std::string_view value) {
     settings.log_packets = value == "packets";
     return settings.log_packets || value == "warnings" || value.empty();
@@ -149,6 +166,12 @@ constexpr auto variables = std::to_array<Variable>({
     {"NVSHMEM_BOOTSTRAP_UID_SOCK_IFNAME", "", "the start of an interface's name",
      "Where a unique id's maker listens. By default, the first interface with an address.",
      set_text<&Settings::start_up_interface>},
+    {"NVSHMEM_IB_ENABLE_IBGDA", "", "0, 1, false or true",
+     "The same as FARSIDE_GDA, unless that is set.", set_ibgda},
+    {"NVSHMEM_QP_DEPTH", "", "a number above 0",
+     "The entries of each queue that kernels drive. By default, and at most, 512.",
+     set_queue_depth},
+    {"FARSIDE_GDA", "", "0 or 1", "Let NVSHMEM's kernels drive EFA NICs themselves.", set_gda},
     {"FARSIDE_TRANSPORT", "", "auto, shm, tcp or ofi",
      "How processes reach each other. By default, shared memory within a host, and between hosts "
      "RDMA, or else TCP.",

@@ -25,6 +25,8 @@ struct Settings {  // NOLINT(*.Padding): there is one for each engine
     bool debug = false;
     std::optional<std::size_t> heap_size;
     std::optional<std::size_t> gpu_heap_size;
+    bool gda = false;  // kernels drive NICs
+    std::size_t gda_entries = 512;
     std::string start_up_interface;  // how its name starts
     WaitStyle wait = WaitStyle::automatic;
     Transport transport = Transport::automatic;

@@ -30,8 +30,7 @@ void Registration::extend_to(const RailSet& nics) {
     for (std::size_t rail = 0; rail < rails_.size(); ++rail) {
         const RailInfo& info = rails_[rail]->info();
         if ((info.pins && !nics[rail]) || !info.takes(options_) || on(rail)) continue;
-        std::shared_ptr<RailMemory> memory =
-            rails_[rail]->register_memory(range_, options_, writable_);
+        std::shared_ptr<RailMemory> memory = register_again(rail);
         const std::scoped_lock lock(on_rails_[rail].lock);
         if (!on_rails_[rail].memory) on_rails_[rail].memory.swap(memory);
     }
@@ -47,7 +46,7 @@ std::shared_ptr<RailMemory> Registration::retire_key(std::size_t rail, bool rene
                                                      Status& failure) {
     std::shared_ptr<RailMemory> memory;
     try {
-        if (renew) memory = rails_[rail]->register_memory(range_, options_, writable_);
+        if (renew) memory = register_again(rail);
     } catch (const Error& error) {
         failure = error.status();
     }

@@ -33,6 +33,10 @@ class Registration {
     }
     RailSet rails() const;
 
+    // Keys of the caller's own, which are never retired. This may block.
+    std::unique_ptr<RailMemory> register_again(std::size_t rail) const {
+        return rails_[rail]->register_memory(range_, options_, writable_);
+    }
     // Returns what on() used to. If it is to `renew`, the rail gets a new key where that can be
     // done, and otherwise `failure` says why. This may block.
     std::shared_ptr<RailMemory> retire_key(std::size_t rail, bool renew, Status& failure);

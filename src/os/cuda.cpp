@@ -45,6 +45,7 @@ struct Driver {
     int (*total_memory)(std::size_t*, int) = nullptr;
     int (*pin)(std::byte*, std::size_t, unsigned) = nullptr;
     int (*unpin)(std::byte*) = nullptr;
+    int (*find_pinned)(std::byte**, std::byte*, unsigned) = nullptr;
     int (*allocate)(std::byte**, std::size_t) = nullptr;
     int (*free)(std::byte*) = nullptr;
     int (*allocate_pinned)(std::byte**, std::size_t, unsigned) = nullptr;
@@ -83,6 +84,7 @@ struct Driver {
         library.find("cuDeviceTotalMem_v2", total_memory);
         library.find("cuMemHostRegister_v2", pin);
         library.find("cuMemHostUnregister", unpin);
+        library.find("cuMemHostGetDevicePointer_v2", find_pinned);
         library.find("cuMemAlloc_v2", allocate);
         library.find("cuMemFree_v2", free);
         library.find("cuMemHostAlloc", allocate_pinned);
@@ -226,6 +228,26 @@ Memory Gpu::pin(Bytes range) const {
     if (result == pinned_already) return nullptr;
     expect_done(result, "pin host memory");
     return own(range.data(), driver().unpin);
+}
+
+std::pair<std::byte*, Memory> Gpu::map_ring(Bytes range) const {
+    constexpr unsigned on_a_device = 4;
+    constexpr unsigned read_only = 8;
+    const Current current(*this);
+    const Bytes pages = pages_around(range);
+    std::byte* address = nullptr;
+    // It may share a page with another.
+    if (driver().find_pinned(&address, range.data(), 0) == 0) return {address, nullptr};
+    // Only the NIC's driver knows which kind of memory it is.
+    int result = 0;
+    for (const unsigned kind : {0U, on_a_device, read_only, on_a_device | read_only}) {
+        result = driver().pin(pages.data(), pages.size(), portable_and_mapped | kind);
+        if (result == 0) break;
+    }
+    expect_done(result, "map a NIC's ring, which needs its driver's option PeerMappingOverride=1");
+    Memory mapping = own(pages.data(), driver().unpin);
+    expect_done(driver().find_pinned(&address, range.data(), 0), "find a NIC's ring");
+    return {address, std::move(mapping)};
 }
 
 Memory Gpu::allocate(std::size_t bytes) const {

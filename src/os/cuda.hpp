@@ -67,6 +67,9 @@ class Gpu {
     Memory allocate_pinned(std::size_t bytes) const;
     // Lets kernels reach host memory. Null if they do already.
     Memory pin(Bytes range) const;
+    // The same for a NIC's ring or doorbell, which may be on the NIC, or read-only. It also returns
+    // where kernels find it.
+    std::pair<std::byte*, Memory> map_ring(Bytes range) const;
     // Waits for all its kernels and copies.
     void synchronize() const;
 
@@ -87,6 +90,7 @@ class Gpu {
     Fd try_export_dma_buf(Bytes pages) const;
     // Lets running kernels see what NICs have written. It needs a Current.
     void flush_rdma_writes() const;
+    bool needs_flush() const { return needs_flush_; }
 
   private:
     int number_;

@@ -10,6 +10,7 @@
 #include "os/fd.hpp"
 #include "os/mapping.hpp"
 #include "transport/address.hpp"
+#include "transport/lent_queue.hpp"
 #include "transport/operations.hpp"
 #include "transport/shm/access.hpp"
 
@@ -41,6 +42,7 @@ struct RailInfo {
     bool reads_writes_back = false;
     bool takes_cuda = false;
     bool takes_dma_buf = false;
+    bool lends_queues = false;
 
     bool takes(const RegionOptions& options) const {
         return max_transfer != 0 && (options.type == MemoryType::host || takes_cuda) &&
@@ -57,7 +59,8 @@ struct RailMemory {
 
     void* descriptor = nullptr;
     std::uint64_t key = 0;
-    std::uint64_t base = 0;  // what peers call its first byte
+    std::uint64_t base = 0;       // what peers call its first byte
+    std::uint32_t local_key = 0;  // for the entries of a LentQueue
 };
 
 // One endpoint's name for a peer's.
@@ -255,6 +258,10 @@ class Domain {
                                                         bool writable) = 0;
     // The first has the address in info(), and must outlast all registrations.
     virtual std::unique_ptr<Endpoint> open_endpoint() = 0;
+    // The NIC may round `entries` up.
+    virtual std::unique_ptr<LentQueue> lend_queue(std::size_t /*entries*/) {
+        throw Error(Fault::unsupported, "this rail lends no queues");
+    }
 
   protected:
     RailInfo info_;

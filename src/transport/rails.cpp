@@ -51,6 +51,15 @@ bool RailName::is_allowed_by(const Settings& settings) const {
                                [&](const std::string& each) { return matches(each); });
 }
 
+std::string_view objection_to_gda(RailList rails) {
+    const auto lends = [](const auto& rail) { return rail->info().lends_queues; };
+    const auto serves = [&](const auto& rail) { return lends(rail) && rail->info().takes_cuda; };
+    if (std::ranges::any_of(rails, serves)) return "";
+    return std::ranges::any_of(rails, lends)
+               ? "no EFA reaches GPU memory, which needs a libfabric built with CUDA"
+               : "no rail lends its queues, which needs EFA's fabric efa-direct and libfabric 2.3";
+}
+
 void check_rail_names(const Settings& settings, std::span<const RailName> all) {
     for (const std::string& pattern : settings.rails) {
         const auto matches = [&](const RailName& each) { return each.matches(pattern); };

@@ -31,6 +31,9 @@ struct RailName {
 // Throws for a pattern that matches none, since a misspelt name would cost a rail without a word.
 void check_rail_names(const Settings& settings, std::span<const RailName> all);
 
+// Why a GPU's kernels can drive none of them. Empty if they can.
+std::string_view objection_to_gda(RailList rails);
+
 // The rails that a process uses, and how they were chosen.
 struct Rails {
     std::vector<std::unique_ptr<Domain>> open;

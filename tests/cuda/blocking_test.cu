@@ -1,5 +1,7 @@
 // Kernels that wait for other PEs, while the host is in a call of CUDA's that waits for them.
 
+#include <cstdlib>
+
 #include "harness.hpp"
 
 // The shape of the first example in NVIDIA's guide.
@@ -44,6 +46,7 @@ TEST(a_free_waits_behind_large_transfers) {
     }
 }
 
+// The standard leaves the order on one word open, and the direct path keeps none.
 TEST(values_keep_their_order_at_a_fence_and_on_one_word) {
     constexpr unsigned count = 64;
     auto* const cells = symmetric<uint64_t>(count + 2);
@@ -60,7 +63,27 @@ TEST(values_keep_their_order_at_a_fence_and_on_one_word) {
             for (unsigned i = count; i-- != 0;) EXPECT(nvshmem_signal_fetch(cells + i) >= seen);
         }
     });
-    EXPECT(contents(cells + count + 1, 1)[0] == 99);
+    EXPECT(contents(cells + count + 1, 1)[0] == 99 || std::getenv("FARSIDE_GDA") != nullptr);
+}
+
+// A thread's signal would often overtake its data, if nothing held it back.
+TEST(signals_follow_their_data) {
+    constexpr size_t rounds = 200;
+    constexpr size_t count = 40;
+    const int* const source = stamped<int>(rounds * count);
+    int* const dest = symmetric<int>(rounds * count);
+    auto* const signals = symmetric<uint64_t>(rounds);
+    run(1, 1, [=] __device__ {
+        for (size_t round = 0; round < rounds; ++round) {
+            const size_t first = round * count;
+            // A short one travels as a value.
+            const size_t length = round % 2 == 0 ? count : 1;
+            nvshmem_int_put_signal_nbi(dest + first, source + first, length, signals + round, 1,
+                                       NVSHMEM_SIGNAL_ADD, next());
+            nvshmem_signal_wait_until(signals + round, NVSHMEM_CMP_EQ, 1);
+            EXPECT(dest[first + length - 1] == stamp<int>(previous(), first + length - 1));
+        }
+    });
 }
 
 #ifndef __CUDACC__

@@ -123,6 +123,7 @@ int run(int argc, char** argv) {
     std::string fabric;
     std::vector<std::size_t> slow;
     std::vector<std::size_t> silent;
+    std::vector<std::size_t> failing;
     std::vector<std::size_t> corrupting;
     std::vector<std::string> command;
     Controls controls;
@@ -138,6 +139,9 @@ int run(int argc, char** argv) {
     app.add_option("--silent", silent, "A NIC whose packets vanish")
         ->check(a_nic)
         ->allow_extra_args(false);
+    app.add_option("--failing", failing, "A NIC whose operations end in errors")
+        ->check(a_nic)
+        ->allow_extra_args(false);
     app.add_option("--corrupting", corrupting, "A NIC that changes data")
         ->check(a_nic)
         ->allow_extra_args(false);
@@ -149,6 +153,7 @@ int run(int argc, char** argv) {
     for (Controls::Nic& nic : controls.nics) nic.megabits = paces ? megabits : 0;
     for (const std::size_t nic : slow) controls.nics.at(nic).megabits = megabits / 10;
     for (const std::size_t nic : silent) controls.nics.at(nic).cut = Cut::silence;
+    for (const std::size_t nic : failing) controls.nics.at(nic).cut = Cut::errors;
     for (const std::size_t nic : corrupting) controls.nics.at(nic).corrupts = true;
 
     const Folder folder;

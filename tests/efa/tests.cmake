@@ -9,6 +9,7 @@ endif()
 # It stands in for libibverbs and libefa. Whatever loads it first has libfabric call it instead.
 add_library(efa-verbs SHARED EXCLUDE_FROM_ALL efa/driver.cpp efa/verbs.cpp efa/verbs_data_path.cpp)
 target_include_directories(efa-verbs PUBLIC .)
+target_link_options(efa-verbs PRIVATE LINKER:--no-as-needed)
 target_link_libraries(efa-verbs PRIVATE farside-engine driver-double)
 # For FARSIDE_LIBFABRIC.
 add_library(efa-libfabric SHARED EXCLUDE_FROM_ALL efa/cuda_support.cpp)
@@ -21,9 +22,10 @@ add_test_program(efa-host efa/commands.cpp efa/data_path.cpp efa/host.cpp efa/ma
   LINK farside-engine CLI11::CLI11 DEFINE EMULATED_LIBFABRIC="$<TARGET_FILE:efa-libfabric>")
 add_dependencies(efa-host efa-libfabric)
 
-add_test_program(efa-tests efa/efa_test.cpp efa/p5_test.cpp LINK contract efa-verbs)
+add_test_program(efa-tests efa/efa_test.cpp efa/entries_test.cpp efa/p5_test.cpp LINK contract efa-verbs)
+target_include_directories(efa-tests SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 add_test_program(open-engine efa/open_engine.cpp LINK farside-cxx)
-target_sources(job-tests PRIVATE jobs/efa_test.cpp)
+target_sources(job-tests PRIVATE jobs/efa_test.cpp jobs/gda_test.cpp)
 
 # usage: add_efa_check(NAME [OPTION...] -- COMMAND... [WITH VARIABLE=VALUE...])
 function(add_efa_check name)
@@ -50,6 +52,30 @@ add_efa_check(efa-direct.one-sided --fabric efa-direct --nics 32 -- ./nccl-efa-t
 add_efa_check(efa.p5 --nics 32 -- ./efa-tests --gtest_filter=-Efa.*)
 add_efa_check(efa.through-verbs --nics 32 -- ./efa-tests --gtest_filter=P5.*:*Contract.* WITH FI_EFA_USE_DATA_PATH_DIRECT=0)
 add_check(efa.jobs ${script}/isolated ./job-tests --gtest_filter=Efa*)
+
+# NVSHMEM's direct path. A warning would mean that the proxy has taken over.
+# usage: add_gda_check(NAME [OPTION...] -- COMMAND... WITH [VARIABLE=VALUE...])
+function(add_gda_check name)
+  add_efa_check(nvshmem.direct${name} --fabric efa-direct ${ARGN} FARSIDE_GDA=1 EXPECT_MAPPED=1)
+  set_tests_properties(nvshmem.direct${name} PROPERTIES FAIL_REGULAR_EXPRESSION "farside: warning")
+endfunction()
+set(launch -- ${PROJECT_BINARY_DIR}/bin/oshrun -n)
+add_gda_check(.2 --nics 8 ${launch} 2 ./nvshmem-tests-on-threads WITH DOUBLE_WITH_GDRCOPY=1)
+add_gda_check(.short-queues.3 ${launch} 3 ./nvshmem-tests-on-threads WITH NVSHMEM_QP_DEPTH=8 DOUBLE_WITHOUT_FLUSH=1)
+foreach(example ring moe)
+  add_gda_check(.${example} ${launch} 3 ./${example}-on-threads WITH NVSHMEM_QP_DEPTH=8)
+endforeach()
+
+add_library(queues-test-host OBJECT EXCLUDE_FROM_ALL efa/queues_test.cpp ${PROJECT_SOURCE_DIR}/frontends/cuda/queues.cpp)
+target_include_directories(queues-test-host PRIVATE ${PROJECT_SOURCE_DIR}/frontends)
+target_link_libraries(queues-test-host PUBLIC farside-engine)
+add_program_on_threads(queues-test-on-threads tests/efa/queues_test.cu)
+target_link_libraries(queues-test-on-threads PRIVATE queues-test-host)
+add_gda_check(.one-queue -- ./queues-test-on-threads 1 20 WITH)
+if(TARGET farside::nvshmem)
+  add_test_program(queues-test efa/queues_test.cu LINK queues-test-host CUDA::cudart_static)
+  set_target_properties(queues-test PROPERTIES UNITY_BUILD OFF)
+endif()
 
 add_executable(efa-bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/efa.cpp)
 target_include_directories(efa-bench SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})

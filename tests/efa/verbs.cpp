@@ -10,11 +10,15 @@
 #include <string>
 
 #include "base/bytes.hpp"
-#include "cuda/double/driver.hpp"
 #include "driver.hpp"
 
 #undef ibv_query_port
 #undef ibv_reg_mr
+
+// On a real GPU, NVIDIA's driver takes the double's place.
+namespace gpu_double {
+[[gnu::weak, gnu::visibility("default")]] std::byte* view_of(const void* address);
+}
 
 namespace efa {
 namespace {
@@ -189,7 +193,7 @@ int ibv_dealloc_pd(ibv_pd* domain) {
 
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, std::size_t bytes, std::uint64_t name,
                          unsigned access) {
-    std::byte* const view = gpu_double::view_of(start);
+    std::byte* const view = gpu_double::view_of != nullptr ? gpu_double::view_of(start) : nullptr;
     return register_memory(domain, name, view != nullptr ? view : static_cast<std::byte*>(start),
                            bytes, access, view != nullptr);
 }

@@ -22,6 +22,7 @@ Json describe(const RailInfo& rail, Distance distance) {
     if (rail.needs_descriptors) features.push_back("registers-local-buffers");
     if (rail.takes_cuda) features.push_back("cuda");
     if (rail.takes_dma_buf) features.push_back("dma-buf");
+    if (rail.lends_queues) features.push_back("gda");
     return {{"name", rail.address.name},
             {"family", rail.address.family},
             {"ip", rail.address.ip.text()},
@@ -44,6 +45,8 @@ Json report(const Rails& rails) {
              {"pinned_memory_limit", pin_limit == SIZE_MAX ? Json() : Json(pin_limit)},
              {"settings", Json::object()},
              {"error", rails.failure.ok() ? Json() : Json(rails.failure.message)}};
+    const std::string_view objection = objection_to_gda(rails.open);
+    all["no_gda_because"] = objection.empty() ? Json() : Json(objection);
     const Distances distances(rails.open);
     for (std::size_t i = 0; i < rails.open.size(); ++i) {
         all["rails"].push_back(describe(rails.open[i]->info(), distances.from_home()[i]));
@@ -90,6 +93,9 @@ void print_text(const Json& all) {
         fmt::print("  {} ({}, {}): {}\n", text(each["name"]), text(each["provider"]),
                    text(each["detail"]), text(each["reason"]));
     }
+    const Json& no_gda = all["no_gda_because"];
+    fmt::print("\nNVSHMEM's direct path (FARSIDE_GDA): {}\n",
+               no_gda.is_null() ? "these rails allow it" : text(no_gda));
     fmt::print("\nSettings:{}\n", all["settings"].empty() ? " all are at their defaults" : "");
     for (const auto& [name, value] : all["settings"].items()) {
         fmt::print("  {}={:?}\n", name, text(value));

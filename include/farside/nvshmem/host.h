@@ -3,12 +3,6 @@
 
 #include "state.h"
 
-#ifdef __CUDACC__
-#define FARSIDE_NVSHMEM_ANYWHERE __host__ __device__
-#else
-#define FARSIDE_NVSHMEM_ANYWHERE
-#endif
-
 struct CUmod_st;
 struct CUlib_st;
 

@@ -50,6 +50,12 @@ static __device__ __attribute__((noinline)) inline Question reserve_answer() {
     return Question{number};
 }
 
+static __device__ inline void release_answer(Question question) {
+    const auto number = static_cast<uint64_t>(question);
+    GpuWord<uint64_t>(state().reserved->answer_uses[number % Ring::answer_count])
+        .store((number / Ring::answer_count) + 1, cuda::memory_order_release);
+}
+
 // A thread gets its answer's place before its request's, so that it never holds up the ring while
 // it waits for one.
 static __device__ inline Question post_question(const Request& request) {
@@ -68,8 +74,7 @@ static __device__ __attribute__((noinline)) inline uint64_t await(Group group, Q
     });
     if (question == Question::none || !group.leads()) return 0;
     const uint64_t value = answer.value;
-    GpuWord<uint64_t>(state().reserved->answer_uses[number % Ring::answer_count])
-        .store((number / Ring::answer_count) + 1, cuda::memory_order_release);
+    release_answer(question);
     return value;
 }
 

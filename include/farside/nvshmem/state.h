@@ -2,7 +2,7 @@
 // may only add to the end of a structure or an enumeration.
 #pragma once
 
-#include "constants.h"
+#include "direct_state.h"
 
 // NOLINTBEGIN(*-c-arrays): kernels cannot call std::array
 namespace farside::kernel {
@@ -23,7 +23,9 @@ struct alignas(16) Request {
         quiet,
         // The buffer is host memory that no kernel reaches.
         put_from_host,
-        get_to_host
+        get_to_host,
+        // An atomic that waits until queue number `signal` has completed `local` entries.
+        signal_after
     };
     static constexpr uint16_t unanswered = UINT16_MAX;
 
@@ -173,6 +175,7 @@ struct State {
     Reserved* reserved;
     Ring* ring;
     Staged* staged;
+    Direct* direct;  // null unless kernels drive NICs
 };
 
 }  // namespace farside::kernel

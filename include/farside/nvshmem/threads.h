@@ -164,4 +164,22 @@ class Group {
     unsigned packed_;  // in one register
 };
 
+// The lanes of a warp that happen to be at one instruction together.
+class Lanes {
+  public:
+    __device__ Lanes() : mask_(__activemask()) {}
+
+    __device__ unsigned size() const { return static_cast<unsigned>(__popc(mask_)); }
+    __device__ unsigned rank() const {
+        return static_cast<unsigned>(__popc(mask_ & ((1U << Group::warp().rank()) - 1)));
+    }
+    __device__ void sync() const { __syncwarp(mask_); }
+    __device__ uint64_t from_leader(uint64_t value) const {
+        return __shfl_sync(mask_, value, __ffs(static_cast<int>(mask_)) - 1);
+    }
+
+  private:
+    unsigned mask_;
+};
+
 }  // namespace farside::kernel

@@ -9,10 +9,19 @@ static __device__ inline size_t least(size_t one, size_t other) {
     return one < other ? one : other;
 }
 
-// The proxy reads or writes the buffer, which is in global memory or the host's.
+// A NIC or the proxy reads or writes the buffer, which is in global memory or the host's.
 static __device__ inline Question hand_over(Request::Kind kind, Place remote, const void* buffer,
                                             size_t bytes, bool blocking,
                                             const Signal& signal = {}) {
+    const bool puts = kind == Request::Kind::put;
+    if (state().direct != nullptr && (puts || kind == Request::Kind::get)) {
+        const Sent sent = try_transfer(puts, remote.pe, remote.offset, buffer, bytes);
+        if (sent != Sent::nothing) {
+            if (signal.op != Op::load) give_after(sent, signal);
+            if (blocking) await(sent);
+            return Question::none;
+        }
+    }
     Request request = request_for(kind, remote, bytes, reinterpret_cast<uintptr_t>(buffer));
     request.op = signal.op;
     request.signal = signal.word.offset;
@@ -22,21 +31,36 @@ static __device__ inline Question hand_over(Request::Kind kind, Place remote, co
     return Question::none;
 }
 
-// The proxy reaches only global memory. Anything else travels in the ring, a value at a time.
+// What is left of a put that travels a value at a time. It is in memory, to save registers.
+struct Values {
+    Place to;
+    const char* from;
+    size_t bytes;
+    Sent sent = Sent::nothing;
+};
+
+static __device__ __attribute__((noinline)) inline void send_next(Values& values) {
+    const size_t part = least(values.bytes, sizeof(uint64_t));
+    uint64_t value = 0;
+    memcpy(&value, values.from, part);
+    values.from += part;
+    values.bytes -= part;
+    values.to.offset += part;
+    values.sent = send_value(values.to.pe, values.to.offset - part, part, value);
+}
+
+// NICs and the proxy reach only global memory. Anything else travels a value at a time.
 static __device__ __attribute__((noinline)) inline Question forward_put(Place to, const char* from,
-                                                                        size_t bytes, Signal signal,
+                                                                        size_t bytes,
+                                                                        const Signal& signal,
                                                                         bool blocking) {
     if (bytes > sizeof(uint64_t) && __isGlobal(from))
         return hand_over(Request::Kind::put, to, from, bytes, blocking, signal);
-    for (size_t done = 0; done < bytes; done += sizeof(uint64_t)) {
-        Request request =
-            request_for(Request::Kind::put_value, to, least(bytes - done, sizeof(uint64_t)));
-        request.offset += done;
-        memcpy(&request.local, from + done, request.bytes);
-        post(request);
-    }
-    // Values and atomics share batches, which keep their order.
-    if (signal.op != Op::load) give(signal);
+    Values values{to, from, bytes};
+    while (values.bytes != 0) send_next(values);
+    // In the proxy, values and atomics share batches, which keep their order.
+    if (signal.op != Op::load)
+        values.sent != Sent::nothing ? give_after(values.sent, signal) : give(signal);
     return Question::none;
 }
 
@@ -46,11 +70,9 @@ static __device__ __attribute__((noinline)) inline Question forward_get(char* to
     if (bytes > (blocking ? sizeof(uint64_t) : 0) && __isGlobal(to))
         return hand_over(Request::Kind::get, from, to, bytes, blocking);
     for (size_t done = 0; done < bytes; done += sizeof(uint64_t)) {
-        Request request =
-            request_for(Request::Kind::get_value, from, least(bytes - done, sizeof(uint64_t)));
-        request.offset += done;
-        const uint64_t value = ask(request);
-        memcpy(to + done, &value, request.bytes);
+        const size_t part = least(bytes - done, sizeof(uint64_t));
+        const uint64_t value = fetch_value(from.pe, from.offset + done, part);
+        memcpy(to + done, &value, part);
     }
     return Question::none;
 }
@@ -97,9 +119,20 @@ static __device__ inline void get(const char* routine, Group group, void* dest, 
     get(group, dest, locate(routine, source, bytes, pe), bytes, blocking);
 }
 
-static __device__ inline void fence(const char* routine) {
-    __threadfence_system();
-    if (!ready(routine).maps_all) post(request_for(Request::Kind::fence));
+// On the direct path it leaves the proxy alone, unless that has had requests since the last time.
+static __device__ __attribute__((noinline)) inline void quiet_both_paths(Group group) {
+    const GpuWord<uint64_t> quieted(state().direct->quieted);
+    Question question = Question::none;
+    uint64_t requests = 0;
+    if (group.leads()) {
+        requests = GpuWord<uint64_t>(state().reserved->requests).load(cuda::memory_order_relaxed);
+        if (requests > quieted.load(cuda::memory_order_acquire))
+            question = post_question(request_for(Request::Kind::quiet));
+        drain_queues();
+    }
+    await(group, question);
+    // The next request was our own, or came before that.
+    if (question != Question::none) quieted.store(requests + 1, cuda::memory_order_release);
 }
 
 static __device__ __attribute__((noinline)) inline void quiet(const char* routine, Group group) {
@@ -107,10 +140,20 @@ static __device__ __attribute__((noinline)) inline void quiet(const char* routin
     if (group.leads()) __threadfence_system();
     if (ready(routine).maps_all) {
         group.sync();
+    } else if (state().direct != nullptr) {
+        quiet_both_paths(group);
     } else {
         await(group,
               group.leads() ? post_question(request_for(Request::Kind::quiet)) : Question::none);
     }
+}
+
+static __device__ inline void fence(const char* routine) {
+    __threadfence_system();
+    if (ready(routine).maps_all) return;
+    // The queues keep no order, among themselves or with the proxy.
+    state().direct != nullptr ? quiet_both_paths(Group::thread())
+                              : post(request_for(Request::Kind::fence));
 }
 
 // The first of the elements that are that many apart.

@@ -1,7 +1,7 @@
 // A kernel's operations on single words: values, atomics and signals.
 #pragma once
 
-#include "ring.h"
+#include "direct.h"
 
 namespace farside::kernel {
 
@@ -9,7 +9,7 @@ template <typename T>
 static __device__ inline void put_value(const char* routine, T* dest, T value, int pe) {
     const Place to = locate_word(routine, dest, pe);
     if (to.mapped == nullptr) {
-        post(request_for(Request::Kind::put_value, to, sizeof(T), same_bits<Bits<T>>(value)));
+        send_value(pe, to.offset, sizeof(T), same_bits<Bits<T>>(value));
     } else {
         store(reinterpret_cast<T*>(to.mapped), value, cuda::memory_order_relaxed);
     }
@@ -21,8 +21,7 @@ static __device__ inline T get_value(const char* routine, const T* source, int p
     if (pe == state().pe) help_staging();
     if (from.mapped != nullptr)
         return load(reinterpret_cast<const T*>(from.mapped), cuda::memory_order_relaxed);
-    return same_bits<T>(
-        static_cast<Bits<T>>(ask(request_for(Request::Kind::get_value, from, sizeof(T)))));
+    return same_bits<T>(static_cast<Bits<T>>(fetch_value(pe, from.offset, sizeof(T))));
 }
 
 // It waits if the PE is mapped, since a store could otherwise overtake it, even after a fence.
@@ -77,6 +76,17 @@ static __device__ inline void give(const Signal& signal) {
     } else {
         word.fetch_add(signal.value, cuda::memory_order_release);
     }
+}
+
+// EFA has no atomics and keeps no order, so the proxy gives it once the NIC has completed that.
+static __device__ __attribute__((noinline)) inline void give_after(Sent sent,
+                                                                   const Signal& signal) {
+    Request request = request_for(Request::Kind::signal_after, signal.word, sizeof(uint64_t),
+                                  static_cast<uint64_t>(sent));
+    request.op = signal.op;
+    request.signal = static_cast<uint64_t>(&own_queue() - state().direct->queues);
+    request.operand = signal.value;
+    post(request);
 }
 
 }  // namespace farside::kernel

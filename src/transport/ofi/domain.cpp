@@ -4,6 +4,7 @@
 #include "os/interfaces.hpp"
 #include "os/limits.hpp"
 #include "os/tcp.hpp"
+#include "transport/ofi/efa_queue.hpp"
 #include "transport/ofi/endpoint.hpp"
 
 namespace farside::ofi {
@@ -87,6 +88,8 @@ class FabricDomain::Memory final : public RailMemory {
         }
         descriptor = fi_mr_desc(region);
         if (!chooses_key_) key = fi_mr_key(region);
+        if (owner_.efa_gda_ != nullptr)
+            local_key = static_cast<std::uint32_t>(owner_.efa_gda_->local_key_of(region));
         return error;
     }
 
@@ -114,6 +117,10 @@ FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const
     library_.check(fi_domain(fabric, offer_.get(), &domain, nullptr), "open its domain");
     domain_.reset(domain);
     if (speaks(FI_PROTO_CXI)) make_closed_keys_dead();
+    if (void* ops = nullptr;
+        speaks(FI_PROTO_EFA) && !is_efa_rdm() && library.version >= FI_VERSION(2, 3) &&
+        fi_open_ops(&domain->fid, later::EfaGdaOps::name, 0, &ops, nullptr) == 0)
+        efa_gda_ = static_cast<const later::EfaGdaOps*>(ops);
 
     auto first = std::make_unique<FabricEndpoint>(*this);
     const Port& home = first->home();
@@ -142,6 +149,7 @@ FabricDomain::FabricDomain(const Libfabric& library, const fi_info& offer, const
                              !home.could_be_overrun();
     info_.takes_cuda = home.takes_cuda();
     info_.takes_dma_buf = info_.takes_cuda && library.api >= later::dma_buf_api;
+    info_.lends_queues = efa_gda_ != nullptr;
     first_ = std::move(first);
 }
 
@@ -158,6 +166,11 @@ void FabricDomain::make_closed_keys_dead() const {
 
 std::unique_ptr<Endpoint> FabricDomain::open_endpoint() {
     return first_ ? std::move(first_) : std::make_unique<FabricEndpoint>(*this);
+}
+
+std::unique_ptr<LentQueue> FabricDomain::lend_queue(std::size_t entries) {
+    if (efa_gda_ == nullptr) return Domain::lend_queue(entries);
+    return std::make_unique<EfaQueue>(*this, entries);
 }
 
 std::unique_ptr<RailMemory> FabricDomain::register_memory(os::Bytes range,

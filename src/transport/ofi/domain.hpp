@@ -18,6 +18,7 @@ class FabricDomain final : public Domain {
     std::unique_ptr<RailMemory> register_memory(os::Bytes range, const RegionOptions& options,
                                                 bool writable) override;
     std::unique_ptr<Endpoint> open_endpoint() override;
+    std::unique_ptr<LentQueue> lend_queue(std::size_t entries) override;
 
     // The rest is for its endpoints.
     const Libfabric& library() const { return library_; }
@@ -35,6 +36,8 @@ class FabricDomain final : public Domain {
     bool is_efa_rdm() const {
         return speaks(FI_PROTO_EFA) && offer_->fabric_attr->name != std::string_view("efa-direct");
     }
+    // Null unless it lends queues.
+    const later::EfaGdaOps* efa_gda() const { return efa_gda_; }
     // Only for a provider that listens on the kernel's ports.
     const std::optional<PortRange>& ports() const { return ports_; }
     // Throws with the size, the rail and the limit. Some providers bind memory to an `endpoint`.
@@ -52,6 +55,7 @@ class FabricDomain final : public Domain {
     std::optional<PortRange> ports_;
     Owned<fid_fabric> fabric_;
     Owned<fid_domain> domain_;
+    const later::EfaGdaOps* efa_gda_ = nullptr;
 
     mutable std::mutex records_mutex_;
     KeyPool keys_;

@@ -62,6 +62,27 @@ struct DmaBufRange {
     void* base_address;
 };
 
+// FI_EFA_GDA_OPS, from 2.3.
+struct EfaRing {
+    std::byte* entries;
+    std::uint32_t entry_bytes;
+    std::uint32_t count;
+};
+struct EfaWorkRing : EfaRing {
+    std::uint32_t* doorbell;
+    std::uint32_t batch;
+};
+struct EfaGdaOps {
+    static constexpr const char* name = "efa gda ops";
+
+    int (*query_address)(fid_ep*, fi_addr_t, std::uint16_t* handle, std::uint16_t* queue_pair,
+                         std::uint32_t* queue_key);
+    int (*query_queues)(fid_ep*, EfaWorkRing* sends, EfaWorkRing* receives);
+    int (*query_completions)(fid_cq*, EfaRing*);
+    void* open_completions_elsewhere;
+    std::uint64_t (*local_key_of)(fid_mr*);
+};
+
 // A structure of ours, with zeroed room for the fields that it has gained.
 template <typename Known>
 struct Padded : Known {

@@ -6,7 +6,7 @@
 
 namespace farside::ofi {
 
-Port::Port(const FabricDomain& domain, fid_av* addresses, bool receives)
+Port::Port(const FabricDomain& domain, fid_av* addresses, bool receives, std::size_t most_sends)
     : domain_(domain), library_(domain.library()) {
     // That fabric arms its descriptor only within a read that blocks, so it would never wake us.
     open_completion_queue(receives && !domain.is_efa_rdm());
@@ -16,7 +16,7 @@ Port::Port(const FabricDomain& domain, fid_av* addresses, bool receives)
         // It pins a packet for each entry of its queues. It also sends and receives a few of its
         // own.
         constexpr std::size_t few = 64;
-        offer->tx_attr->size = receives ? few : most_posted(domain.offer());
+        offer->tx_attr->size = receives ? few : std::min(most_sends, most_posted(domain.offer()));
         offer->rx_attr->size = receives ? most_receives(domain.offer()) : few;
     }
     const std::optional<PortRange>& ports = domain.ports();

@@ -9,7 +9,8 @@ namespace farside::ofi {
 class Port {
   public:
     // Only one that `receives` can be waited for. Throws with the step that failed.
-    Port(const FabricDomain& domain, fid_av* addresses, bool receives);
+    Port(const FabricDomain& domain, fid_av* addresses, bool receives,
+         std::size_t most_sends = SIZE_MAX);
     Port(const Port&) = delete;
     Port& operator=(const Port&) = delete;
     ~Port() { discard_completions(); }

@@ -37,6 +37,10 @@ void __syncthreads();
 int __syncthreads_or(int mine);
 void __syncwarp(unsigned mask);
 int __any_sync(unsigned mask, int mine);
+unsigned __activemask();
+std::uint64_t __shfl_sync(unsigned mask, std::uint64_t mine, int lane);
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+inline int __ffs(int bits) { return __builtin_ffs(bits); }
 void __threadfence_system();
 void __nanosleep(unsigned nanoseconds);
 unsigned __isGlobal(const void* address);

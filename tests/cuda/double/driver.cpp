@@ -201,7 +201,8 @@ int cuDeviceGet(int* device, int number) {
 
 // Like a GPU before Hopper, it has to be told to flush what NICs have written.
 int cuDeviceGetAttribute(int* value, int attribute, int /*device*/) {
-    const std::map<int, int> known{{103, 1}, {110, 1}, {117, 1}, {118, 0}};
+    const std::map<int, int> known{
+        {103, 1}, {110, 1}, {117, 1}, {118, is_set("DOUBLE_WITHOUT_FLUSH") ? 100 : 0}};
     require(known.contains(attribute), "only attributes for RDMA and for sharing are asked for");
     *value = known.at(attribute);
     return 0;
@@ -288,8 +289,14 @@ int cuMemFreeHost(std::byte* start) { return release(start); }
 
 int cuMemHostRegister_v2(std::byte* start, std::size_t bytes, unsigned /*flags*/) {
     current_gpu();
+    if (is_set("DOUBLE_WITHOUT_PINNING")) return invalid_value;
     add({start, bytes, start, -1, pinned, nullptr});
     return 0;
+}
+int cuMemHostGetDevicePointer_v2(std::byte** on_gpu, std::byte* start, unsigned /*flags*/) {
+    current_gpu();
+    *on_gpu = start;
+    return find(start) ? 0 : invalid_value;
 }
 int cuMemHostUnregister(std::byte* start) {
     remove(start);

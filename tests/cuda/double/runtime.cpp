@@ -4,8 +4,12 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <condition_variable>
 #include <cstdlib>
 #include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
 #include <thread>
 #include <vector>
 
@@ -42,6 +46,40 @@ class Barrier {
     pthread_barrier_t barrier_{};
 };
 
+// Lanes of a warp that have met in __activemask(), by coming at about the same time.
+class Convergence {
+  public:
+    static std::shared_ptr<Convergence> join(const Barrier* warp, unsigned lane) {
+        static std::mutex mutex;
+        static std::condition_variable closed;
+        static std::map<const Barrier*, std::shared_ptr<Convergence>> open;
+        std::unique_lock lock(mutex);
+        const auto [place, is_first] = open.try_emplace(warp);
+        if (is_first) place->second = std::make_shared<Convergence>();
+        std::shared_ptr<Convergence> ours = place->second;
+        ours->mask |= 1U << lane;
+        if (!is_first) {
+            closed.wait(lock, [&] { return ours->barrier != nullptr; });
+            return ours;
+        }
+        if (warp->threads() > 1) {
+            lock.unlock();
+            std::this_thread::yield();
+            lock.lock();
+        }
+        ours->barrier = std::make_unique<Barrier>(std::popcount(ours->mask));
+        open.erase(place);
+        closed.notify_all();
+        return ours;
+    }
+
+    unsigned mask = 0;
+    std::unique_ptr<Barrier> barrier;
+    std::array<std::uint64_t, lanes> values{};
+};
+
+thread_local std::shared_ptr<Convergence> my_lanes;
+thread_local unsigned my_lane = 0;
 thread_local Barrier* my_block = nullptr;
 thread_local Barrier* my_warp = nullptr;
 thread_local unsigned block_votes = 0;
@@ -84,6 +122,7 @@ void run_grid(dim3 grid, dim3 block, const std::function<void()>& kernel) {
                 in_kernel = true;
                 my_block = whole;
                 my_warp = warp;
+                my_lane = thread % lanes;
                 gridDim = grid;
                 blockDim = block;
                 blockIdx = index_in(grid, number);
@@ -116,8 +155,20 @@ int __syncthreads_or(int mine) { return my_block->vote(mine != 0, block_votes); 
 int __any_sync(unsigned /*mask*/, int mine) { return my_warp->vote(mine != 0, warp_votes); }
 
 void __syncwarp(unsigned mask) {
-    if (std::cmp_not_equal(std::countr_one(mask), my_warp->threads())) std::abort();
-    my_warp->wait();
+    if (std::cmp_equal(std::countr_one(mask), my_warp->threads())) {
+        my_warp->wait();
+    } else {
+        my_lanes != nullptr && my_lanes->mask == mask ? my_lanes->barrier->wait() : std::abort();
+    }
+}
+
+unsigned __activemask() { return (my_lanes = Convergence::join(my_warp, my_lane))->mask; }
+
+// Only once after each __activemask().
+std::uint64_t __shfl_sync(unsigned mask, std::uint64_t mine, int lane) {
+    my_lanes->values.at(my_lane) = mine;
+    __syncwarp(mask);
+    return my_lanes->values.at(static_cast<std::size_t>(lane));
 }
 
 void __threadfence_system() { std::atomic_thread_fence(std::memory_order_seq_cst); }
