@@ -75,6 +75,9 @@ void DirectPath::choose_nics(const Settings& settings) {
     if (!settings.gda) throw Error("FARSIDE_GDA is not set; give all PEs the same");
     if (Modules::all().oldest_version() == 1)
         throw Error("some kernels were compiled with older headers; compile them again");
+    // Its kernels could see a flag before the data that a NIC wrote earlier.
+    if (heap_.gpu().needs_flush())
+        throw Error("the GPU keeps no order among a NIC's writes; that needs a newer one");
     const RailList rails = courier_.engine().rails();
     if (const std::string_view why = objection_to_gda(rails); !why.empty())
         throw Error("{}; see `farside info`", why);
@@ -109,7 +112,6 @@ void DirectPath::publish(std::span<const kernel::Route> routes) {
     upload(routes_, 0, routes);
     const Direct state{queues_->on_gpu(),
                        static_cast<std::uint32_t>(queues_->size()),
-                       !gpu.needs_flush(),
                        heap_.span(),
                        reinterpret_cast<std::uint16_t*>(chunk_by_page_.get()),
                        reinterpret_cast<ChunkKeys*>(keys_.get()),

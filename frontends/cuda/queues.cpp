@@ -50,8 +50,9 @@ kernel::Queue Queues::open(Domain& nic, std::size_t entries) {
         throw Error(Fault::unsupported, "the rings of {} have a shape that Farside does not know",
                     queue.nic);
     }
-    const auto map = [&](os::Bytes range) {
-        auto [address, mapping] = gpu_.map_ring(range);
+    using Ring = os::cuda::Gpu::Ring;
+    const auto map = [&](os::Bytes range, Ring where = Ring::on_nic) {
+        auto [address, mapping] = gpu_.map_ring(range, where);
         queue.mappings.push_back(std::move(mapping));
         return address;
     };
@@ -59,7 +60,7 @@ kernel::Queue Queues::open(Domain& nic, std::size_t entries) {
     view.entries = map(rings.entries);
     view.doorbell =
         reinterpret_cast<std::uint32_t*>(map(std::as_writable_bytes(std::span(rings.doorbell, 1))));
-    view.completions = reinterpret_cast<char*>(map(rings.completions));
+    view.completions = reinterpret_cast<char*>(map(rings.completions, Ring::on_host));
     view.size = rings.entry_count;
     view.batch = std::min(rings.batch, rings.entry_count);
     view.completion_count = rings.completion_count;

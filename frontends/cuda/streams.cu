@@ -134,6 +134,9 @@ __global__ void obey(const Launch launch) {  // NOLINT(*-unnecessary-value-param
     const Command& c = launch.command;
     const char* const routine = launch.routine;
     const Group all = Group::block();
+    // A stream's quiet covers the host's operations too, and only the proxy knows of those.
+    if (state().direct != nullptr && (c.kind == Kind::quiet || c.kind == Kind::sync) && all.leads())
+        post(request_for(Request::Kind::fence));
     switch (c.kind) {
         case Kind::put:
         case Kind::get:

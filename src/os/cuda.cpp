@@ -230,7 +230,8 @@ Memory Gpu::pin(Bytes range) const {
     return own(range.data(), driver().unpin);
 }
 
-std::pair<std::byte*, Memory> Gpu::map_ring(Bytes range) const {
+std::pair<std::byte*, Memory> Gpu::map_ring(Bytes range, Ring where) const {
+    constexpr int pageable_access_attribute = 88;
     constexpr unsigned on_a_device = 4;
     constexpr unsigned read_only = 8;
     const Current current(*this);
@@ -244,7 +245,12 @@ std::pair<std::byte*, Memory> Gpu::map_ring(Bytes range) const {
         result = driver().pin(pages.data(), pages.size(), portable_and_mapped | kind);
         if (result == 0) break;
     }
-    expect_done(result, "map a NIC's ring, which needs its driver's option PeerMappingOverride=1");
+    if (result != 0 && where == Ring::on_host && attribute(pageable_access_attribute) != 0)
+        return {range.data(), nullptr};
+    expect_done(result,
+                where == Ring::on_nic
+                    ? "map a NIC's queue, which needs its driver's option PeerMappingOverride=1"
+                    : "map a NIC's completions");
     Memory mapping = own(pages.data(), driver().unpin);
     expect_done(driver().find_pinned(&address, range.data(), 0), "find a NIC's ring");
     return {address, std::move(mapping)};

@@ -69,7 +69,8 @@ class Gpu {
     Memory pin(Bytes range) const;
     // The same for a NIC's ring or doorbell, which may be on the NIC, or read-only. It also returns
     // where kernels find it.
-    std::pair<std::byte*, Memory> map_ring(Bytes range) const;
+    enum class Ring : bool { on_nic, on_host };
+    std::pair<std::byte*, Memory> map_ring(Bytes range, Ring where) const;
     // Waits for all its kernels and copies.
     void synchronize() const;
 

@@ -46,6 +46,24 @@ TEST(a_free_waits_behind_large_transfers) {
     }
 }
 
+// Only the kernels' own calls can stage the atomic, since CUDA holds up launches.
+TEST(a_free_waits_behind_a_kernel_that_polls_a_peer) {
+    auto* const words = symmetric<uint64_t>(2);
+    void* spare = nullptr;
+    EXPECT(cudaMalloc(&spare, 1) == cudaSuccess);
+    launch(1, 1, [=] __device__ {
+        if (me() == 0) {
+            for (int i = 0; i < 100; ++i) nvshmem_uint64_atomic_fetch_inc(words, next());
+            nvshmem_uint64_p(words + 1, 1, 0);
+        }
+        while (me() == 1 && nvshmem_ptr(words, 0) == nullptr && nvshmem_uint64_g(words + 1, 0) == 0)
+            __nanosleep(20);
+        nvshmem_barrier_all();
+    });
+    EXPECT(cudaFree(spare) == cudaSuccess);
+    EXPECT(contents(words, 1)[0] == (me() == 1 % pes() ? 100 : 0));
+}
+
 // The standard leaves the order on one word open, and the direct path keeps none.
 TEST(values_keep_their_order_at_a_fence_and_on_one_word) {
     constexpr unsigned count = 64;

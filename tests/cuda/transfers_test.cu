@@ -195,3 +195,36 @@ TEST(a_full_ring_holds_its_producers_back) {
     if (nvshmem_team_n_pes(NVSHMEM_TEAM_SHARED) != pes())
         EXPECT(contents(dest, count) == stamps<long>(previous(), count));
 }
+
+TEST(a_block_moves_shared_memory) {
+    constexpr size_t count = 1003;
+    char* const dest = symmetric<char>(count);
+    auto* const signal = symmetric<uint64_t>();
+    run(1, block_size, [=] __device__ {
+        __shared__ char tile[count];  // NOLINT(*-c-arrays)
+        for (size_t i = thread(); i < count; i += threads()) tile[i] = stamp<char>(me(), i);
+        nvshmemx_putmem_signal_block(dest, tile, count, signal, 1, NVSHMEM_SIGNAL_SET, next());
+        nvshmem_signal_wait_until(signal, NVSHMEM_CMP_EQ, 1);
+        for (size_t i = thread(); i < count; i += threads()) {
+            EXPECT(dest[i] == stamp<char>(previous(), i));
+            tile[i] = 0;
+        }
+        nvshmemx_barrier_all_block();
+        nvshmemx_getmem_block(tile, dest, count, next());
+        for (size_t i = 0; i < count; ++i) EXPECT(tile[i] == stamp<char>(me(), i));
+    });
+}
+
+// No kernel is left to take the completions.
+TEST(the_hosts_barrier_completes_what_a_kernel_has_started) {
+    constexpr size_t count = size_t{1} << 17;
+    constexpr size_t parts = 16;
+    const auto* const source = stamped<uint64_t>(count);
+    auto* const dest = symmetric<uint64_t>(parts * count);
+    run(1, 1, [=] __device__ {
+        for (size_t part = 0; part < parts; ++part)
+            nvshmem_uint64_put_nbi(dest + (part * count), source, count, next());
+    });
+    for (size_t part = parts; part != 0; --part)
+        EXPECT(contents(dest + (part * count) - 1, 1)[0] == stamp<uint64_t>(previous(), count - 1));
+}

@@ -8,8 +8,8 @@ using testing::ContainsRegex;
 using testing::HasSubstr;
 
 Outcome dispatch(const std::string& device, const std::string& before_program = "") {
-    return shell("FARSIDE_TRANSPORT=ofi FARSIDE_GDA=1 efa-host " + device + " -- oshrun -n 2 " +
-                 before_program + " moe-on-threads");
+    return shell("FARSIDE_TRANSPORT=ofi FARSIDE_GDA=1 DOUBLE_WITHOUT_FLUSH=1 efa-host " + device +
+                 " -- oshrun -n 2 " + before_program + " moe-on-threads");
 }
 
 TEST(EfaDirectPath, CarriesAllOfADispatchsPayload) {
@@ -42,6 +42,8 @@ TEST(EfaDirectPath, AllUseTheProxyIfOneLacksIt) {
                        "warning: all kernels use the proxy.*on PE 1, FARSIDE_GDA is not set");
     expect_one_message(dispatch("", on_pe_1("DOUBLE_WITHOUT_PINNING=1")), 0,
                        "warning: all kernels use the proxy.*on PE 1, .*PeerMappingOverride");
+    expect_one_message(dispatch("", "env -u DOUBLE_WITHOUT_FLUSH"), 0,
+                       "warning: all kernels use the proxy.*the GPU keeps no order");
     expect_one_message(dispatch("--fabric efa"), 0,
                        "warning: all kernels use the proxy.*efa-direct");
     EXPECT_THAT(shell("efa-host --fabric efa -- farside info").out,

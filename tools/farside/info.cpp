@@ -95,7 +95,8 @@ void print_text(const Json& all) {
     }
     const Json& no_gda = all["no_gda_because"];
     fmt::print("\nNVSHMEM's direct path (FARSIDE_GDA): {}\n",
-               no_gda.is_null() ? "these rails allow it" : text(no_gda));
+               no_gda.is_null() ? "these rails allow it, and a job warns if its GPUs do not"
+                                : text(no_gda));
     fmt::print("\nSettings:{}\n", all["settings"].empty() ? " all are at their defaults" : "");
     for (const auto& [name, value] : all["settings"].items()) {
         fmt::print("  {}={:?}\n", name, text(value));

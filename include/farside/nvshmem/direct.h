@@ -16,7 +16,16 @@ static __device__ inline Queue& own_queue() {
     return state().direct->queues[warp % state().direct->queue_count];
 }
 
-static __device__ inline void await(Sent sent) { drain(own_queue(), static_cast<uint64_t>(sent)); }
+// With those of other threads.
+static __device__ inline Sent all_sent() {
+    return Sent{GpuWord<uint64_t>(own_queue().reserved).load(cuda::memory_order_relaxed)};
+}
+
+// The caller may be polling a peer that waits for our staging.
+static __device__ inline void await(Sent sent) {
+    drain(own_queue(), static_cast<uint64_t>(sent));
+    help_staging();
+}
 
 // Null unless one chunk has all of that range. `pe` may be the one after the last, for local keys.
 static __device__ inline const ChunkKeys* keys_for(size_t offset, size_t bytes, int pe) {
@@ -54,8 +63,7 @@ static __device__ __attribute__((noinline)) inline Sent try_transfer(bool writes
                                                                      size_t offset,
                                                                      const void* buffer,
                                                                      size_t bytes) {
-    if (bytes > Direct::longest_transfer || !(writes || state().direct->gets_reach_gpu))
-        return Sent::nothing;
+    if (bytes > Direct::longest_transfer) return Sent::nothing;
     const ChunkKeys* const ours = keys_for(offset_of(buffer), bytes, state().pes);
     if (ours == nullptr) return Sent::nothing;
     Message message = message_of(writes, bytes, ours->base + offset_of(buffer));

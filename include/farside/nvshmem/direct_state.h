@@ -96,7 +96,6 @@ struct Direct {
 
     Queue* queues;
     uint32_t queue_count;
-    bool gets_reach_gpu;            // kernels see what NICs write, with no flush by the host
     size_t span;                    // of the heap's addresses
     const uint16_t* chunk_by_page;  // from 1, or 0 for none
     const ChunkKeys* keys;          // by chunk, and then by PE with our local ones last

@@ -31,48 +31,54 @@ static __device__ inline Question hand_over(Request::Kind kind, Place remote, co
     return Question::none;
 }
 
-// What is left of a put that travels a value at a time. It is in memory, to save registers.
+// A thread's part of a put that travels a value at a time. It is in memory, to save registers.
 struct Values {
     Place to;
     const char* from;
     size_t bytes;
+    size_t next;
+    size_t step;
     Sent sent = Sent::nothing;
 };
 
 static __device__ __attribute__((noinline)) inline void send_next(Values& values) {
-    const size_t part = least(values.bytes, sizeof(uint64_t));
+    const size_t at = values.next;
+    const size_t part = least(values.bytes - at, sizeof(uint64_t));
     uint64_t value = 0;
-    memcpy(&value, values.from, part);
-    values.from += part;
-    values.bytes -= part;
-    values.to.offset += part;
-    values.sent = send_value(values.to.pe, values.to.offset - part, part, value);
+    memcpy(&value, values.from + at, part);
+    values.next += values.step;
+    values.sent = send_value(values.to.pe, values.to.offset + at, part, value);
 }
 
-// NICs and the proxy reach only global memory. Anything else travels a value at a time.
-static __device__ __attribute__((noinline)) inline Question forward_put(Place to, const char* from,
-                                                                        size_t bytes,
-                                                                        const Signal& signal,
-                                                                        bool blocking) {
+// NICs and the proxy reach only global memory. Anything else travels a value at a time. One warp
+// sends those, so that a signal has one queue to follow.
+static __device__ __attribute__((noinline)) inline Question forward_put(
+    Group group, Place to, const char* from, size_t bytes, const Signal& signal, bool blocking) {
     if (bytes > sizeof(uint64_t) && __isGlobal(from))
-        return hand_over(Request::Kind::put, to, from, bytes, blocking, signal);
-    Values values{to, from, bytes};
-    while (values.bytes != 0) send_next(values);
+        return group.leads() ? hand_over(Request::Kind::put, to, from, bytes, blocking, signal)
+                             : Question::none;
+    constexpr size_t lanes = 32;
+    Values values{to, from, bytes, group.rank() < lanes ? group.rank() * sizeof(uint64_t) : bytes,
+                  least(group.size(), lanes) * sizeof(uint64_t)};
+    while (values.next < values.bytes) send_next(values);
+    if (signal.op == Op::load) return Question::none;
+    group.sync();
     // In the proxy, values and atomics share batches, which keep their order.
-    if (signal.op != Op::load)
-        values.sent != Sent::nothing ? give_after(values.sent, signal) : give(signal);
+    if (group.leads()) values.sent != Sent::nothing ? give_after(all_sent(), signal) : give(signal);
     return Question::none;
 }
 
-static __device__ __attribute__((noinline)) inline Question forward_get(char* to, Place from,
-                                                                        size_t bytes,
+static __device__ __attribute__((noinline)) inline Question forward_get(Group group, char* to,
+                                                                        Place from, size_t bytes,
                                                                         bool blocking) {
     if (bytes > (blocking ? sizeof(uint64_t) : 0) && __isGlobal(to))
-        return hand_over(Request::Kind::get, from, to, bytes, blocking);
-    for (size_t done = 0; done < bytes; done += sizeof(uint64_t)) {
-        const size_t part = least(bytes - done, sizeof(uint64_t));
-        const uint64_t value = fetch_value(from.pe, from.offset + done, part);
-        memcpy(to + done, &value, part);
+        return group.leads() ? hand_over(Request::Kind::get, from, to, bytes, blocking)
+                             : Question::none;
+    for (size_t at = group.rank() * sizeof(uint64_t); at < bytes;
+         at += group.size() * sizeof(uint64_t)) {
+        const size_t part = least(bytes - at, sizeof(uint64_t));
+        const uint64_t value = fetch_value(from.pe, from.offset + at, part);
+        memcpy(to + at, &value, part);
     }
     return Question::none;
 }
@@ -82,8 +88,7 @@ static __device__ inline void put(Group group, Place to, const void* from, size_
     const auto* const source = static_cast<const char*>(from);
     group.sync();
     if (to.mapped == nullptr) {
-        await(group,
-              group.leads() ? forward_put(to, source, bytes, signal, blocking) : Question::none);
+        await(group, forward_put(group, to, source, bytes, signal, blocking));
         return;
     }
     group.copy(to.mapped, source, bytes);
@@ -95,7 +100,7 @@ static __device__ inline void get(Group group, void* to, Place from, size_t byte
     auto* const dest = static_cast<char*>(to);
     group.sync();
     if (from.mapped == nullptr) {
-        await(group, group.leads() ? forward_get(dest, from, bytes, blocking) : Question::none);
+        await(group, forward_get(group, dest, from, bytes, blocking));
         return;
     }
     group.copy(dest, from.mapped, bytes);
@@ -129,6 +134,7 @@ static __device__ __attribute__((noinline)) inline void quiet_both_paths(Group g
         if (requests > quieted.load(cuda::memory_order_acquire))
             question = post_question(request_for(Request::Kind::quiet));
         drain_queues();
+        help_staging();
     }
     await(group, question);
     // The next request was our own, or came before that.

@@ -14,6 +14,7 @@
 #define __device__
 #define __global__
 #define __constant__
+#define __shared__ static  // so only for a grid of one block
 
 struct dim3 {
     constexpr dim3(unsigned first = 1, unsigned second = 1, unsigned third = 1)

@@ -31,7 +31,9 @@ class Barrier {
     ~Barrier() { pthread_barrier_destroy(&barrier_); }
 
     unsigned threads() const { return threads_; }
-    void wait() { pthread_barrier_wait(&barrier_); }
+    void wait() {
+        if (threads_ > 1) pthread_barrier_wait(&barrier_);
+    }
     // `turn` counts the calling thread's votes.
     bool vote(bool mine, unsigned& turn) {
         std::atomic<unsigned>& latest_yes = latest_yes_.at(++turn % 2);
@@ -62,11 +64,9 @@ class Convergence {
             closed.wait(lock, [&] { return ours->barrier != nullptr; });
             return ours;
         }
-        if (warp->threads() > 1) {
-            lock.unlock();
-            std::this_thread::yield();
-            lock.lock();
-        }
+        lock.unlock();
+        std::this_thread::yield();
+        lock.lock();
         ours->barrier = std::make_unique<Barrier>(std::popcount(ours->mask));
         open.erase(place);
         closed.notify_all();
@@ -162,10 +162,13 @@ void __syncwarp(unsigned mask) {
     }
 }
 
-unsigned __activemask() { return (my_lanes = Convergence::join(my_warp, my_lane))->mask; }
+unsigned __activemask() {
+    return my_warp->threads() == 1 ? 1 : (my_lanes = Convergence::join(my_warp, my_lane))->mask;
+}
 
 // Only once after each __activemask().
 std::uint64_t __shfl_sync(unsigned mask, std::uint64_t mine, int lane) {
+    if (std::has_single_bit(mask)) return mine;
     my_lanes->values.at(my_lane) = mine;
     __syncwarp(mask);
     return my_lanes->values.at(static_cast<std::size_t>(lane));
