@@ -221,8 +221,8 @@ TEST(the_hosts_barrier_completes_what_a_kernel_has_started) {
     constexpr size_t parts = 16;
     const auto* const source = stamped<uint64_t>(count);
     auto* const dest = symmetric<uint64_t>(parts * count);
-    run(1, 1, [=] __device__ {
-        for (size_t part = 0; part < parts; ++part)
+    run(2, 1, [=] __device__ {
+        for (size_t part = blockIdx.x; part < parts; part += gridDim.x)
             nvshmem_uint64_put_nbi(dest + (part * count), source, count, next());
     });
     for (size_t part = parts; part != 0; --part)
