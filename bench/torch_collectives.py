@@ -10,6 +10,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from datetime import timedelta
 
 import torch
@@ -24,7 +25,7 @@ def measure(rank: int, count: int, device: str) -> None:
     inputs = [(torch.arange(count, dtype=torch.int32, device=device) + 1) * (each + 1) for each in range(RANKS)]
     mine = inputs[rank]
     summed, gathered, exchanged = mine.clone(), torch.zeros_like(torch.cat(inputs)), torch.zeros_like(mine)
-    rows = [
+    rows: list[tuple[str, Callable[[], object], torch.Tensor, torch.Tensor]] = [
         ("all-reduce", lambda: dist.all_reduce(summed), summed, sum(inputs)),
         ("all-gather", lambda: dist.all_gather_into_tensor(gathered, mine), gathered, torch.cat(inputs)),
         (

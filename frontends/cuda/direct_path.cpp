@@ -47,7 +47,8 @@ std::string DirectPath::open(const Settings& settings) {
         std::vector<Domain*> nics;
         nics.reserve(rails_.size());
         for (const std::size_t rail : rails_) nics.push_back(courier_.engine().rails()[rail].get());
-        queues_.emplace(nics, heap_.gpu(), settings.gda_entries, settings.timeout);
+        queues_ =
+            std::make_unique<Queues>(nics, heap_.gpu(), settings.gda_entries, settings.timeout);
         for (std::size_t nic = 0; nic < ours.size(); ++nic) {
             const Blob name = (*queues_)[nic].name();
             ours[nic].size = std::min(name.size(), ours[nic].bytes.size());

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <memory>
 
 #include "cuda/courier.hpp"
 #include "cuda/queues.hpp"
@@ -48,7 +48,7 @@ class DirectPath {
     os::cuda::CopyQueue copies_;
     std::vector<std::size_t> rails_;            // by NIC
     std::map<std::size_t, Registered> chunks_;  // by offset
-    std::optional<Queues> queues_;
+    std::unique_ptr<Queues> queues_;
     // As in kernel::Direct.
     os::cuda::Memory chunk_by_page_;
     os::cuda::Memory keys_;

@@ -167,6 +167,7 @@ const Chunk& Heap::add_chunk(job::Job& job, Chunk::Use use, std::size_t bytes, v
         std::string failure;
         std::unique_ptr<const Pages> pages;
         try {
+            // NOLINTNEXTLINE(*-make-unique): they cannot be moved
             pages.reset(new Pages(buffer != nullptr ? Pages::behind(gpu(), buffer)
                                                     : Pages::create(gpu(), rounded)));
             chunk.mappings.push_back(pages->map(chunk.range));

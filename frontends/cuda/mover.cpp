@@ -129,7 +129,7 @@ std::size_t Mover::add_copy(Step::Kind kind, const std::byte* on_gpu, std::size_
 bool Mover::is_first_in_run(const std::byte* on_gpu) {
     const std::uintptr_t word = reinterpret_cast<std::uintptr_t>(on_gpu) / sizeof(std::uint64_t);
     for (std::size_t slot = (word * 0x9e37'79b9'7f4a'7c15) >> 40;; ++slot) {
-        Written& entry = written_[slot % (written_slots)];
+        Written& entry = written_[slot % written_slots];
         if (entry.run != runs_) {
             entry = {runs_, word};
             return true;

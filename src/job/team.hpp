@@ -70,7 +70,7 @@ class Team {
     }
     template <typename Value>
     Value value_of(int rank) const {
-        Value value;
+        Value value{};
         std::memcpy(&value, payload_of(rank), sizeof value);
         return value;
     }

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <string_view>
 
 #include "harness.hpp"
@@ -18,11 +19,11 @@ void start() {
     nvshmem_barrier_all();
 }
 
-void run_tests(std::string_view prefix) {
+void run_tests(const char* prefix) {
     start();
     int count = 0;
     for (const Case& test : tests) {
-        if (std::string_view(test.name).substr(0, prefix.size()) != prefix) continue;
+        if (std::strncmp(test.name, prefix, std::strlen(prefix)) != 0) continue;
         if (me() == 0) std::puts(test.name);
         test.body();
         ++count;

@@ -6,19 +6,19 @@ namespace {
 
 // From a kernel, a stream and the host, to the last words of the next PE's block.
 void expect_reachable(void* block, size_t bytes) {
-    auto* const words = reinterpret_cast<uint64_t*>(static_cast<char*>(block) + bytes) - 4;
-    auto* const signal = symmetric<uint64_t>();
+    auto* const tail = reinterpret_cast<uint64_t*>(static_cast<char*>(block) + bytes) - 4;
+    auto* const flag = symmetric<uint64_t>();
     const auto* const source = stamped<uint64_t>(4);
     run(1, 1, [=] __device__ {
-        nvshmem_uint64_put_signal(words, source, 2, signal, 1, NVSHMEM_SIGNAL_SET, next());
-        nvshmem_signal_wait_until(signal, NVSHMEM_CMP_EQ, 1);
-        EXPECT(words[1] == stamp<uint64_t>(previous(), 1));
+        nvshmem_uint64_put_signal(tail, source, 2, flag, 1, NVSHMEM_SIGNAL_SET, next());
+        nvshmem_signal_wait_until(flag, NVSHMEM_CMP_EQ, 1);
+        EXPECT(tail[1] == stamp<uint64_t>(previous(), 1));
     });
-    nvshmemx_uint64_put_on_stream(words + 2, source + 2, 1, next(), cudaStreamPerThread);
-    nvshmem_uint64_put(words + 3, source + 3, 1, next());
+    nvshmemx_uint64_put_on_stream(tail + 2, source + 2, 1, next(), cudaStreamPerThread);
+    nvshmem_uint64_put(tail + 3, source + 3, 1, next());
     EXPECT(cudaStreamSynchronize(cudaStreamPerThread) == cudaSuccess);
     nvshmem_barrier_all();
-    EXPECT(contents(words, 4) == stamps<uint64_t>(previous(), 4));
+    EXPECT(contents(tail, 4) == stamps<uint64_t>(previous(), 4));
 }
 
 void* create_buffer(size_t bytes) {

@@ -29,8 +29,7 @@ TEST(kernels_move_strided_elements) {
                 nvshmemx_short_iget_warp(dest, source, 3, 2, count, previous());
             if (way == 5) nvshmemx_iget16_block(dest, source, 3, 2, count, previous());
             __syncthreads();
-            if (way >= 3)
-                EXPECT(dest[3 * (count - 1)] == stamp<short>(previous(), 2 * (count - 1)));
+            EXPECT(way < 3 || dest[3 * (count - 1)] == stamp<short>(previous(), 2 * (count - 1)));
             nvshmem_short_iput(dest, source, 3, 2, 0, next());
         });
         expect_spread_out(dest);

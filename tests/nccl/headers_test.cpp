@@ -26,16 +26,16 @@ consteval bool are_alike(Result (* /*ours*/)(Ours...), ncclResult_t (* /*theirs*
     SAME_PLACE(Ours, ours, Theirs, theirs)    \
     static_assert(are_alike(Ours{}.ours, Theirs{}.theirs));
 
-#define SAME_PROPERTIES(Ours, Theirs)                                \
-    SAME_PLACE(Ours, pci_path, Theirs, pciPath)                      \
-    SAME_PLACE(Ours, guid, Theirs, guid)                             \
-    SAME_PLACE(Ours, pointers, Theirs, ptrSupport)                   \
-        SAME_PLACE(Ours, forces_flush, Theirs, forceFlush)           \
-            SAME_PLACE(Ours, megabits_per_second, Theirs, speed)     \
-                SAME_PLACE(Ours, most_grouped, Theirs, maxRecvs)     \
-                    SAME_PLACE(Ours, offload, Theirs, netDeviceType) \
-                        SAME_PLACE(Ours, members, Theirs, vProps)    \
-                            SAME_PLACE(Ours, largest_collective, Theirs, maxCollBytes)
+#define SAME_PROPERTIES(Ours, Theirs)                    \
+    SAME_PLACE(Ours, pci_path, Theirs, pciPath)          \
+    SAME_PLACE(Ours, guid, Theirs, guid)                 \
+    SAME_PLACE(Ours, pointers, Theirs, ptrSupport)       \
+    SAME_PLACE(Ours, forces_flush, Theirs, forceFlush)   \
+    SAME_PLACE(Ours, megabits_per_second, Theirs, speed) \
+    SAME_PLACE(Ours, most_grouped, Theirs, maxRecvs)     \
+    SAME_PLACE(Ours, offload, Theirs, netDeviceType)     \
+    SAME_PLACE(Ours, members, Theirs, vProps)            \
+    SAME_PLACE(Ours, largest_collective, Theirs, maxCollBytes)
 
 #define SAME_NETWORK(Ours, Theirs)                                 \
     SAME_CALL(Ours, opening.init, Theirs, init)                    \

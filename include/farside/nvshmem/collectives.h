@@ -124,7 +124,7 @@ static __device__ inline void start_copy(Group group, Request::Kind kind, char* 
     group.sync();
 }
 
-struct Exchange {
+struct Exchange {  // NOLINT(*-member-init): it is an aggregate
     const char* routine;
     Group group;
     Collective kind;

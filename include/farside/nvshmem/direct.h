@@ -8,7 +8,7 @@
 namespace farside::kernel {
 
 // How many entries own_queue() has had, up to one that this thread has written.
-enum class Sent : uint64_t { nothing };
+enum class Sent : uint64_t { nothing };  // NOLINT(*-enum-size): it holds any count
 
 // Blocks and their warps take turns among the queues.
 static __device__ inline Queue& own_queue() {

@@ -89,7 +89,7 @@ struct ChunkKeys {
 };
 
 // On the GPU.
-struct Direct {
+struct Direct {  // NOLINT(*.Padding): kernels write only its last word
     static constexpr unsigned most_nics = ChunkKeys::most_nics;
     static constexpr size_t page_bytes = size_t{2} << 20;
     static constexpr size_t longest_transfer = size_t{1} << 20;

@@ -9,6 +9,8 @@
 #include "forms.h"
 #include "types.h"
 
+// NOLINTBEGIN(*-definitions-in-headers): the library makes its symbols for bindings from these
+
 // The job and its teams.
 
 FARSIDE_NVSHMEM_LINKAGE FARSIDE_NVSHMEM_ANYWHERE void nvshmem_info_get_version(int* major,
@@ -299,3 +301,4 @@ FARSIDE_NVSHMEM_DEVICE(int, nvshmemx_double2_maxloc_reduce_block,
                        (nvshmem_team_t team, double2* dest, const double2* source, size_t count),
                        kernel::reduce(__func__, kernel::Group::block(), kernel::Reduction::max,
                                       kernel::Result::whole, team, dest, source, count))
+// NOLINTEND(*-definitions-in-headers)

@@ -20,7 +20,7 @@ using Bits =
 template <typename To, typename From>
 __device__ inline To same_bits(From value) {
     static_assert(sizeof(To) == sizeof value);
-    To result;
+    To result{};
     memcpy(static_cast<void*>(&result), &value, sizeof result);
     return result;
 }
@@ -150,6 +150,7 @@ class Group {
 
     // Returns how far it has got.
     template <typename Unit, typename Size>
+    // NOLINTNEXTLINE(*-non-const-parameter): it is written through a cast
     __device__ Size copy_units(char* to, const char* from, Size start, Size bytes) const {
         struct __attribute__((may_alias)) Any {
             Unit unit;

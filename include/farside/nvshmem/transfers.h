@@ -32,7 +32,7 @@ static __device__ inline Question hand_over(Request::Kind kind, Place remote, co
 }
 
 // A thread's part of a put that travels a value at a time. It is in memory, to save registers.
-struct Values {
+struct Values {  // NOLINT(*-member-init): it is an aggregate
     Place to;
     const char* from;
     size_t bytes;
