@@ -32,11 +32,18 @@ using SystemWord = cuda::atomic_ref<Word, cuda::thread_scope_system>;
 template <typename Word>
 using GpuWord = cuda::atomic_ref<Word, cuda::thread_scope_device>;
 
-// `order` is relaxed or acquire. Not every CUDA has atomic references to short words.
+// Not every CUDA has atomic references to short words. There, a volatile access serves as well.
+#ifdef __CUDACC__
+inline constexpr size_t narrowest_atomic = 4;
+#else
+inline constexpr size_t narrowest_atomic = 1;
+#endif
+
+// `order` is relaxed or acquire.
 template <typename T>
 __device__ inline T load(const T* from, cuda::memory_order order) {
     auto* const word = reinterpret_cast<Bits<T>*>(const_cast<T*>(from));
-    if constexpr (sizeof(T) >= 4) {
+    if constexpr (sizeof(T) >= narrowest_atomic) {
         return same_bits<T>(SystemWord<Bits<T>>(*word).load(order));
     } else {
         const Bits<T> value = *static_cast<volatile Bits<T>*>(word);
@@ -49,7 +56,7 @@ __device__ inline T load(const T* from, cuda::memory_order order) {
 template <typename T>
 __device__ inline void store(T* to, T value, cuda::memory_order order) {
     auto* const word = reinterpret_cast<Bits<T>*>(to);
-    if constexpr (sizeof(T) >= 4) {
+    if constexpr (sizeof(T) >= narrowest_atomic) {
         SystemWord<Bits<T>>(*word).store(same_bits<Bits<T>>(value), order);
     } else {
         if (order != cuda::memory_order_relaxed) __threadfence_system();

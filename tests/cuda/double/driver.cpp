@@ -172,7 +172,8 @@ std::byte* view_of(const void* address) { return reach(address, 0); }
 
 void copy(void* to, const void* from, std::size_t bytes) {
     if (!try_copy_word<std::uint64_t>(to, from, bytes) &&
-        !try_copy_word<std::uint32_t>(to, from, bytes))
+        !try_copy_word<std::uint32_t>(to, from, bytes) &&
+        !try_copy_word<std::uint16_t>(to, from, bytes))
         std::memmove(to, from, bytes);
 }
 
