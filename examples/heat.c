@@ -31,6 +31,7 @@ static void exchange_outer_rows(Row* band, uint64_t step) {
         shmem_put_signal(band[0], band[rows_of(me)], SIDE + 2, &from_above, step, SHMEM_SIGNAL_SET,
                          me + 1);
     }
+    shmem_fence(); /* or the next step's signal could overtake this one's row */
     if (has_above) shmem_signal_wait_until(&from_above, SHMEM_CMP_GE, step);
     if (has_below) shmem_signal_wait_until(&from_below, SHMEM_CMP_GE, step);
 }

@@ -62,12 +62,14 @@ target_include_directories(farside-common PUBLIC .)
 target_link_libraries(farside-common PUBLIC farside-engine)
 
 add_front_end(farside-shmem shmem
-  active_sets.cpp atomics.cpp checks.cpp collectives.cpp contexts.cpp handles.cpp heap.cpp
-  process.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
+  active_sets.cpp atomics.cpp checks.cpp collectives.cpp contexts.cpp fork.cpp handles.cpp heap.cpp
+  process.cpp races.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
 target_link_libraries(farside-shmem PRIVATE farside-common)
 publish(farside-shmem shmem)
 
 copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
+
+add_subdirectory(races)
 
 add_front_end(farside-nccl nccl
   connection.cpp contact.cpp contexts.cpp devices.cpp exports.cpp group.cpp handshake.cpp link.cpp loopback.cpp

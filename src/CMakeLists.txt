@@ -1,9 +1,9 @@
 set(sources
   base/bytes.cpp base/codec.cpp base/log.cpp base/recycled.cpp base/settings.cpp
 
-  os/cpu_counters.cpp os/cuda.cpp os/cuda_pages.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp
-  os/identity.cpp os/interfaces.cpp os/ip.cpp os/limits.cpp os/mapping.cpp os/memory_file.cpp os/message_socket.cpp
-  os/page_map.cpp os/program_image.cpp os/protection.cpp os/shared_library.cpp os/socket_address.cpp
+  os/command.cpp os/cpu_counters.cpp os/cuda.cpp os/cuda_pages.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp
+  os/identity.cpp os/interfaces.cpp os/ip.cpp os/limits.cpp os/mapping.cpp os/memory_checker.cpp
+  os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp os/protection.cpp os/shared_library.cpp os/socket_address.cpp
   os/source_line.cpp os/tcp.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
 
   observe/recorder.cpp observe/trace_file.cpp
@@ -36,7 +36,9 @@ set(sources
   job/memory_plan.cpp job/named_teams.cpp job/network.cpp job/notes.cpp job/notices.cpp
   job/oshrun_bootstrap.cpp job/pmi1.cpp job/pmix.cpp job/process_manager.cpp job/reduce_kernels.cpp
   job/reductions.cpp job/sentinel.cpp job/stall_detector.cpp job/symmetric_memory.cpp
-  job/sync_area.cpp job/team.cpp job/unique_id.cpp job/waiter.cpp)
+  job/sync_area.cpp job/team.cpp job/unique_id.cpp job/waiter.cpp
+  job/races/access.cpp job/races/advice.cpp job/races/detector.cpp job/races/inspector.cpp job/races/messenger.cpp
+  job/races/program.cpp job/races/reporter.cpp job/races/shadow.cpp job/races/vector_clock.cpp)
 if(SKBUILD)
   list(FILTER sources EXCLUDE REGEX ^job/)
 endif()
@@ -50,5 +52,5 @@ target_link_libraries(farside-engine
 set_source_files_properties(rma/stream.cpp rma/worker.cpp transport/ofi/endpoint.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200>)
 # Vectorised in every build type, and never fused, so that all processors give the same bits.
-set_source_files_properties(job/reduce_kernels.cpp transport/shm/accumulator.cpp
+set_source_files_properties(job/reduce_kernels.cpp job/races/shadow.cpp transport/shm/accumulator.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")

@@ -1,6 +1,7 @@
 add_library(farside-launcher STATIC
-  farside/input_relay.cpp farside/launch.cpp farside/line_merger.cpp farside/output_relay.cpp
-  farside/pe_process.cpp farside/rendezvous.cpp farside/signals.cpp farside/supervisor.cpp)
+  farside/hand_off.cpp farside/host_list.cpp farside/input_relay.cpp farside/launch.cpp farside/launcher_commands.cpp
+  farside/line_merger.cpp farside/linked_mpi.cpp farside/output_relay.cpp farside/pe_process.cpp farside/placement.cpp
+  farside/rendezvous.cpp farside/run_options.cpp farside/signals.cpp farside/supervisor.cpp)
 target_include_directories(farside-launcher PUBLIC .)
 target_link_libraries(farside-launcher PUBLIC farside-engine)
 

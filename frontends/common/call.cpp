@@ -25,7 +25,12 @@ std::atomic<Recorder*> recorder = nullptr;
 
 }  // namespace
 
+void Call::enter_library() {
+    if (const auto* const program = instrumentation.load()) program->enter_library();
+}
+
 void Call::begin(const void* caller) noexcept {
+    enter_library();
     observed = {caller, recorder == nullptr ? Clock::time_point() : Clock::now()};
 }
 
@@ -37,11 +42,13 @@ void Call::add_traffic(int pe, std::size_t bytes) noexcept {
 void Call::end() noexcept {  // NOLINT(*-exception-escape): only if out of memory
     const Observed call = std::exchange(observed, {});
     const job::Job* const current = job_if_running();
-    if (recorder == nullptr || call.caller == nullptr || current == nullptr) return;
-    const Clock::time_point now = Clock::now();
-    recorder.load()->record({current_routine, call.pe < 0 ? "" : "PE " + std::to_string(call.pe),
-                             call.pe >= 0 && current->memory().is_mapped(call.pe), call.bytes,
-                             call.start, now});
+    if (recorder != nullptr && call.caller != nullptr && current != nullptr) {
+        const Clock::time_point now = Clock::now();
+        recorder.load()->record(
+            {current_routine, call.pe < 0 ? "" : "PE " + std::to_string(call.pe),
+             call.pe >= 0 && current->memory().is_mapped(call.pe), call.bytes, call.start, now});
+    }
+    if (const auto* const program = instrumentation.load()) program->leave_library();
 }
 
 const void* Call::caller() { return observed.caller; }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/settings.hpp"
+#include "job/races/instrumentation.hpp"
 
 // The routine that a thread is in, for diagnoses, statistics and traces.
 namespace farside::front {
@@ -18,6 +19,9 @@ inline std::atomic<bool> observing = false;
 inline bool is_observing() {
     return __builtin_expect(observing.load(std::memory_order_relaxed), 0);
 }
+
+// Null unless `oshcc --races` has linked the program.
+inline std::atomic<const job::races::Instrumentation*> instrumentation = nullptr;
 
 // It lasts until the thread's next call.
 #ifndef FARSIDE_HAS_LARGE_TLS
@@ -42,6 +46,8 @@ class Call {
     static void note(int pe, std::size_t bytes) {
         if (is_observing()) add_traffic(pe, bytes);
     }
+    // An observed call does this by itself. See Instrumentation::enter_library.
+    static void enter_library();
     // Where the current call returns to. Null unless calls are observed.
     static const void* caller();
     // "heat.c:42", or the like.

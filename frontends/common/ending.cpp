@@ -28,12 +28,6 @@ void flush_streams() {
     ::alarm(0);
 }
 
-[[noreturn]] void flush_and_exit(int status) {
-    flush_streams();
-    if (const job::Bootstrap* place = joined) place->on_exit(status);
-    ::_exit(status);
-}
-
 // Only a requested exit runs the program's exit handlers. After a failure they could not be
 // trusted.
 [[noreturn]] void leave(Verdict verdict) {
@@ -78,6 +72,12 @@ void on_termination(int signal) {
 }
 
 }  // namespace
+
+void flush_and_exit(int status) {
+    flush_streams();
+    if (const job::Bootstrap* place = joined) place->on_exit(status);
+    ::_exit(status);
+}
 
 void fail(const std::exception& error) {
     const job::Bootstrap* place = joined;

@@ -21,6 +21,9 @@ namespace farside::front {
 // Says `text`, unless it is empty or the job is ending already.
 [[noreturn]] void end_job(job::Verdict verdict, const std::string& text);
 
+// Ends only this process, and runs no exit handlers.
+[[noreturn]] void flush_and_exit(int status);
+
 // For a job that the calling library runs.
 inline job::FrontEnd hooks() {
     job::FrontEnd made{};

@@ -3,14 +3,13 @@
 #include <unistd.h>
 
 #include "base/log.hpp"
+#include "os/identity.hpp"
 
 namespace farside::nccl {
 namespace {
 
 std::string name_of_this_process() {
-    std::array<char, 65> host{};
-    ::gethostname(host.data(), host.size() - 1);
-    return fmt::format("process {} on {}", ::getpid(), host.data());
+    return fmt::format("process {} on {}", ::getpid(), os::host_name());
 }
 
 // Within a host, NCCL has ways of its own.

@@ -13,20 +13,33 @@ namespace {
 
 using job::Blocking;
 
-[[gnu::noinline, gnu::cold]] void observe_word(shmem_ctx_t ctx, const void* address,
-                                               std::size_t bytes, int pe) {
-    Target(ctx, pe).note(bytes);
-    check_alignment(address, bytes);
+job::Access access_of(AtomicOp op) {
+    return op == AtomicOp::load ? job::Access::read : job::Access::write;
 }
 
-template <AtomicOp op, Blocking blocking, typename Word>
+// Returns whether the race detector has carried out the operation.
+[[gnu::noinline, gnu::cold]] bool observe_word(shmem_ctx_t ctx, const void* address, int pe,
+                                               const Atomic& atomic, bool floating, void* old,
+                                               Blocking blocking) {
+    const Target target(ctx, pe);
+    target.note(atomic.width);
+    check_alignment(address, atomic.width);
+    if (target.detector() == nullptr) return false;
+    target.detector()->atomic(target.operation(blocking),
+                              target.at(address, atomic.width, access_of(atomic.op)), atomic,
+                              floating, old);
+    return true;
+}
+
+template <AtomicOp op, Blocking blocking, bool floating, typename Word>
 [[gnu::noinline, gnu::flatten]] void on_word(shmem_ctx_t ctx, const void* address, int pe,
                                              Word operand, Word expected, void* old) {
-    if (is_observing()) observe_word(ctx, address, sizeof(Word), pe);
+    if (is_observing() && observe_word(ctx, address, pe, {op, sizeof(Word), operand, expected},
+                                       floating, old, blocking))
+        return;
     const Target target(ctx, pe);
-    const auto access = op == AtomicOp::load ? job::Access::read : job::Access::write;
-    target.channel().atomic(op, target.at(address, sizeof(Word), access), operand, expected, old,
-                            blocking);
+    target.channel().atomic(op, target.at(address, sizeof(Word), access_of(op)), operand, expected,
+                            old, blocking);
 }
 
 // Whatever its type, a variable is a word of 32 or 64 bits.
@@ -34,8 +47,8 @@ template <AtomicOp op, Blocking blocking, typename T>
 void start(void* old, shmem_ctx_t ctx, const T* address, int pe,
            std::type_identity_t<T> operand = 0, std::type_identity_t<T> expected = 0) {
     using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-    on_word<op, blocking>(ctx, address, pe, std::bit_cast<Word>(operand),
-                          std::bit_cast<Word>(expected), old);
+    on_word<op, blocking, std::is_floating_point_v<T>>(
+        ctx, address, pe, std::bit_cast<Word>(operand), std::bit_cast<Word>(expected), old);
 }
 
 template <AtomicOp op, typename T, typename... Operands>
@@ -57,14 +70,34 @@ job::Lock lock_at(long* lock) {
     return {current.job, current.default_context().channel, lock};
 }
 
+job::SymmetricAddress name_of_lock(long* lock) {
+    return library().job.memory().locate(lock, sizeof *lock, job::Access::write);
+}
+
+void note_locked(long* lock) {
+    if (races::Detector* const detector = race_detector())
+        detector->after_locking(this_site(), name_of_lock(lock));
+}
+
+void set_lock(long* lock) {
+    lock_at(lock).acquire(thread_level == SHMEM_THREAD_MULTIPLE);
+    note_locked(lock);
+}
+
 void clear_lock(long* lock) {
     if (is_checking()) library().default_context().quiet();
+    if (races::Detector* const detector = race_detector())
+        detector->before_unlocking(this_site(), name_of_lock(lock));
     lock_at(lock).release();
 }
 
 bool test_lock(long* lock) {
     const bool acquired = lock_at(lock).try_acquire();
-    if (!acquired) library().job.waiter().let_others_run();
+    if (acquired) {
+        note_locked(lock);
+    } else {
+        library().job.waiter().let_others_run();
+    }
     return !acquired;
 }
 
@@ -125,6 +158,6 @@ FARSIDE_SHMEM_BITWISE_AMO(LOGICAL, ~)
 FARSIDE_SHMEM_SIGNED(OLD_STANDARD, ~)
 FARSIDE_SHMEM_OLD_EXTENDED_AMO(OLD_EXTENDED, ~)
 
-ROUTINE(void, _set_lock, (long* lock), lock_at(lock).acquire(thread_level == SHMEM_THREAD_MULTIPLE))
+ROUTINE(void, _set_lock, (long* lock), set_lock(lock))
 ROUTINE(int, _test_lock, (long* lock), test_lock(lock))
 ROUTINE(void, _clear_lock, (long* lock), clear_lock(lock))

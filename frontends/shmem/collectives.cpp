@@ -30,9 +30,11 @@ job::ReduceKernel kernel() {
 
 // The collectives of job/, with what FARSIDE_CHECK and FARSIDE_STATS add.
 
+using races::Blocks;
+
 [[gnu::noinline]] void run_sync(job::Team& team) {
     check_collective(team, "");
-    sync_unless_exiting(team);
+    library().sync(team);
 }
 
 [[gnu::noinline]] void run_barrier(job::Team& team) {
@@ -47,6 +49,13 @@ job::ReduceKernel kernel() {
                                      bool write_root) {
     check_collective(team, "nelems={}, PE_root={}", count, root);
     Call::note(-1, count * size);
+    if (races::Detector* const detector = race_detector()) {
+        const Blocks all = Blocks::of(total_bytes(count, size));
+        const bool is_root = team.rank() == root;
+        const bool receives = !is_root || (write_root && dest != source);
+        detector->before_collective(team, {this_site(), is_root, source, is_root ? all : Blocks(),
+                                           dest, receives ? all : Blocks()});
+    }
     broadcast(team, dest, source, total_bytes(count, size), root, write_root);
 }
 
@@ -58,6 +67,11 @@ job::ReduceKernel kernel() {
         check_collective(team, "");
     }
     Call::note(-1, count * size);
+    if (races::Detector* const detector = race_detector()) {
+        detector->before_collective(
+            team,
+            {this_site(), true, source, Blocks::of(total_bytes(count, size)), dest, {}, true});
+    }
     collect(team, dest, source, total_bytes(count, size));
 }
 
@@ -66,6 +80,17 @@ job::ReduceKernel kernel() {
                                     std::ptrdiff_t source_stride) {
     check_collective(team, "dst={}, sst={}, nelems={}", dest_stride, source_stride, count);
     Call::note(-1, count * size * static_cast<std::size_t>(team.size()));
+    if (races::Detector* const detector = race_detector()) {
+        const Strides all =
+            strides_of_elements(total_bytes(count, static_cast<std::size_t>(team.size())), 1,
+                                dest_stride, source_stride, size);
+        detector->before_collective(team, {this_site(),
+                                           true,
+                                           source,
+                                           {all.blocks, size, all.from},
+                                           dest,
+                                           {all.blocks, size, all.to}});
+    }
     alltoall(team, dest, source, count, size, dest_stride, source_stride);
 }
 
@@ -75,6 +100,10 @@ job::ReduceKernel kernel() {
     check_collective(team, "dest={}, source={}, nelems={}", Symmetric{count == 0 ? nullptr : dest},
                      Symmetric{count == 0 ? nullptr : source}, count);
     Call::note(-1, count * kernel.element_size);
+    if (races::Detector* const detector = race_detector()) {
+        const Blocks all = Blocks::of(total_bytes(count, kernel.element_size));
+        detector->before_collective(team, {this_site(), true, source, all, dest, all});
+    }
     if (kind) {
         scan(team, dest, source, count, kernel, *kind);
     } else {

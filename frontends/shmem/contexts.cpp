@@ -44,6 +44,9 @@ void fence(shmem_ctx_t ctx) {
     if (context == nullptr) return;
     if (context->sources) context->sources->on_fence();
     context->channel.fence();
+    if (context->detector == nullptr) return;
+    context->channel.flush();  // the detector sends short writes another way
+    context->detector->on_fence(context->number);
 }
 
 void quiet(shmem_ctx_t ctx) {
@@ -54,7 +57,12 @@ void pe_quiet(shmem_ctx_t ctx, const int* pes, std::size_t count) {
     Context* context = context_of(ctx);
     if (context == nullptr || count == 0) return;
     for (const int pe : std::span(required(pes, "target_pes"), count)) context->world_pe(pe);
-    context->quiet();
+    context->complete();
+    if (context->detector == nullptr) return;
+    std::vector<int> targets(count);
+    std::ranges::transform(pes, pes + count, targets.begin(),
+                           [&](int pe) { return context->world_pe(pe); });
+    context->detector->on_quiet(context->number, targets);
 }
 
 }  // namespace

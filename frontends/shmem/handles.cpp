@@ -8,14 +8,10 @@
 namespace farside::shmem {
 namespace {
 
-Context context_on(const job::Job& job, shmem_team_t team, job::PeRange pes) {
-    return {{static_cast<unsigned>(pes.size), pes.first, pes.stride},
-            job.new_channel(),
-            team,
-            job.checks() ? std::make_unique<SourceWatch>() : nullptr};
+void retire(Context& context) {
+    if (context.detector != nullptr) context.detector->remove_context(context.number);
+    HandlePool<Context>::instance().give_back(context);
 }
-
-void retire(Context& context) { HandlePool<Context>::instance().give_back(context); }
 
 void retire(farside_shmem_team& team) {
     for (Context* context : team.contexts) retire(*context);
@@ -29,12 +25,24 @@ void Context::refuse_pe(int pe) const {
                 team == SHMEM_TEAM_WORLD ? "the job" : "the context's team", pes - 1);
 }
 
-Handles::Handles(job::Job& job)
+// Instrumentation sees the very store that changes a source, so it needs no SourceWatch.
+Context Handles::context_on(shmem_team_t team, job::PeRange pes) const {
+    const bool watches = job_.checks() && front::instrumentation == nullptr;
+    return {{static_cast<unsigned>(pes.size), pes.first, pes.stride},
+            job_.new_channel(),
+            team,
+            watches ? std::make_unique<SourceWatch>() : nullptr,
+            detector_};
+}
+
+Handles::Handles(job::Job& job, races::Detector* detector)
     : job_(job),
-      default_context_(context_on(job, SHMEM_TEAM_WORLD, job.world().pes())),
+      detector_(detector),
+      default_context_(context_on(SHMEM_TEAM_WORLD, job.world().pes())),
       teams_{&world_, &shared_} {
     world_.members = &job.world();
     shared_.members = &job.host_team();
+    shared_.in_shared_domain = true;
 }
 
 Handles::~Handles() {
@@ -44,17 +52,21 @@ Handles::~Handles() {
 shmem_ctx_t Handles::add_context(shmem_team_t team_handle) {
     farside_shmem_team& owner = team(team_handle);
     Context& context = HandlePool<Context>::instance().take();
-    context = context_on(job_, team_handle, owner.members->pes());
+    context = context_on(team_handle, owner.members->pes());
+    context.in_shared_domain = owner.in_shared_domain;
+    if (detector_ != nullptr) context.number = detector_->add_context();
     const std::scoped_lock lock(mutex_);
     owner.contexts.insert(&context);
     return &context;
 }
 
-shmem_team_t Handles::add_team(std::unique_ptr<job::Team> members, shmem_team_config_t config) {
+shmem_team_t Handles::add_team(shmem_team_t parent, std::unique_ptr<job::Team> members,
+                               shmem_team_config_t config) {
     farside_shmem_team& team = HandlePool<farside_shmem_team>::instance().take();
     team.members = members.get();
     team.owned = std::move(members);
     team.config = config;
+    team.in_shared_domain = this->team(parent).in_shared_domain;
     const std::scoped_lock lock(mutex_);
     teams_.insert(&team);
     return &team;

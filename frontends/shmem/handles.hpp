@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "job/job.hpp"
+#include "shmem/races.hpp"
 #include "shmem/source_watch.hpp"
 
 namespace farside::shmem {
@@ -15,10 +16,20 @@ struct Context : farside_shmem_context {
     job::Channel channel;
     shmem_team_t team = nullptr;
     std::unique_ptr<SourceWatch> sources;  // null without FARSIDE_CHECK
+    races::Detector* detector = nullptr;   // null unless races are looked for
+    std::uint16_t number = 0;              // the detector's
+    bool in_shared_domain = false;
 
-    void quiet() {
+    void complete() {
         if (sources) sources->on_quiet();
         channel.flush();
+    }
+    void quiet() {
+        complete();
+        if (detector != nullptr) detector->on_quiet(number);
+    }
+    races::Operation operation(job::Blocking blocking) {
+        return {this_site(), channel, number, in_shared_domain, blocking};
     }
 
     // Throws if `pe` is not in the context's team.
@@ -35,6 +46,7 @@ struct farside_shmem_team {
     farside::job::Team* members = nullptr;  // null once destroyed
     std::unique_ptr<farside::job::Team> owned;
     shmem_team_config_t config{};
+    bool in_shared_domain = false;  // it is SHMEM_TEAM_SHARED, or descends from it
     std::unordered_set<farside::shmem::Context*> contexts;
 };
 
@@ -43,7 +55,7 @@ namespace farside::shmem {
 // The program's teams and contexts. Looking one up throws if the handle is invalid or stale.
 class Handles {
   public:
-    explicit Handles(job::Job& job);
+    Handles(job::Job& job, races::Detector* detector);
     Handles(const Handles&) = delete;
     Handles& operator=(const Handles&) = delete;
     ~Handles();
@@ -61,7 +73,8 @@ class Handles {
     }
 
     shmem_ctx_t add_context(shmem_team_t team_handle);
-    shmem_team_t add_team(std::unique_ptr<job::Team> members, shmem_team_config_t config);
+    shmem_team_t add_team(shmem_team_t parent, std::unique_ptr<job::Team> members,
+                          shmem_team_config_t config);
 
     // These complete the operations of the contexts that they destroy.
     void destroy(Context& context);
@@ -72,7 +85,10 @@ class Handles {
     [[noreturn]] static void refuse(shmem_ctx_t handle);
     [[noreturn]] static void refuse(shmem_team_t handle);
 
+    Context context_on(shmem_team_t team, job::PeRange pes) const;
+
     const job::Job& job_;
+    races::Detector* detector_;
     Context default_context_;
     farside_shmem_team world_;
     farside_shmem_team shared_;

@@ -25,6 +25,8 @@ void* publish(Library& library, void* block, std::size_t bytes, std::size_t alig
         log("PE 0: {} returns null on every PE: {}", current_routine,
             library.job.heap().explain_failure(bytes, alignment));
     }
+    if (block != nullptr && library.detector)
+        library.detector->on_allocated(this_site(), {static_cast<std::byte*>(block), bytes});
     update_window_heap(library.job);
     library.barrier_all();
     return block;
@@ -59,6 +61,7 @@ void vacate(Library& library, void* block, std::size_t new_size) {
     }
     library.barrier_all();
     forget_active_sets_in(bytes);
+    if (library.detector) library.detector->on_freed(this_site(), bytes);
 }
 
 void release(void* block) {
@@ -86,6 +89,7 @@ void* pointer(shmem_team_t team, const void* address, int pe) {
     const job::PeRange pes = current.handles.team(team).members->pes();
     const std::optional<job::SymmetricAddress> found = current.job.memory().find(address, 1);
     if (!found || pe < 0 || pe >= pes.size) return nullptr;
+    if (current.detector) current.detector->on_pointer(pes.at(pe));
     return current.job.memory().pointer(*found, pes.at(pe));
 }
 

@@ -22,19 +22,26 @@ inline void sync_unless_exiting(job::Team& team) {
 // Everything between the first shmem_init and the last shmem_finalize.
 struct Library {
     Library(job::Bootstrap& bootstrap, job::Globals& globals, const Settings& settings,
-            bool concurrent)
-        : job(bootstrap, globals, settings, hooks(), concurrent),
-          handles(job),
+            const job::FrontEnd& front_end, bool concurrent)
+        : job(bootstrap, globals, settings, front_end, concurrent),
+          detector(job.finds_races() ? start_detector(job, settings) : nullptr),
+          handles(job, detector.get()),
           concurrent_collectives(job.any_pe_is_concurrent()) {}
 
     job::Job job;
+    std::unique_ptr<races::Detector> detector;  // null unless races are looked for
     Handles handles;
     bool concurrent_collectives;  // on any PE
 
     Context& default_context() { return handles.context(SHMEM_CTX_DEFAULT); }
+    void sync(job::Team& team) const {
+        if (detector && !is_exiting()) detector->before_collective(team, {this_site()});
+        sync_unless_exiting(team);
+    }
     void barrier(job::Team& team) {
         default_context().quiet();
-        sync_unless_exiting(team);
+        if (detector) detector->on_barrier();
+        sync(team);
     }
     void barrier_all() { barrier(job.world()); }
 };
@@ -51,12 +58,22 @@ inline Library& library() {
     return *current;
 }
 
+// Null unless races are looked for.
+inline races::Detector* race_detector() {
+    return is_checking() ? library().detector.get() : nullptr;
+}
+
 // The checked arguments of a one-sided routine.
 class Target {
   public:
     Target(shmem_ctx_t ctx, int pe) : Target(library(), ctx, pe) {}
 
     job::Channel& channel() const { return context_.channel; }
+    // If there is one, it carries out the operation in the channel's place.
+    races::Detector* detector() const { return context_.detector; }
+    races::Operation operation(job::Blocking blocking) const {
+        return context_.operation(blocking);
+    }
 
     job::Place at(const void* address, std::size_t bytes, job::Access access) const {
         return memory_.on(pe_, memory_.locate(address, bytes, access));

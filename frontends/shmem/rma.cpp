@@ -1,6 +1,7 @@
 // Puts, gets and signals.
 
 #include "base/bytes.hpp"
+#include "os/memory_checker.hpp"
 #include "shmem/entry.hpp"
 #include "shmem/library.hpp"
 
@@ -12,24 +13,45 @@ using job::Blocking;
 
 enum class Source : std::uint8_t { free, in_use, in_use_until_signal };
 
-// All that FARSIDE_CHECK, FARSIDE_STATS and FARSIDE_TRACE add, behind one branch.
-[[gnu::noinline, gnu::cold]] void observe(shmem_ctx_t ctx, int pe, const void* remote,
-                                          const void* local, std::size_t bytes, Source source) {
-    const Target target(ctx, pe);
+// What FARSIDE_CHECK, FARSIDE_STATS and FARSIDE_TRACE add, once the remote range has been checked.
+void observe(const Target& target, const void* local, std::size_t bytes, Source source) {
     target.note(bytes);
     if (!is_checking() || bytes == 0) return;
-    target.at(remote, bytes, Access::read);  // before so many bytes are read
     check_local(local, 1, bytes, 0);
     if (source != Source::free)
         target.watch_source(local, bytes, source == Source::in_use_until_signal);
 }
 
+Strides contiguous(std::size_t bytes) { return {1, bytes, 0, 0}; }
+
+// These two return whether the race detector has carried out the operation.
+[[gnu::noinline, gnu::cold]] bool observe_put(shmem_ctx_t ctx, void* dest, const void* source,
+                                              std::size_t bytes, int pe, Blocking blocking) {
+    const Target target(ctx, pe);
+    const job::Place to = target.at(dest, bytes, Access::write);
+    observe(target, source, bytes, blocking == Blocking::no ? Source::in_use : Source::free);
+    if (target.detector() == nullptr || bytes == 0) return false;
+    target.detector()->put(target.operation(blocking), to, required(source, "source"),
+                           contiguous(bytes));
+    return true;
+}
+
+[[gnu::noinline, gnu::cold]] bool observe_get(shmem_ctx_t ctx, void* dest, const void* source,
+                                              std::size_t bytes, int pe, Blocking blocking) {
+    const Target target(ctx, pe);
+    const job::Place from = target.at(source, bytes, Access::read);
+    observe(target, dest, bytes, Source::free);
+    os::memory_checker::on_filled({static_cast<std::byte*>(dest), bytes});
+    if (target.detector() == nullptr || bytes == 0) return false;
+    target.detector()->get(target.operation(blocking), required(dest, "dest"), from,
+                           contiguous(bytes));
+    return true;
+}
+
 // Not inlined: a thousand entry points share these few bodies.
 [[gnu::noinline, gnu::flatten]] void put(shmem_ctx_t ctx, void* dest, const void* source,
                                          std::size_t bytes, int pe, Blocking blocking) {
-    if (is_observing())
-        observe(ctx, pe, dest, source, bytes,
-                blocking == Blocking::no ? Source::in_use : Source::free);
+    if (is_observing() && observe_put(ctx, dest, source, bytes, pe, blocking)) return;
     const Target target(ctx, pe);
     if (bytes != 0) required(source, "source");
     target.channel().put(target.at(dest, bytes, Access::write), source, bytes, blocking);
@@ -37,7 +59,7 @@ enum class Source : std::uint8_t { free, in_use, in_use_until_signal };
 
 [[gnu::noinline, gnu::flatten]] void get(shmem_ctx_t ctx, void* dest, const void* source,
                                          std::size_t bytes, int pe, Blocking blocking) {
-    if (is_observing()) observe(ctx, pe, source, dest, bytes, Source::free);
+    if (is_observing() && observe_get(ctx, dest, source, bytes, pe, blocking)) return;
     const Target target(ctx, pe);
     if (bytes != 0) required(dest, "dest");
     target.channel().get(dest, target.at(source, bytes, Access::read), bytes, blocking);
@@ -58,7 +80,11 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     const job::Place to = target.at(dest, strides, strides.to, Access::write);
     target.note(strides.blocks * strides.block_bytes);
     if (is_checking()) check_local(source, strides.blocks, strides.block_bytes, strides.from);
-    target.channel().put(to, source, strides, Blocking::yes);
+    if (races::Detector* const detector = target.detector()) {
+        detector->put(target.operation(Blocking::yes), to, source, strides);
+    } else {
+        target.channel().put(to, source, strides, Blocking::yes);
+    }
 }
 
 [[gnu::noinline]] void get_strided(shmem_ctx_t ctx, void* dest, const void* source,
@@ -69,7 +95,11 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     const job::Place from = target.at(source, strides, strides.from, Access::read);
     target.note(strides.blocks * strides.block_bytes);
     if (is_checking()) check_local(dest, strides.blocks, strides.block_bytes, strides.to);
-    target.channel().get(dest, from, strides, Blocking::yes);
+    if (races::Detector* const detector = target.detector()) {
+        detector->get(target.operation(Blocking::yes), dest, from, strides);
+    } else {
+        target.channel().get(dest, from, strides, Blocking::yes);
+    }
 }
 
 struct Signal {
@@ -92,13 +122,17 @@ struct Signal {
     const std::size_t bytes = total_bytes(count, size);
     if (bytes != 0) required(source, "source");
     const job::Place to = target.at(dest, bytes, Access::write);
+    const job::Channel::Signal update{word, {op, sizeof signal.value, signal.value}};
     if (is_observing()) {
         target.note(sizeof signal.value);
-        observe(ctx, pe, dest, source, bytes,
+        observe(target, source, bytes,
                 blocking == Blocking::no ? Source::in_use_until_signal : Source::free);
+        if (races::Detector* const detector = target.detector()) {
+            detector->put(target.operation(blocking), to, source, contiguous(bytes), &update);
+            return;
+        }
     }
-    target.channel().put_signal(to, source, bytes, {word, {op, sizeof signal.value, signal.value}},
-                                blocking);
+    target.channel().put_signal(to, source, bytes, update, blocking);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Initialisation, finalization and queries about the job.
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 
 #include "base/bytes.hpp"
 #include "base/log.hpp"
+#include "os/memory_checker.hpp"
 #include "shmem/active_sets.hpp"
 #include "shmem/entry.hpp"
 #include "shmem/library.hpp"
@@ -64,6 +66,11 @@ void report_start(const Settings& settings, const job::Job& job) {
     }
     if (job.pe() != 0) return;
     if (job.pes() == 1) warn_of_other_launchers();
+    // oshrun hands such a job on, unless a script hides the program from it.
+    if (job.pes() > 1 && invitation() && ::dlsym(RTLD_DEFAULT, "PMPI_Init") != nullptr) {
+        log("warning: oshrun has started a program that has MPI, in which each PE is a world of "
+            "one rank; to use MPI, start it with mpirun or mpiexec");
+    }
     if (settings.print_version || settings.print_info) {
         std::printf("%s %s (OpenSHMEM %d.%d)\n", SHMEM_VENDOR_STRING, FARSIDE_VERSION,
                     SHMEM_MAJOR_VERSION, SHMEM_MINOR_VERSION);
@@ -72,15 +79,19 @@ void report_start(const Settings& settings, const job::Job& job) {
 }
 
 void start(bool concurrent) {
+    const bool instrumented = find_instrumentation();
     job::Bootstrap& place = bootstrap();
     if (known_pe < 0)
         ::on_exit([](int status, void* /*argument*/) { exit_status = status; }, nullptr);
     const Settings settings = read_settings(place.pe());
     if (place.pes() > 1) flush_streams_when_stopped();
     const bool recording = start_recording(settings, place.pe());
-    auto library = std::make_unique<Library>(place, globals(), settings, concurrent);
+    job::FrontEnd front_end = hooks();
+    front_end.finds_races = instrumented || settings.check_races;
+    front_end.guards_heap = os::memory_checker::is_present();
+    auto library = std::make_unique<Library>(place, globals(), settings, front_end, concurrent);
     checking = library->job.checks();
-    observing = recording || checking;
+    observing = recording || library->job.memory().guard() != nullptr;
     known_pe = place.pe();
     known_pes = place.pes();
     if (!observing) open_window(library->job);
@@ -114,7 +125,11 @@ int init_thread(int requested, int* provided) {
 
 void leave_job(Library& library, job::Departure how) {
     library.handles.flush_all();
-    library.job.finish(how);
+    if (library.detector) {
+        finish_with_detector(library.job, *library.detector, how);
+    } else {
+        library.job.finish(how);
+    }
     report_recording();
 }
 
@@ -142,19 +157,29 @@ void finalize() {
     Library* const current = current_library;
     current_routine = started_by_start_pes ? "the implicit finalization of start_pes" : "exit";
     try {
-        if (current != nullptr && exit_status == 0 && !is_exiting() &&
-            (started_by_start_pes || current->job.networked())) {
-            leave_job(*current,
-                      started_by_start_pes ? job::Departure::finalized : job::Departure::exited);
+        if (current != nullptr && !is_exiting()) {
+            Call::enter_library();
+            if (exit_status != 0) {
+                if (current->detector) report_races_now(*current->detector);
+            } else if (started_by_start_pes || current->job.networked()) {
+                leave_job(*current, started_by_start_pes ? job::Departure::finalized
+                                                         : job::Departure::exited);
+            }
         }
     } catch (const std::exception& error) {
         fail(error);
     }
     report_recording();
-    take_leave_of_launcher(exit_status);
+    const int status = is_forked_child ? exit_status : status_after_races(exit_status);
+    if (status != exit_status) flush_and_exit(status);
+    take_leave_of_launcher(status);
 }
 
 [[noreturn]] void global_exit(int status) {
+    if (Library* const current = current_library; current != nullptr && current->detector) {
+        report_races_now(*current->detector);
+        status = status_after_races(status);
+    }
     end_job({job::Verdict::Kind::requested, static_cast<std::uint8_t>(status)},
             status == 0 ? "" : fmt::format("shmem_global_exit({})", status));
 }

@@ -50,7 +50,8 @@ int split(shmem_team_t parent_team, job::PeRange ranks, const shmem_team_config_
 
     job::Team::Split made = parent->split(ranks);
     if (!made.succeeded) return failed;
-    if (made.team) *new_team = library().handles.add_team(std::move(made.team), wanted);
+    if (made.team)
+        *new_team = library().handles.add_team(parent_team, std::move(made.team), wanted);
     return 0;
 }
 

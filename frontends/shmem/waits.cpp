@@ -42,20 +42,39 @@ bool compare(T value, int comparison, T wanted) {
                           : comparison == SHMEM_CMP_LT || comparison == SHMEM_CMP_LE;
 }
 
+// Reads the variable again, together with what its writers knew.
+template <typename T>
+[[gnu::noinline, gnu::cold]] T observe(const T* variable, T value, int comparison, T wanted) {
+    races::Detector* const detector = race_detector();
+    if (detector == nullptr) return value;
+    return static_cast<T>(detector->observe(variable, sizeof value, [=](std::uint64_t earlier) {
+        return compare(static_cast<T>(earlier), comparison, wanted);
+    }));
+}
+
+// Leaves the variable's value in `seen`.
+template <typename T>
+bool holds(const T* variable, int comparison, T wanted, T& seen) {
+    seen = load(variable);
+    if (is_checking() && compare(seen, comparison, wanted))
+        seen = observe(variable, seen, comparison, wanted);
+    return compare(seen, comparison, wanted);
+}
+
 // Returns the value that met the condition.
 template <typename T>
 [[gnu::noinline]] T wait_until(const T* variable, int comparison, T wanted) {
     T seen{};
     checked_waiter(variable, 1, sizeof(T), comparison).wait([&] {
-        seen = load(variable);
-        return compare(seen, comparison, wanted);
+        return holds(variable, comparison, wanted, seen);
     });
     return seen;
 }
 
 std::uint64_t signal_fetch(const std::uint64_t* signal) {
     checked_waiter(signal, 1, sizeof *signal, SHMEM_CMP_EQ);
-    return load(signal);
+    races::Detector* const detector = race_detector();
+    return detector == nullptr ? load(signal) : detector->observe(signal, sizeof *signal, nullptr);
 }
 
 // Every satisfied index must be returned in time, so searches start in different places. Steps of
@@ -122,7 +141,8 @@ class WaitSet {
   private:
     bool included(std::size_t i) const { return status_ == nullptr || status_[i] == 0; }
     bool satisfied(std::size_t i) const {
-        return compare(load(variables_ + i), comparison_, wanted_[i * wanted_stride_]);
+        T seen{};
+        return holds(variables_ + i, comparison_, wanted_[i * wanted_stride_], seen);
     }
     bool empty() const {
         for (std::size_t i = 0; i < count_; ++i) {

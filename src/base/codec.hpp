@@ -95,6 +95,7 @@ class Decoder {
         require(bytes <= rest_.size());
         return std::exchange(rest_, rest_.subspan(bytes)).first(bytes);
     }
+    ByteView take_rest() { return std::exchange(rest_, {}); }
     // The one with that index.
     template <typename... Kinds>
     void take_alternative(std::size_t index, std::variant<Kinds...>& variant) {

@@ -53,6 +53,11 @@ bool set_queue_depth(Settings& settings, std::string_view value) {
                              depth != 0);
 }
 
+bool set_check(Settings& settings, std::string_view value) {
+    settings.check_races = value == "races";
+    return set_switch<&Settings::check>(settings, settings.check_races ? "1" : value);
+}
+
 bool set_log(Settings& settings, std::string_view value) {
     settings.log_packets = value == "packets";
     return settings.log_packets || value == "warnings" || value.empty();
@@ -192,8 +197,12 @@ constexpr auto variables = std::to_array<Variable>({
     {"FARSIDE_UNREAD_LIMIT", "", "a number of bytes with an optional k, m, g or t, such as 1.5g",
      "The memory for an engine's unread notifications. By default, 64m.",
      set_size<&Settings::unread_notifications>},
-    {"FARSIDE_CHECK", "", "0 or 1", "Look for mistakes in the program, at some cost in speed.",
-     set_switch<&Settings::check>},
+    {"FARSIDE_CHECK", "", "0, 1 or races",
+     "Look for mistakes in the program, and with races for data races too, at some cost in speed.",
+     set_check},
+    {"FARSIDE_RACE_MEMORY", "", "a number of bytes with an optional k, m, g or t, such as 1.5g",
+     "The memory in which each PE remembers accesses, to find races. By default, 512m.",
+     set_size<&Settings::race_memory>},
     {"FARSIDE_STATS", "", "0 or 1", "Print calls, bytes and time at the end.",
      set_switch<&Settings::stats>},
     {"FARSIDE_TRACE", "", "a file", "Write a timeline there, for Perfetto.",
@@ -206,6 +215,8 @@ constexpr auto variables = std::to_array<Variable>({
     {"FARSIDE_CC", "", "a command", "The compiler that oshcc runs.", nullptr},
     {"FARSIDE_CXX", "", "a command", "The compiler that oshc++ runs.", nullptr},
     {"FARSIDE_NVCC", "", "a command", "The compiler that oshnvcc runs.", nullptr},
+    {"FARSIDE_LAUNCHER", "", "a command",
+     "The mpirun, mpiexec or srun to which oshrun hands a job that it cannot run.", nullptr},
     {secret_variable, "", "any text",
      "What peers must know to get the buffers of farside.mooncake. By default, nothing.", nullptr},
     {"FARSIDE_PE", "", "set by oshrun", "This PE's number, for wrapper scripts.", nullptr},

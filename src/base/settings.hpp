@@ -39,6 +39,8 @@ struct Settings {  // NOLINT(*.Padding): there is one for each engine
     std::chrono::milliseconds timeout = std::chrono::seconds(10);
     std::optional<std::size_t> unread_notifications;  // in bytes
     bool check = false;
+    bool check_races = false;
+    std::optional<std::size_t> race_memory;
     bool stats = false;
     std::string trace;  // a file
     bool log_packets = false;

@@ -24,6 +24,8 @@ struct Card {
     bool crowded;
     bool concurrent;
     bool checks;
+    bool finds_races;
+    bool guards_heap;
     Transport transport;
     bool network_only;
     std::uintptr_t vacancy;  // see MemoryPlan::find_vacancy; 0 if any address will do
@@ -36,6 +38,8 @@ struct Terms {
     bool one_program;
     bool any_concurrent;
     bool any_checks;
+    bool any_finds_races;
+    bool any_guards_heap;
     bool any_crowded;
     bool any_network_only;
     bool any_asks_for_shm;

@@ -2,9 +2,8 @@
 
 #include <sys/types.h>
 
-#include <vector>
-
 #include <string>
+#include <vector>
 
 #include "job/board.hpp"
 
@@ -23,6 +22,10 @@ struct FrontEnd {
     void (*lend_time)() = nullptr;
     // Asks that each heap have one address in all of its host's processes, as it nearly always can.
     bool shares_pointers = false;
+    // Asks for a network even if every PE is mapped, for the race detector's messages.
+    bool finds_races = false;
+    // Asks for a HeapGuard without FARSIDE_CHECK.
+    bool guards_heap = false;
     // While one of these waits in an event loop, it is taken for that library's, and idle.
     std::vector<pid_t> helper_threads;
 };

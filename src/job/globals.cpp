@@ -47,7 +47,7 @@ Globals::Globals(os::ProgramImage image) : image_(std::move(image)), offsets_{0}
 
 void Globals::share() {
     if (image_.variables.empty()) return;
-    auto file = std::make_unique<os::MemoryFile>("farside-globals", file_bytes());
+    os::MemoryFile file("farside-globals", file_bytes());
     const bool as_loaded = std::exchange(as_loaded_, false);
     for (std::size_t index = 0; index < image_.variables.size(); ++index) {
         const os::Bytes pages = image_.variables[index].pages;
@@ -56,10 +56,10 @@ void Globals::share() {
         constexpr std::size_t piece = 64 * MiB;
         for (std::size_t at = 0; at < pages.size(); at += piece) {
             move_into_file(pages.subspan(at, std::min(piece, pages.size() - at)),
-                           anonymous - std::min(anonymous, at), *file, file_offset(index) + at);
+                           anonymous - std::min(anonymous, at), file, file_offset(index) + at);
         }
     }
-    file_ = std::move(file);
+    file_.emplace(std::move(file));
 }
 
 void Globals::before_fork() noexcept {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
+#include <optional>
 #include <vector>
 
 #include "os/mapping.hpp"
@@ -20,14 +20,14 @@ class Globals {
 
     // Call it only when no other thread can write to them: that write could be lost.
     void share();
-    bool shared() const { return file_ != nullptr; }
+    bool shared() const { return file_.has_value(); }
     int fd() const { return file_->fd(); }
     std::size_t file_bytes() const { return offsets_.back(); }
     // Where the pages of image().variables[index] start in the file.
     std::size_t file_offset(std::size_t index) const { return offsets_[index]; }
 
     // Around fork(), these give the child private globals with the values of that moment. The copy
-    // is made before the fork, since the parent does not wait for the child.
+    // is made before the fork, since the parent does not wait for the child. They use no allocator.
     void before_fork() noexcept;
     void after_fork_in_parent() noexcept;
     void after_fork_in_child() noexcept;
@@ -35,7 +35,7 @@ class Globals {
   private:
     os::ProgramImage image_;
     std::vector<std::size_t> offsets_;
-    std::unique_ptr<os::MemoryFile> file_;
+    std::optional<os::MemoryFile> file_;
     bool as_loaded_ = true;
     std::vector<os::Mapping> copies_for_child_;
 };

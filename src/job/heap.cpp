@@ -8,6 +8,7 @@
 #include "base/error.hpp"
 #include "base/poison.hpp"
 #include "job/heap_keys.hpp"
+#include "os/memory_checker.hpp"
 
 namespace farside::job {
 namespace {
@@ -16,14 +17,25 @@ namespace {
 constexpr std::size_t sparse_from = 256 * KiB;
 // Smaller blocks keep their pages when freed: a loop that allocates would fault them in each time.
 constexpr std::size_t return_from = 32 * MiB;
+constexpr std::size_t most_in_quarantine = 64 * MiB;
 
 }  // namespace
 
 void* Heap::take(std::size_t bytes, std::size_t alignment) {
     if (alignment > memory_.plan().heap_alignment()) return nullptr;
     std::optional<std::size_t> offset = ranges_.allocate(with_margin(bytes), alignment);
+    while (!offset && !quarantine_.empty()) {
+        end_quarantine_of_oldest();
+        offset = ranges_.allocate(with_margin(bytes), alignment);
+    }
     if (!offset) offset = ranges_.allocate(bytes, alignment);
     return offset ? &memory_.heap()[*offset] : nullptr;
+}
+
+void Heap::end_quarantine_of_oldest() {
+    ranges_.free(offset_of(quarantine_.front().data()));
+    quarantined_bytes_ -= quarantine_.front().size();
+    quarantine_.pop_front();
 }
 
 // A block does without, rather than fail.
@@ -47,17 +59,20 @@ void* Heap::allocate(std::size_t bytes, std::size_t alignment) {
 void* Heap::allocate_zeroed(std::size_t bytes) {
     void* block = take(bytes, 1);
     if (block == nullptr) return nullptr;
+    // First, or a memory checker would object to the zeroes.
+    if (HeapGuard* guard = memory_.guard()) guard->add(block_at(block), bytes);
     if (bytes < sparse_from) {
         std::memset(block, 0, bytes);
     } else {
-        discard(block_at(block), true);
+        discard(block_at(block).first(bytes), true);
     }
     return expose(block, bytes);
 }
 
 void* Heap::reallocate(void* block, std::size_t bytes) {
     const os::Bytes old = block_at(block);
-    if (const HeapGuard* guard = memory_.guard()) guard->inspect(old.data());
+    const HeapGuard* const guard = memory_.guard();
+    const os::Bytes used = guard == nullptr ? old : old.first(guard->inspect(old.data()));
     if (ranges_.resize(offset_of(block), with_margin(bytes)) ||
         ranges_.resize(offset_of(block), bytes)) {
         // A chunk that the new end cuts would otherwise never lie within a freed block.
@@ -71,9 +86,9 @@ void* Heap::reallocate(void* block, std::size_t bytes) {
     auto* moved = static_cast<std::byte*>(sparse ? allocate_zeroed(bytes) : allocate(bytes));
     if (moved == nullptr) return nullptr;
     if (sparse) {
-        memory_.heap_file().copy_touched(old, offset_of(block), moved);
+        memory_.heap_file().copy_touched(used, offset_of(block), moved);
     } else {
-        std::memcpy(moved, block, old.size());
+        std::memcpy(moved, block, used.size());
     }
     free(block);
     return moved;
@@ -83,11 +98,17 @@ void Heap::free(void* block) {
     const os::Bytes room = block_at(block);
     if (HeapGuard* guard = memory_.guard()) {
         guard->inspect(room.data());
+        if (room.size() < return_from && !os::memory_checker::is_present()) poison(room);
         guard->remove(room.data());
-        if (room.size() < return_from) poison(room);
     }
     return_to_system(room);
-    ranges_.free(offset_of(block));
+    if (!quarantines_) {
+        ranges_.free(offset_of(block));
+        return;
+    }
+    while (quarantined_bytes_ > most_in_quarantine) end_quarantine_of_oldest();
+    quarantine_.push_back(room);
+    quarantined_bytes_ += room.size();
 }
 
 os::Bytes Heap::block_at(void* block) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
 #include <string>
 
 #include "job/symmetric_memory.hpp"
@@ -29,6 +30,9 @@ class Heap {
     // already stays symmetric, and must stay allocated.
     void end_symmetry() { keys_ = nullptr; }
 
+    // From now on freed space rests before it is reused, so that a stale pointer hits no block.
+    void start_quarantine() { quarantines_ = true; }
+
     // Throws unless a live block starts there.
     os::Bytes block_at(void* block) const;
 
@@ -39,6 +43,7 @@ class Heap {
     std::size_t offset_of(const void* address) const;
     std::size_t with_margin(std::size_t bytes) const;
     void* take(std::size_t bytes, std::size_t alignment);
+    void end_quarantine_of_oldest();
     void* expose(void* block, std::size_t bytes);
     void discard(os::Bytes range, bool must_be_zero) const;
     void return_to_system(os::Bytes range) const;
@@ -46,6 +51,9 @@ class Heap {
     SymmetricMemory& memory_;
     HeapKeys* keys_;
     RangeAllocator ranges_;
+    bool quarantines_ = false;
+    std::deque<os::Bytes> quarantine_;
+    std::size_t quarantined_bytes_ = 0;
 };
 
 }  // namespace farside::job

@@ -34,11 +34,8 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
       crowded_(is_crowded(bootstrap.board(), settings.wait)),
       waiter_(roster_, front_end, crowded_),
       memory_(share_memory(globals, settings, front_end, concurrent)),
-      network_(
-          std::ssize(mapped_pes_) == pes()
-              ? nullptr
-              : std::make_unique<Network>(settings, terms_.transport, bootstrap, memory_, waiter_)),
-      heap_(memory_, network_ ? &network_->heap_keys() : nullptr),
+      network_(open_network(settings)),
+      heap_(memory_, maps_all() ? nullptr : &network_->heap_keys()),
       sync_area_(memory_, pe()),
       team_resources_{pe(),
                       memory_,
@@ -59,9 +56,10 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
     bootstrap.publish({});  // so that the memory goes when the PEs are done with it
     if (checks()) {
         poisoning = true;
-        memory_.start_checking();
         waiter_.start_checking();
     }
+    if (checks() || terms_.any_guards_heap) memory_.start_checking();
+    if (terms_.any_guards_heap) heap_.start_quarantine();
     if (network_) {
         if (!terms_.one_program)
             memory_.ask_who_runs_our_program([this](int pe) { return runs_same_program(pe); });
@@ -73,6 +71,12 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
     }
 }
 
+std::unique_ptr<Network> Job::open_network(const Settings& settings) {
+    if (maps_all() && !finds_races()) return nullptr;
+    return std::make_unique<Network>(settings, maps_all() ? Transport::shm : terms_.transport,
+                                     bootstrap_, memory_, waiter_);
+}
+
 Sentinel::Duties Job::sentinels_duties(const Settings& settings) {
     Sentinel::Duties duties{settings.timeout,
                             {},
@@ -80,7 +84,7 @@ Sentinel::Duties Job::sentinels_duties(const Settings& settings) {
                             checks() && pe() == 0,
                             pe() == 0 && roster_.board().leaders().size() > 1};
     if (!bootstrap_.launcher_reads_board()) duties.neighbours = mapped_pes_;
-    if (network_ && world_.leads_host()) {
+    if (!maps_all() && world_.leads_host()) {
         const Hosts& hosts = world_.hosts();
         duties.far_pe = hosts.leader_pe((hosts.mine() + 1) % hosts.count());
     }
@@ -100,7 +104,9 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings,
                            globals.shared(),
                            crowded_,
                            concurrent,
-                           settings.check,
+                           settings.check || front_end.finds_races,
+                           front_end.finds_races,
+                           front_end.guards_heap,
                            settings.transport,
                            settings.network_only,
                            front_end.shares_pointers ? plan.find_vacancy(neighbours) : 0};
@@ -184,7 +190,7 @@ Team Job::predefined_team(PeRange pes) {
             [&](int /*rank*/) { return index; }};
 }
 
-void Job::finish(Departure how) {
+void Job::finish(Departure how, const std::function<void()>& last_words) {
     // Syncs do not wait for their own messages. Whoever still lacks one would think us a deserter.
     if (network_) {
         waiter_.wait([&] { return !network_->busy(); },
@@ -194,12 +200,16 @@ void Job::finish(Departure how) {
     roster_.say_farewell(how);
     if (network_) {
         leavers_.part();
+        if (last_words) {
+            last_words();
+            leavers_.part();
+        }
     } else {
         wait_for_neighbours([&](int other) { return !roster_.said_farewell(other); });
     }
     if (sentinel_) sentinel_->retire();
     if (!network_) return;
-    leavers_.hosts().finish_parting();
+    if (!maps_all()) leavers_.hosts().finish_parting();
     network_->close();
 }
 

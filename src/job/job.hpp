@@ -31,7 +31,8 @@ class Job {
     ~Job() = default;
 
     // Collective. Afterwards no other PE uses our memory, and the job may be destroyed.
-    void finish(Departure how);
+    // `last_words` runs once all PEs have come, while they can still be reached over the network.
+    void finish(Departure how, const std::function<void()>& last_words = nullptr);
 
     // For whoever has given the board's verdict. See Sentinel::spread.
     void spread(Verdict verdict, const std::string& text) const {
@@ -46,7 +47,8 @@ class Job {
     bool any_pe_is_concurrent() const { return terms_.any_concurrent; }
     // Whether any PE has FARSIDE_CHECK.
     bool checks() const { return terms_.any_checks; }
-    // Whether some PE is not mapped here.
+    bool finds_races() const { return terms_.any_finds_races; }
+    // Whether some PE is not mapped here, or races are looked for.
     bool networked() const { return network_ != nullptr; }
 
     const SymmetricMemory& memory() const { return memory_; }
@@ -65,6 +67,8 @@ class Job {
   private:
     SymmetricMemory share_memory(Globals& globals, const Settings& settings,
                                  const FrontEnd& front_end, bool concurrent);
+    std::unique_ptr<Network> open_network(const Settings& settings);
+    bool maps_all() const { return std::ssize(mapped_pes_) == pes(); }
     std::uintptr_t common_address_of_heap(int neighbour) const;
     std::vector<int> choose_mapped_pes() const;
     const Card& card_of(int neighbour) const { return roster_.board().record(neighbour).card; }

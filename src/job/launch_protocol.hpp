@@ -9,7 +9,7 @@
 namespace farside::job::launch {
 
 // Covers the layout of the board too. These two messages keep their size in every version.
-inline constexpr std::uint32_t version = 5;
+inline constexpr std::uint32_t version = 6;
 
 // A PE's heap and its globals.
 inline constexpr std::size_t files_per_pe = 2;

@@ -61,7 +61,7 @@ Network::~Network() { close(); }
 
 std::shared_ptr<rma::Engine> Network::open_engine(Settings settings, Transport transport) {
     settings.transport = transport;
-    settings.network_only = true;  // what shares a host is mapped
+    settings.network_only = transport != Transport::shm;  // what shares a host is mapped
     settings.accepts_lingering_transfers = true;
     const std::string name = fmt::format("PE {}", bootstrap_.pe());
     return rma::Engine::open(settings, name,

@@ -24,6 +24,7 @@ SymmetricMemory::SymmetricMemory(int pe, int pes, const MemoryPlan& plan, os::Me
         segment.views[static_cast<std::size_t>(pe)] = range.data();
     };
     add({map(file_.fd(), plan.total_bytes(), plan.heap_alignment(), wish), 0}, true);
+    heaps_.push_back(heap());
     for (const auto& variables : globals.image().variables) add(variables.exact, true);
     for (const os::Bytes constants : globals.image().constants) add(constants, false);
 }
@@ -39,7 +40,8 @@ std::byte* SymmetricMemory::map(int fd, std::size_t bytes, std::size_t alignment
 void SymmetricMemory::attach(int pe, int heap_fd, int globals_fd, std::uintptr_t wish) {
     const auto peer = static_cast<std::size_t>(pe);
     auto segment = segments_.begin();
-    (segment++)->views[peer] = map(heap_fd, plan_.total_bytes(), os::page_size(), wish);
+    heaps_.emplace_back(map(heap_fd, plan_.total_bytes(), os::page_size(), wish), plan_.heap_bytes);
+    (segment++)->views[peer] = heaps_.back().data();
     if (globals_fd < 0) return;
 
     const auto& variables = globals_.image().variables;
@@ -68,6 +70,8 @@ void SymmetricMemory::extend_heap_to(std::size_t bytes) {
     os::include_in_core_dumps(heap().first(bytes), true);
     size.store(bytes);
 }
+
+void SymmetricMemory::start_checking() { guard_ = std::make_unique<HeapGuard>(heaps_); }
 
 void SymmetricMemory::after_fork_in_child() const noexcept {
     file_.make_private(mappings_.front().range(), 0);

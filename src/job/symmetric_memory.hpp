@@ -76,7 +76,8 @@ class SymmetricMemory {
         if (!found || (access == Access::write && !segments_[found->segment].writable)) {
             refuse(address, bytes);
         }
-        if (guard_ && found->segment == heap_segment) guard_->check(address, bytes);
+        if (guard_ && found->segment == heap_segment)
+            guard_->check(address, bytes, access == Access::write);
         return *found;
     }
     // Locates the first of several blocks, and checks them all.
@@ -118,7 +119,7 @@ class SymmetricMemory {
     void extend_heap_to(std::size_t bytes);
 
     // From now on, a range must lie within one of the heap's blocks.
-    void start_checking() { guard_ = std::make_unique<HeapGuard>(); }
+    void start_checking();
     // Null before then.
     HeapGuard* guard() const { return guard_.get(); }
 
@@ -136,6 +137,7 @@ class SymmetricMemory {
     os::MemoryFile file_;
     const Globals& globals_;
     std::vector<os::Mapping> mappings_;  // our own file's comes first
+    std::vector<os::Bytes> heaps_;       // in those
     std::vector<Segment> segments_;      // the heap, the variables, the constants
     std::function<bool(int pe)> ask_;
     std::unique_ptr<HeapGuard> guard_;

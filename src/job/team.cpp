@@ -38,8 +38,9 @@ Team::Team(const TeamResources& resources, PeRange pes, std::uint64_t name,
       hosts_(host_.size() == size() ? nullptr : std::make_unique<Hosts>(resources, pes, name)) {}
 
 Blob Team::combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge) {
-    return through_leaders(mine, longest, merge,
-                           [&](Blob value) { return hosts_->combine(std::move(value), merge); });
+    return through_leaders(mine, longest, merge, [&](Blob value) {
+        return hosts_ ? hosts_->combine(std::move(value), merge) : std::move(value);
+    });
 }
 
 void Team::spread(os::Bytes value, int root, bool syncs) {
@@ -86,8 +87,8 @@ void Team::sync_across() {
 
 void Team::part() {
     host_.expect_leavers();
-    hosts_->expect_leavers();
-    sync_across();
+    if (hosts_) hosts_->expect_leavers();
+    sync();
 }
 
 void Team::exchange_across(const void* payload, std::size_t bytes) {

@@ -51,7 +51,7 @@ class Team {
 
     // Returns once every member has called it. What each did before is then visible.
     void sync() { is_mapped() ? host_.sync() : sync_across(); }
-    // The last sync of a job with several hosts, which PEs come to after they have left.
+    // The last sync of a job with a network, which PEs come to after they have left.
     void part();
 
     // A sync that carries up to max_payload bytes from each member to all. They can be read until
@@ -80,7 +80,7 @@ class Team {
 
     // Beyond this, transfers beat letters.
     static constexpr std::size_t longest_to_combine = 4096;
-    // A sync across hosts that merges the members' values, of up to `longest` bytes, in an order
+    // A sync that merges the members' values, of up to `longest` bytes, in an order
     // that depends only on where they run.
     Blob combine(ByteView mine, std::size_t longest, const Hosts::Merge& merge);
     // Across hosts, gives every member the root's `value`. Unless it `syncs`, a member may

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <charconv>
 #include <string>
 
@@ -20,6 +21,12 @@ std::uint64_t random_number() {
         }
     }
     return number;
+}
+
+std::string host_name() {
+    std::array<char, 256> name{};
+    ::gethostname(name.data(), name.size() - 1);
+    return name.data();
 }
 
 HostId HostId::of_this_thread() {

@@ -2,11 +2,14 @@
 
 #include <compare>
 #include <cstdint>
+#include <string>
 
 namespace farside::os {
 
 // Unguessable, and never 0.
 std::uint64_t random_number();
+
+std::string host_name();
 
 // Processes with equal ids can share memory and use each other's local sockets. So each network
 // namespace of a machine is a host of its own.

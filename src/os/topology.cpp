@@ -24,6 +24,13 @@ hwloc_topology_t create_topology() {
     return topology;
 }
 
+CpuSet cpus_in(hwloc_const_cpuset_t bitmap) {
+    CpuSet cpus;
+    for (int cpu = hwloc_bitmap_first(bitmap); cpu >= 0; cpu = hwloc_bitmap_next(bitmap, cpu))
+        cpus.push_back(cpu);
+    return cpus;
+}
+
 }  // namespace
 
 Topology::Topology() : topology_(create_topology(), hwloc_topology_destroy) {
@@ -44,6 +51,17 @@ int Topology::hardware_threads() const {
     return hwloc_get_nbobjs_by_type(topology_.get(), HWLOC_OBJ_PU);
 }
 
+std::vector<CpuSet> Topology::parts(const std::string& kind) const {
+    hwloc_obj_type_t type = HWLOC_OBJ_PU;
+    hwloc_type_sscanf(kind.c_str(), &type, nullptr, 0);  // it does not know "hwthread"
+    std::vector<CpuSet> sets;
+    for (hwloc_obj_t part = nullptr;
+         (part = hwloc_get_next_obj_by_type(topology_.get(), type, part)) != nullptr;) {
+        if (hwloc_bitmap_iszero(part->cpuset) == 0) sets.push_back(cpus_in(part->cpuset));
+    }
+    return sets.empty() ? divide(1) : sets;
+}
+
 std::vector<CpuSet> Topology::divide(int shares) const {
     hwloc_obj_t root = hwloc_get_root_obj(topology_.get());
     std::vector<hwloc_cpuset_t> bitmaps(static_cast<std::size_t>(shares));
@@ -54,10 +72,7 @@ std::vector<CpuSet> Topology::divide(int shares) const {
     std::vector<CpuSet> sets;
     for (hwloc_cpuset_t bitmap : bitmaps) {
         const Bitmap owner(bitmap, hwloc_bitmap_free);
-        CpuSet& cpus = sets.emplace_back();
-        for (int cpu = hwloc_bitmap_first(bitmap); cpu >= 0; cpu = hwloc_bitmap_next(bitmap, cpu)) {
-            cpus.push_back(cpu);
-        }
+        sets.push_back(cpus_in(bitmap));
     }
     return sets;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 struct hwloc_topology;
@@ -17,6 +18,9 @@ class Topology {
 
     int cores() const;
     int hardware_threads() const;
+
+    // Those of one kind, such as "socket", "numa" or "l3cache". Without any, the whole is one.
+    std::vector<CpuSet> parts(const std::string& kind) const;
 
     // Divides it evenly, neighbours together. Shares overlap only when threads are too few.
     std::vector<CpuSet> divide(int shares) const;

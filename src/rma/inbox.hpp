@@ -21,7 +21,18 @@ class Inbox final : public AmHandler {
         out.insert(out.end(), message.begin(), message.end());
     }
 
+    // From now on, what comes for those boxes goes to `handler` instead.
+    void divert(std::uint64_t first_box, std::uint64_t boxes, AmHandler* handler) {
+        first_diverted_ = first_box;
+        other_handler_ = handler;
+        diverted_ = boxes;
+    }
+
     void deliver(std::uint64_t box, ByteView part) override {
+        if (box - first_diverted_ < diverted_) {
+            other_handler_.load()->deliver(box, part);
+            return;
+        }
         const std::scoped_lock lock(mutex_);
         Blob& held = boxes_[box].bytes;
         held.insert(held.end(), part.begin(), part.end());
@@ -64,6 +75,9 @@ class Inbox final : public AmHandler {
     std::mutex mutex_;
     std::unordered_map<std::uint64_t, Box> boxes_;
     std::atomic<std::uint64_t> deliveries_ = 0;
+    std::atomic<std::uint64_t> first_diverted_ = 0;
+    std::atomic<std::uint64_t> diverted_ = 0;
+    std::atomic<AmHandler*> other_handler_ = nullptr;
 };
 
 }  // namespace farside::rma

@@ -17,8 +17,8 @@ RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
     const ByteView checksum = Envelope::checksum_in(packed_key);
     key_checksum_.assign(checksum.begin(), checksum.end());
     keep_reachable(key_.rails);
-    if (key_.backing == Backing::device || peer_->shares_our_memory()) return;
     batch_room_ = peer_->batch_room();
+    if (key_.backing == Backing::device || peer_->shares_our_memory()) return;
     longest_batched_ = Batch::too_long_to_share(batch_room_) - 1;
 }
 

@@ -22,9 +22,9 @@ class RemoteRegion : public std::enable_shared_from_this<RemoteRegion> {
     Peer& peer() const { return *peer_; }
     // Null unless it is mapped here, and still valid.
     std::byte* mapped() const { return mapped_.load(std::memory_order_acquire); }
-    // 0 if small operations are not batched, as on this host.
     std::size_t batch_room() const { return batch_room_; }
-    // Whether an operation of that size goes in a batch. None of 0 bytes does.
+    // Whether an operation of that size goes in a batch. None of 0 bytes does, nor any on this
+    // host.
     bool batches(std::size_t bytes) const { return bytes - 1 < longest_batched_; }
     bool worth_mapping() const {
         return key_.backing == Backing::mappable && peer_->shares_our_memory();

@@ -151,7 +151,7 @@ Ticket Stream::try_to_batch(const Work& work) {
     if (size_in_batch(work) == 0) return {};  // a batch without a record has no room for its head
     RemoteRegion& region = work.first_region();
     const void* const destination = destination_of(region);
-    const std::size_t room = region.batch_room();
+    const std::size_t room = region.batches(1) ? region.batch_room() : 0;
     if (work.layout.pieces() >= room || work.layout.bytes() >= room ||
         !Batch::suits(size_in_batch(work), room) ||
         (work.update && destination_of(*work.update->region) != destination) ||

@@ -6,29 +6,55 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "farside/input_relay.hpp"
 #include "farside/output_relay.hpp"
+#include "farside/placement.hpp"
 #include "farside/supervisor.hpp"
 #include "job/invitation.hpp"
-#include "os/topology.hpp"
+#include "os/identity.hpp"
 
 namespace farside::launcher {
 namespace {
 
 // PEs inherit our whole environment, so a bare name needs only checking.
-void export_variables(const std::vector<std::string>& variables) {
+void warn_of_unset(const Arguments& variables) {
     for (const std::string& variable : variables) {
-        const std::size_t equals = variable.find('=');
-        const std::string name = variable.substr(0, equals);
-        if (equals != std::string::npos) {
-            ::setenv(name.c_str(), variable.substr(equals + 1).c_str(), 1);
-        } else if (std::getenv(name.c_str()) == nullptr) {
-            log("warning: -x {:?}: no such variable is set; use -x NAME=value", name);
+        if (variable.find('=') == std::string::npos && std::getenv(variable.c_str()) == nullptr)
+            log("warning: -x {:?}: no such variable is set; use -x NAME=value", variable);
+    }
+}
+
+void export_variables(const Arguments& variables) {
+    for (const std::string& variable : variables) {
+        if (const std::size_t equals = variable.find('='); equals != std::string::npos)
+            ::setenv(variable.substr(0, equals).c_str(), variable.substr(equals + 1).c_str(), 1);
+    }
+}
+
+void enter_directory(const std::string& directory) {
+    if (directory.empty()) return;
+    if (::chdir(directory.c_str()) != 0) throw_errno("enter the folder {:?}", directory);
+    ::setenv("PWD", std::filesystem::current_path().c_str(), 1);
+}
+
+std::string expand_tag(const std::string& pattern, int pe, const char* stream) {
+    std::string tag;
+    for (std::size_t at = 0; at < pattern.size(); ++at) {
+        const std::string two = pattern.substr(at, 2);
+        if (two == "%r") tag += std::to_string(pe);
+        if (two == "%s") tag += stream;
+        if (two == "%h") tag += os::host_name();
+        if (two == "%r" || two == "%s" || two == "%h") {
+            ++at;
+        } else {
+            tag += pattern[at];
         }
     }
+    return tag;
 }
 
 void open_missing_standard_streams() {
@@ -65,13 +91,15 @@ void introduce(int pe, int pes, int socket) {
 
 }  // namespace
 
-int launch(const LaunchOptions& options) {
+int launch(const RunOptions& options) {
     open_missing_standard_streams();
     const os::Topology topology;
+    warn_of_unset(options.variables);
+    for (const Program& program : options.programs) warn_of_unset(program.variables);
     export_variables(options.variables);
-    const int pes = options.pes != 0 ? options.pes : topology.cores();
+    const std::vector<Seat> seats = place(options, topology);
+    const auto pes = static_cast<int>(seats.size());
     const rlimit descriptor_limit = allow_descriptors_for(pes);
-    const std::vector<os::CpuSet> shares = topology.divide(pes);
 
     const Signals signals;
     InputRelay input;
@@ -80,14 +108,21 @@ int launch(const LaunchOptions& options) {
     std::deque<PeProcess> processes;
     for (int pe = 0; pe < pes; ++pe) {
         const os::Fd socket = rendezvous.connect(pe);
-        const os::Fd out = output.open_pipe(STDOUT_FILENO, pe == 0);
+        const Seat& seat = seats[static_cast<std::size_t>(pe)];
+        const os::Fd out =
+            output.open_pipe(STDOUT_FILENO, pe == 0, expand_tag(options.tag, pe, "stdout"));
         // Where both go to one place, a single pipe keeps them in order.
-        const os::Fd errors = output.joined() ? os::Fd() : output.open_pipe(STDERR_FILENO, pe == 0);
-        processes.emplace_back(options.command, [&] {
+        const os::Fd errors =
+            options.merges_errors || (output.joined() && options.tag.empty())
+                ? os::Fd()
+                : output.open_pipe(STDERR_FILENO, pe == 0, expand_tag(options.tag, pe, "stderr"));
+        processes.emplace_back(seat.program->command, [&] {
+            export_variables(seat.program->variables);
+            enter_directory(seat.program->directory);
             ::dup2(input.fd_for(pe), STDIN_FILENO);
             ::dup2(out.get(), STDOUT_FILENO);
             ::dup2(errors ? errors.get() : out.get(), STDERR_FILENO);
-            if (options.bind) topology.bind(shares[static_cast<std::size_t>(pe)]);
+            if (!seat.cpus.empty()) topology.bind(seat.cpus);
             ::setrlimit(RLIMIT_NOFILE, &descriptor_limit);
             introduce(pe, pes, socket.get());
         });
@@ -95,11 +130,13 @@ int launch(const LaunchOptions& options) {
     os::Fd messages = output.open_pipe(STDERR_FILENO, false);
     input.start();
     output.start();
+    ::alarm(static_cast<unsigned>(options.seconds));
 
     int status = Supervisor(processes, rendezvous, signals, std::move(messages)).run();
 
     // The reader of our output may be slow, so we can be interrupted from here on. What the PEs
     // left running, such as the `gzip` behind a popen, gets a moment to finish.
+    ::alarm(0);
     signals.release();
     output.finish(std::chrono::milliseconds(rendezvous.board().verdict() ? 100 : 1000));
     if (output.error() != 0 && output.error() != EPIPE) {

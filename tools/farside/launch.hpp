@@ -1,18 +1,10 @@
 #pragma once
 
-#include <string>
-#include <vector>
+#include "farside/run_options.hpp"
 
 namespace farside::launcher {
 
-struct LaunchOptions {
-    int pes = 0;  // 0 for one on each core
-    bool bind = true;
-    std::vector<std::string> variables;  // NAME or NAME=value
-    std::vector<std::string> command;
-};
-
 // Runs a job on this machine and returns its exit status.
-int launch(const LaunchOptions& options);
+int launch(const RunOptions& options);
 
 }  // namespace farside::launcher

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "farside/check/check.hpp"
+#include "farside/hand_off.hpp"
 #include "farside/info.hpp"
 #include "farside/key.hpp"
 #include "farside/launch.hpp"
@@ -17,26 +18,10 @@
 
 namespace {
 
-using farside::launcher::LaunchOptions;
-using Arguments = std::vector<std::string>;
+using farside::launcher::Arguments;
+using farside::launcher::run;
 
 constexpr int bad_usage = 2;
-constexpr int most_pes = 1 << 20;
-
-// Takes the command and its arguments off the end, so that the parser never sees them. Also
-// respells -np, which to the parser would be -n with the value "p".
-Arguments split_off_command(Arguments& arguments) {
-    auto next = arguments.begin();
-    while (next != arguments.end() && next->starts_with('-') && *next != "--") {
-        if (*next == "-np") *next = "-n";
-        const bool takes_value =
-            *next == "-n" || *next == "--np" || *next == "-x" || *next == "--bind-to";
-        if (++next != arguments.end() && takes_value) ++next;
-    }
-    Arguments command(next != arguments.end() && *next == "--" ? next + 1 : next, arguments.end());
-    arguments.erase(next, arguments.end());
-    return command;
-}
 
 // Returns an exit status if there is nothing more to do.
 std::optional<int> parse(CLI::App& app, Arguments arguments) {
@@ -53,55 +38,18 @@ std::optional<int> parse(CLI::App& app, Arguments arguments) {
     return std::nullopt;
 }
 
-CLI::Validator pe_count(int least) {
-    const auto check = [least](const std::string& text) {
-        const bool digits = !text.empty() && text.size() < 9 && text[0] != '0' &&
-                            text.find_first_not_of("0123456789") == std::string::npos;
-        if (digits && std::stoi(text) >= least && std::stoi(text) <= most_pes) return std::string();
-        return fmt::format("{:?} is not a number of PEs from {} to {}", text, least, most_pes);
-    };
-    return {check, ""};
-}
-
-int run(const std::string& name, Arguments arguments) {
-    LaunchOptions options;
-    options.command = split_off_command(arguments);
-    std::string binding = "core";
-    CLI::App app("Runs an OpenSHMEM program on this machine.", name);
-    app.footer("The program and its arguments follow the options: " + name + " -n 4 ./a.out input");
-    app.add_option("-n,--np", options.pes,
-                   "The number of PEs; also -np. By default, one on each core")
-        ->check(pe_count(1));
-    app.add_option("-x", options.variables, "Set an environment variable for the PEs")
-        ->type_name("NAME[=value]")
-        ->allow_extra_args(false)
-        ->check([](const std::string& text) {
-            const bool named = !text.empty() && text[0] != '=';
-            return named ? "" : fmt::format("{:?} names no variable", text);
-        });
-    app.add_option("--bind-to", binding,
-                   "Give each PE its share of the cores, or leave them unbound")
-        ->check(CLI::IsMember({"core", "none"}));
-    if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
-    if (options.command.empty()) {
-        farside::log("no program to run; try `{} -n 4 ./a.out`", name);
-        return bad_usage;
-    }
-    options.bind = binding == "core";
-    return launch(options);
-}
-
 int bench(Arguments arguments) {
-    LaunchOptions options;
-    options.pes = 2;
+    std::string pes = "2";
     bool json = false;
     CLI::App app("Measures latency, rate and bandwidth on this machine.", "farside bench");
-    app.add_option("-n", options.pes, "The number of PEs, 2 by default")->check(pe_count(2));
+    app.add_option("-n", pes, "The number of PEs, 2 by default");
     app.add_flag("--json", json, "Print JSON instead of tables");
     if (const std::optional<int> status = parse(app, std::move(arguments))) return *status;
 
     const auto prefix = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path();
-    options.command = {prefix / "lib/farside/bench", json ? "json" : "tables"};
+    farside::launcher::RunOptions options;
+    options.programs = {{.pes = farside::launcher::parse_count(pes, "PEs", 2),
+                         .command = {prefix / "lib/farside/bench", json ? "json" : "tables"}}};
     return launch(options);
 }
 
@@ -145,7 +93,7 @@ int status(Arguments arguments) {
 
 int dispatch(const std::filesystem::path& invoked_as, Arguments arguments) {
     // Beside Open MPI's it is oshrun.farside.
-    if (invoked_as.stem() == "oshrun") return run("oshrun", std::move(arguments));
+    if (invoked_as.stem() == "oshrun") return run("oshrun", arguments);
     const std::string command = arguments.empty() ? "" : arguments.front();
     if (command == "run") return run("farside run", {arguments.begin() + 1, arguments.end()});
     if (command == "bench") return bench({arguments.begin() + 1, arguments.end()});
@@ -174,6 +122,9 @@ int main(int argc, char** argv) {
     } catch (const farside::launcher::StartError& error) {
         farside::log_line(error.what());
         return error.status;
+    } catch (const farside::launcher::UsageError& error) {
+        farside::log_line(error.what());
+        return bad_usage;
     } catch (const std::exception& error) {
         farside::log_line(error.what());
         return EXIT_FAILURE;

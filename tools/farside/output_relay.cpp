@@ -18,6 +18,15 @@ void OutputRelay::Source::close() {
     sink->lines.close(stream);
 }
 
+std::string OutputRelay::Source::with_tags(std::string_view text) {
+    std::string tagged;
+    for (const char letter : text) {
+        if (!std::exchange(line_is_open, letter != '\n')) tagged += tag;
+        tagged += letter;
+    }
+    return tagged;
+}
+
 // One read empties even the largest pipe.
 OutputRelay::OutputRelay() : buffer_(MiB), wake_(os::make_pipe()) {
     sinks_.emplace_back(STDOUT_FILENO);
@@ -25,10 +34,11 @@ OutputRelay::OutputRelay() : buffer_(MiB), wake_(os::make_pipe()) {
         sinks_.emplace_back(STDERR_FILENO);
 }
 
-os::Fd OutputRelay::open_pipe(int destination, bool may_prompt) {
+os::Fd OutputRelay::open_pipe(int destination, bool may_prompt, std::string tag) {
     Sink& sink = destination == STDOUT_FILENO ? sinks_.front() : sinks_.back();
     os::Pipe pipe = os::make_pipe();
-    sources_.push_back({std::move(pipe.read_end), &sink, sink.lines.add_stream(may_prompt)});
+    sources_.push_back(
+        {std::move(pipe.read_end), &sink, sink.lines.add_stream(may_prompt), std::move(tag)});
     return std::move(pipe.write_end);
 }
 
@@ -85,7 +95,8 @@ void OutputRelay::read_from(Source& source) {
         source.close();
         return;
     }
-    source.sink->lines.append(source.stream, {buffer_.data(), static_cast<std::size_t>(count)},
+    const std::string_view text(buffer_.data(), static_cast<std::size_t>(count));
+    source.sink->lines.append(source.stream, source.tag.empty() ? text : source.with_tags(text),
                               Clock::now());
 }
 

@@ -23,8 +23,9 @@ class OutputRelay {
     // Whether our output and our errors go to the same place.
     bool joined() const { return sinks_.size() == 1; }
 
-    // Returns the write end of a new pipe that leads to STDOUT_FILENO or STDERR_FILENO.
-    os::Fd open_pipe(int destination, bool may_prompt);
+    // Returns the write end of a new pipe that leads to STDOUT_FILENO or STDERR_FILENO. Each of its
+    // lines gets the tag in front.
+    os::Fd open_pipe(int destination, bool may_prompt, std::string tag = "");
     // After the last open_pipe and the last fork.
     void start();
     // Waits until every pipe is closed, but at most `grace`, then writes what is left.
@@ -43,7 +44,10 @@ class OutputRelay {
         os::Fd pipe;
         Sink* sink;
         std::size_t stream;
+        std::string tag;
+        bool line_is_open = false;
 
+        std::string with_tags(std::string_view text);
         void close();
     };
 

@@ -12,14 +12,9 @@
 #include <cstring>
 
 #include "base/error.hpp"
+#include "os/command.hpp"
 
 namespace farside::launcher {
-namespace {
-
-constexpr int not_runnable = 126;
-constexpr int not_found = 127;
-
-}  // namespace
 
 PeProcess::PeProcess(const std::vector<std::string>& command, const std::function<void()>& prepare)
     : lifeline_(os::make_pipe()) {
@@ -43,7 +38,7 @@ PeProcess::PeProcess(const std::vector<std::string>& command, const std::functio
 
 void PeProcess::become(const std::vector<std::string>& command,
                        const std::function<void()>& prepare, pid_t launcher, int report) const {
-    int status = not_runnable;
+    int status = StartError::not_runnable;
     try {
         ::setpgid(0, 0);
         os::kill_when_pipe_closes(lifeline_.read_end.get(), -::getpid());
@@ -52,11 +47,7 @@ void PeProcess::become(const std::vector<std::string>& command,
         if (::getppid() != launcher) ::_exit(status);
         prepare();
 
-        std::vector<char*> arguments;
-        arguments.reserve(command.size() + 1);
-        for (const std::string& argument : command)
-            arguments.push_back(const_cast<char*>(argument.c_str()));
-        arguments.push_back(nullptr);
+        const std::vector<char*> arguments = os::argv_of(command);
         ::execvp(arguments[0], arguments.data());
         // As with mpirun, a bare name may also be a file here.
         if (errno == ENOENT && command[0].find('/') == std::string::npos)
@@ -64,7 +55,7 @@ void PeProcess::become(const std::vector<std::string>& command,
         const int cause = errno;
         os::write_all(report, fmt::format("cannot run {:?}: {}", command[0], std::strerror(cause))
                                   .substr(0, PIPE_BUF));
-        if (cause == ENOENT) status = not_found;
+        if (cause == ENOENT) status = StartError::not_found;
     } catch (const std::exception& error) {
         os::write_all(report, std::string_view(error.what()).substr(0, PIPE_BUF));
     }

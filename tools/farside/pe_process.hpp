@@ -14,6 +14,9 @@ namespace farside::launcher {
 
 // The program could not be started. `status` is what a shell would return.
 struct StartError : std::runtime_error {
+    static constexpr int not_runnable = 126;
+    static constexpr int not_found = 127;
+
     StartError(const std::string& message, int exit_status)
         : std::runtime_error(message), status(exit_status) {}
     int status;

@@ -9,7 +9,7 @@ Signals::Signals() {
     ::sigemptyset(&caught_);
     // A shell ignores SIGINT for a command in the background, but the job should still obey it.
     for (const int number :
-         {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT}) {
+         {SIGCHLD, SIGALRM, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT}) {
         std::signal(number, SIG_DFL);
         ::sigaddset(&caught_, number);
     }

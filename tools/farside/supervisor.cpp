@@ -69,6 +69,10 @@ void Supervisor::on_signal(int number) {
         }
         return;
     }
+    if (number == SIGALRM) {
+        give_verdict(ETIMEDOUT, "the time that --timeout allows has run out");
+        return;
+    }
     signal_all(number);
     if (number == SIGTSTP) std::raise(SIGSTOP);
     const bool asks_to_stop =

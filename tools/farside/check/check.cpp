@@ -13,6 +13,7 @@
 #include "farside/check/ring.hpp"
 #include "farside/check/trial.hpp"
 #include "os/device_map.hpp"
+#include "os/identity.hpp"
 #include "os/limits.hpp"
 #include "rma/routing/pairing.hpp"
 
@@ -30,9 +31,7 @@ struct Test {
 };
 
 std::string host_name(std::size_t place) {
-    std::array<char, 256> name{};
-    ::gethostname(name.data(), name.size() - 1);
-    return fmt::format("host {} ({})", place, name.data());
+    return fmt::format("host {} ({})", place, os::host_name());
 }
 
 double gigabits_of(const RailInfo& rail) { return rail.megabytes_per_second / 125.0; }

@@ -1,0 +1,10 @@
+# What `oshcc --races` links. It takes the place of ThreadSanitizer's runtime, so it cannot be used with a sanitizer.
+if(FARSIDE_SANITIZE)
+  return()
+endif()
+add_library(farside-races SHARED accesses.cpp atomics.cpp observer.cpp openmp.cpp threads.cpp)
+target_include_directories(farside-races PRIVATE .. ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(farside-races PRIVATE atomic Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(farside-races PRIVATE -O2 -ftls-model=initial-exec -falign-functions=64)
+set_target_properties(farside-races PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+configure_file(races.specs ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/farside/races.specs COPYONLY)
