@@ -64,7 +64,11 @@ target_link_libraries(farside-common PUBLIC farside-engine)
 add_front_end(farside-shmem shmem
   active_sets.cpp atomics.cpp checks.cpp collectives.cpp contexts.cpp fork.cpp handles.cpp heap.cpp
   process.cpp races.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
-target_link_libraries(farside-shmem PRIVATE farside-common)
+add_library(farside-fork SHARED shmem/first_fork_handlers.c)
+target_compile_options(farside-fork PRIVATE -fno-sanitize=all) # it starts before a sanitizer does
+target_link_options(farside-fork PRIVATE LINKER:-z,initfirst LINKER:-z,nodelete)
+set_target_properties(farside-fork PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_link_libraries(farside-shmem PRIVATE farside-common farside-fork)
 publish(farside-shmem shmem)
 
 copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)

@@ -1,28 +1,21 @@
-// The program's loads and stores. The compiler calls ThreadSanitizer's hooks for each, so they have
-// to be short: most only lengthen the run of addresses that their call site is walking through.
+// Each thread's log of its loads and stores, and the hooks that need not be short.
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "races/observer.hpp"
+#include "races/runs.hpp"
 
 namespace farside::instrumentation {
-namespace {
 
-// A call site's latest run.
-struct Run {
-    std::uintptr_t site;  // with its top bit set for a store; 0 if the entry is free
-    std::uintptr_t end;
-    std::uintptr_t start;
-    std::size_t earlier;  // its last finished run, counted from 1
-};
-constexpr std::uintptr_t store_flag = std::uintptr_t{1} << 63;
-constexpr std::size_t table_size = 512;
-constinit thread_local std::array<Run, table_size> runs{};
+constinit thread_local std::array<Run, table_size> farside_races_runs_v1{};
+
+namespace {
 
 struct Log {
     struct Finished {
@@ -36,14 +29,22 @@ struct Log {
     std::array<Finished, most_finished> finished;
     std::size_t finished_count;
     std::array<Range, most_finished + 1> of_one_site;
+    std::array<std::uintptr_t, 8> polling_sites;
 };
 constinit thread_local Log* access_log = nullptr;
 constinit thread_local bool thread_has_ended = false;
 
-std::size_t home_of(std::uintptr_t site) { return site / 4 % table_size; }
+[[gnu::always_inline]] inline void note_freed(void* block) {
+    if (block == nullptr || in_library) return;
+    tell([block, site = __builtin_return_address(0)](ProgramObserver& observer) {
+        observer.on_free(site, range_of(block, ::malloc_usable_size(block)));
+    });
+}
 
-[[gnu::noinline]] void start_run(std::uintptr_t site, std::uintptr_t start, std::uintptr_t end) {
-    if (in_library || thread_has_ended) return;
+}  // namespace
+
+void farside_races_start_run_v1(std::uintptr_t start, std::size_t bytes, std::uintptr_t site) {
+    if (in_library || thread_has_ended || bytes == 0) return;
     if (access_log == nullptr) access_log = static_cast<Log*>(std::calloc(1, sizeof(Log)));
     Log* const log = access_log;
     if (log == nullptr) return;
@@ -51,6 +52,8 @@ std::size_t home_of(std::uintptr_t site) { return site / 4 % table_size; }
         tell(nullptr);
 
     in_library = true;  // keeps a signal handler out
+    auto& runs = farside_races_runs_v1;
+    const std::uintptr_t end = start + bytes;
     std::size_t index = home_of(site);
     while (runs[index].site != site && runs[index].site != 0) index = (index + 1) % table_size;
     Run& run = runs[index];
@@ -68,43 +71,29 @@ std::size_t home_of(std::uintptr_t site) { return site / 4 % table_size; }
     in_library = false;
 }
 
-[[gnu::always_inline]] inline void note(bool writes, const void* address, std::size_t bytes) {
-    const auto caller = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
-    const std::uintptr_t site = writes ? caller | store_flag : caller;
-    const auto start = reinterpret_cast<std::uintptr_t>(address);
-    Run& run = runs[home_of(caller)];
-    if (__builtin_expect(run.site == site, 1)) {
-        if (__builtin_expect(run.end == start, 1)) {
-            run.end = start + bytes;
-            return;
-        }
-        if (run.start <= start && start + bytes <= run.end) return;
-    }
-    if (bytes != 0) start_run(site, start, start + bytes);
-}
-
-[[gnu::always_inline]] inline void note_freed(void* block) {
-    if (block == nullptr || in_library) return;
-    tell([block, site = __builtin_return_address(0)](ProgramObserver& observer) {
-        observer.on_free(site, range_of(block, ::malloc_usable_size(block)));
-    });
-}
-
-}  // namespace
-
 void pass_on_accesses(ProgramObserver* observer) {
     Log* const log = access_log;
     if (log == nullptr) return;
-    while (log->used_count != 0) {
-        const Run run = std::exchange(runs[log->used[--log->used_count]], {});
+    const std::span used = std::span(log->used).first(std::exchange(log->used_count, 0));
+    // Runs keep no order, and the data that a flag announces must come after the flag.
+    const auto polls = [&](std::size_t index) {
+        return std::ranges::count(log->polling_sites, farside_races_runs_v1[index].site) != 0;
+    };
+    if (log->polling_sites[0] != 0) std::ranges::partition(used, polls);
+    for (const std::size_t index : used) {
+        const Run run = std::exchange(farside_races_runs_v1[index], {});
         if (observer == nullptr) continue;
         std::size_t first = log->of_one_site.size();
         log->of_one_site[--first] = {run.start, run.end};
         for (std::size_t at = run.earlier; at != 0; at = log->finished[at - 1].earlier)
             log->of_one_site[--first] = log->finished[at - 1].range;
-        observer->on_accesses(reinterpret_cast<const void*>(run.site & ~store_flag),
-                              (run.site & store_flag) != 0,
-                              std::span(log->of_one_site).subspan(first));
+        const bool polled = observer->on_accesses(
+            reinterpret_cast<const void*>(run.site & ~store_flag), (run.site & store_flag) != 0,
+            std::span(log->of_one_site).subspan(first));
+        if (polled && std::ranges::count(log->polling_sites, run.site) == 0) {
+            std::shift_right(log->polling_sites.begin(), log->polling_sites.end(), 1);
+            log->polling_sites[0] = run.site;
+        }
     }
     log->finished_count = 0;
 }
@@ -116,15 +105,6 @@ void end_access_log() {
 }
 
 // NOLINTBEGIN(*-reserved-identifier)
-#define HOOK(name, writes, bytes) \
-    EXPORTED void __tsan_##name(const void* address) { note(writes, address, bytes); }
-#define HOOKS(prefix, bytes) \
-    HOOK(prefix##read##bytes, false, bytes) HOOK(prefix##write##bytes, true, bytes)
-#define WIDE_HOOKS(prefix) HOOKS(prefix, 2) HOOKS(prefix, 4) HOOKS(prefix, 8) HOOKS(prefix, 16)
-HOOKS(, 1)
-WIDE_HOOKS()
-WIDE_HOOKS(unaligned_)
-
 EXPORTED void __tsan_read_range(const void* address, std::size_t bytes) {
     note(false, address, bytes);
 }

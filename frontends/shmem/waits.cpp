@@ -52,11 +52,13 @@ template <typename T>
     }));
 }
 
-// Leaves the variable's value in `seen`.
+enum class Mode : std::uint8_t { wait, test };
+
+// Leaves the variable's value in `seen`. A program learns from a test that fails, too.
 template <typename T>
-bool holds(const T* variable, int comparison, T wanted, T& seen) {
+bool holds(Mode mode, const T* variable, int comparison, T wanted, T& seen) {
     seen = load(variable);
-    if (is_checking() && compare(seen, comparison, wanted))
+    if (is_checking() && (mode == Mode::test || compare(seen, comparison, wanted)))
         seen = observe(variable, seen, comparison, wanted);
     return compare(seen, comparison, wanted);
 }
@@ -66,7 +68,7 @@ template <typename T>
 [[gnu::noinline]] T wait_until(const T* variable, int comparison, T wanted) {
     T seen{};
     checked_waiter(variable, 1, sizeof(T), comparison).wait([&] {
-        return holds(variable, comparison, wanted, seen);
+        return holds(Mode::wait, variable, comparison, wanted, seen);
     });
     return seen;
 }
@@ -84,8 +86,6 @@ std::size_t next_start(std::size_t count) {
     phase += 0x9e37'79b9'7f4a'7c15;
     return static_cast<std::size_t>((static_cast<__uint128_t>(phase) * count) >> 64);
 }
-
-enum class Mode : std::uint8_t { wait, test };
 
 // A condition on each variable that `status` does not exclude.
 template <typename T>
@@ -142,7 +142,7 @@ class WaitSet {
     bool included(std::size_t i) const { return status_ == nullptr || status_[i] == 0; }
     bool satisfied(std::size_t i) const {
         T seen{};
-        return holds(variables_ + i, comparison_, wanted_[i * wanted_stride_], seen);
+        return holds(mode_, variables_ + i, comparison_, wanted_[i * wanted_stride_], seen);
     }
     bool empty() const {
         for (std::size_t i = 0; i < count_; ++i) {

@@ -53,6 +53,7 @@ struct Access {
     std::uint16_t context = 0;
     std::uint16_t target = 0;
     std::uint8_t slot = slots::none;
+    bool is_one_word = false;
     AtomicType type{};
     std::uint64_t value = 0;  // that a signal sets
 
@@ -61,8 +62,8 @@ struct Access {
 
     static void fields(auto& self, auto& codec) {
         codec(self.thread.pe, self.thread.number, self.time, self.site, self.kind, self.effect,
-              self.ends_at_return, self.context, self.target, self.slot, self.type.bytes,
-              self.type.floating, self.type.in_shared_domain, self.value);
+              self.ends_at_return, self.context, self.target, self.slot, self.is_one_word,
+              self.type.bytes, self.type.floating, self.type.in_shared_domain, self.value);
     }
 
     bool writes() const { return effect != Effect::read; }

@@ -119,6 +119,7 @@ void Detector::put(const Operation& operation, const Place& to, const void* from
     }
     use_buffer(access, Effect::read, from, {strides.blocks, strides.block_bytes, strides.from});
     access.ends_at_return = false;
+    access.is_one_word = strides.blocks == 1 && strides.block_bytes <= sizeof(std::uint64_t);
 
     if (!strides.empty()) {
         Request request{access, to.address, {strides.blocks, strides.block_bytes, strides.to}};

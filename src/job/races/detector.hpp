@@ -73,7 +73,7 @@ class Detector final : public ProgramObserver {
     // The program can now load and store that PE's memory.
     void on_pointer(int pe);
 
-    void on_accesses(const void* site, bool writes, std::span<const Range> ranges) override;
+    bool on_accesses(const void* site, bool writes, std::span<const Range> ranges) override;
     void on_atomic(const void* site, bool writes, Range word) override;
     void on_release(const void* object) override;
     void on_acquire(const void* object) override;

@@ -22,7 +22,7 @@ constexpr std::uint64_t same_clock = UINT64_MAX;
 Inspector::Inspector(Job& job, std::size_t most_bytes, Reporter::LineOf line_of)
     : job_(job),
       most_bytes_(most_bytes),
-      shadow_(most_bytes, std::bind_front(&Reporter::on_race, &reporter_)),
+      shadow_(most_bytes, std::bind_front(&Inspector::on_race, this)),
       messenger_(job, std::bind_front(&Inspector::handle, this)),
       reporter_(job.pe(), job.pes(), messenger_, line_of) {
     job.world().sync();
@@ -128,10 +128,23 @@ Observation Inspector::carry_out(const Request& request) {
     return observation;
 }
 
-void Inspector::record(const Access& access, std::span<const Range> ranges, bool stay) {
+void Inspector::on_race(const Access& earlier, const Access& later, std::uintptr_t address) {
+    reporter_.on_race(earlier, later, address);
+    if (later.kind == Kind::program && !later.writes() && later.thread.pe == job_.pe() &&
+        earlier.is_delivery() && (earlier.is_one_word || earlier.kind == Kind::atomic))
+        polled_.push_back(address);
+}
+
+std::optional<VectorClock> Inspector::record(const Access& access, std::span<const Range> ranges,
+                                             bool stay) {
     const std::scoped_lock lock(mutex_);
     shadow_.record(access, ranges, stay);
     warn_of_forgetting();
+    if (polled_.empty()) return std::nullopt;
+    VectorClock known;
+    for (const std::uintptr_t flag : std::exchange(polled_, {}))
+        shadow_.observe({flag, flag + 1}, known);
+    return known;
 }
 
 void Inspector::record(const Access& access, const void* first, const Blocks& blocks, bool stay) {

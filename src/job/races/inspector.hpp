@@ -54,7 +54,11 @@ class Inspector {
     void flush_writes();
 
     // For this PE's own memory, symmetric or not. See Shadow.
-    void record(const Access& access, std::span<const Range> ranges, bool stay);
+    //
+    // A load that races with a write of one word is likely to be polling a flag. That is a race,
+    // but it is the only one to report: the result is what a wait for the flag would have learnt.
+    std::optional<VectorClock> record(const Access& access, std::span<const Range> ranges,
+                                      bool stay);
     void record(const Access& access, const void* first, const Blocks& blocks, bool stay);
     template <typename Use>
     auto with_shadow(Use use) {
@@ -68,6 +72,7 @@ class Inspector {
     void handle(const Messenger::Message& message);
     Observation carry_out(const Request& request);
     void record_blocks(const Access& access, const void* first, const Blocks& blocks, bool stay);
+    void on_race(const Access& earlier, const Access& later, std::uintptr_t address);
     void warn_of_forgetting();
 
     Job& job_;
@@ -75,6 +80,7 @@ class Inspector {
 
     std::mutex mutex_;  // never held while sending
     Shadow shadow_;
+    std::vector<std::uintptr_t> polled_;
     bool has_warned_ = false;
     // A clock travels only when it has changed. Both maps are by PE and thread number.
     using Clocks = std::map<std::pair<int, std::uint16_t>, std::shared_ptr<const VectorClock>>;

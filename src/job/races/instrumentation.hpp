@@ -17,7 +17,8 @@ struct Range {
 class ProgramObserver {
   public:
     // Loads or stores that one site has made since the thread's last call of any other kind.
-    virtual void on_accesses(const void* site, bool writes, std::span<const Range> ranges) = 0;
+    // Returns whether they have polled a flag, after which the thread knows more.
+    virtual bool on_accesses(const void* site, bool writes, std::span<const Range> ranges) = 0;
     // An atomic's write is told before it happens, and its read afterwards.
     virtual void on_atomic(const void* site, bool writes, Range word) = 0;
     // What comes before the release of an object happens before what follows a later acquire.

@@ -35,13 +35,14 @@ std::optional<Place> Detector::find_in_views(std::uintptr_t address) {
     return Place{nullptr, view.pe, {view.segment, address - start}};
 }
 
-void Detector::on_accesses(const void* site, bool writes, std::span<const Range> ranges) {
+bool Detector::on_accesses(const void* site, bool writes, std::span<const Range> ranges) {
     const Access access =
         stamp({"", site}, Kind::program, writes ? Effect::write : Effect::read, false);
     // Neighbours in the list are mostly of one kind, and go together.
     const auto stays = [&](const Range& range) {
         return has_threads() || is_symmetric(range.start);
     };
+    bool polled = false;
     while (!ranges.empty()) {
         std::size_t count = 1;
         if (const std::optional<Place> there = find_in_views(ranges[0].start)) {
@@ -52,10 +53,14 @@ void Detector::on_accesses(const void* site, bool writes, std::span<const Range>
             while (count < ranges.size() && stays(ranges[count]) == stay &&
                    !find_in_views(ranges[count].start))
                 ++count;
-            inspector_.record(access, ranges.first(count), stay);
+            if (const auto known = inspector_.record(access, ranges.first(count), stay)) {
+                learn(*known);
+                polled = true;
+            }
         }
         ranges = ranges.subspan(count);
     }
+    return polled;
 }
 
 // Whatever order the program asks for, each counts as an acquire or a release.

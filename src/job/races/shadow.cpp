@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <unordered_set>
 
 #include "base/bytes.hpp"
@@ -11,17 +12,17 @@ namespace {
 
 constexpr std::size_t allocation_overhead = 32;
 
-// In blocks, so that the compiler compares many at once.
+// A block is all of one value if it equals itself shifted by one, which memcmp finds fastest.
 const std::uint32_t* end_of_run(const std::uint32_t* first, const std::uint32_t* end) {
-    constexpr std::ptrdiff_t block = 16;
-    const std::uint32_t value = *first;
-    for (; end - first >= block; first += block) {
-        std::uint32_t differences = 0;
-        for (std::ptrdiff_t i = 0; i < block; ++i) differences |= first[i] ^ value;
-        if (differences != 0) break;
+    const std::uint32_t* last = first;
+    if (end - first > 1 && first[1] == *first) {
+        for (const std::ptrdiff_t block : {end - first - 1, 64L, 8L}) {
+            const std::size_t bytes = static_cast<std::size_t>(block) * sizeof *last;
+            while (end - last > block && std::memcmp(last, last + 1, bytes) == 0) last += block;
+        }
     }
-    while (first != end && *first == value) ++first;
-    return first;
+    while (last != end && *last == *first) ++last;
+    return last;
 }
 
 }  // namespace
