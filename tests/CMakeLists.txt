@@ -6,7 +6,7 @@ set(script ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 add_custom_target(test-programs)
 add_dependencies(test-programs farside farside-bench heat cache_pages)
 if(NOT FARSIDE_SANITIZE)
-  add_dependencies(test-programs bench-sources nccl-bench transfers-bench workers-bench)
+  add_dependencies(test-programs farside-races bench-sources nccl-bench transfers-bench workers-bench)
 endif()
 add_test(NAME build COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target test-programs)
 set_tests_properties(build PROPERTIES FIXTURES_SETUP built RUN_SERIAL ON TIMEOUT 1500)
@@ -176,6 +176,7 @@ add_dependencies(test-programs profiler)
 add_test_program(job-tests
   jobs/bad_input_test.cpp jobs/check_test.cpp jobs/diagnoses_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp
   jobs/layouts_test.cpp jobs/network_test.cpp jobs/shell.cpp jobs/toolchain_test.cpp
+  jobs/generated_races_test.cpp jobs/job_scripts_test.cpp jobs/memory_checkers_test.cpp jobs/races_test.cpp
   LINK farside-engine GTest::gmock_main nlohmann_json::nlohmann_json)
 # Optimising these two would take far longer than running them.
 target_compile_options(job-tests PRIVATE -O0)
@@ -183,7 +184,8 @@ target_compile_options(unit-tests PRIVATE -O0)
 foreach(suite BadInput Ending Launcher Processes Toolchain)
   add_check(jobs.${suite} job-tests --gtest_filter=${suite}.*)
 endforeach()
-foreach(suite Checks ClusterCheck Commands DeadEnds Hosts Launchers Layouts Network Status Traffic)
+foreach(suite Checks ClusterCheck Commands DeadEnds GeneratedRaces Hosts JobScripts Launchers Layouts MemoryCheckers
+    Network Races Status Traffic)
   add_check(jobs.${suite} ${script}/isolated ./job-tests --gtest_filter=${suite}.*)
 endforeach()
 

@@ -7,6 +7,7 @@
 
 #include "common/process.hpp"
 #include "observe/recorder.hpp"
+#include "os/memory_checker.hpp"
 #include "os/source_line.hpp"
 
 namespace farside::front {
@@ -27,6 +28,12 @@ std::atomic<Recorder*> recorder = nullptr;
 
 void Call::enter_library() {
     if (const auto* const program = instrumentation.load()) program->enter_library();
+    os::memory_checker::mute_thread();
+}
+
+void Call::leave_library() {
+    os::memory_checker::unmute_thread();
+    if (const auto* const program = instrumentation.load()) program->leave_library();
 }
 
 void Call::begin(const void* caller) noexcept {
@@ -48,7 +55,7 @@ void Call::end() noexcept {  // NOLINT(*-exception-escape): only if out of memor
             {current_routine, call.pe < 0 ? "" : "PE " + std::to_string(call.pe),
              call.pe >= 0 && current->memory().is_mapped(call.pe), call.bytes, call.start, now});
     }
-    if (const auto* const program = instrumentation.load()) program->leave_library();
+    leave_library();
 }
 
 const void* Call::caller() { return observed.caller; }

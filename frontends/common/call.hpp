@@ -46,8 +46,9 @@ class Call {
     static void note(int pe, std::size_t bytes) {
         if (is_observing()) add_traffic(pe, bytes);
     }
-    // An observed call does this by itself. See Instrumentation::enter_library.
+    // Tell instrumentation and memory checkers whose code runs. An observed call does this itself.
     static void enter_library();
+    static void leave_library();
     // Where the current call returns to. Null unless calls are observed.
     static const void* caller();
     // "heat.c:42", or the like.

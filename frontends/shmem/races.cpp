@@ -18,7 +18,6 @@ std::atomic<std::uint64_t> races_reported = 0;
 bool find_instrumentation() {
     instrumentation = static_cast<const races::Instrumentation*>(
         ::dlsym(RTLD_DEFAULT, races::Instrumentation::symbol));
-    front::Call::enter_library();
     return instrumentation != nullptr;
 }
 

@@ -24,12 +24,23 @@ void observe(const Target& target, const void* local, std::size_t bytes, Source 
 
 Strides contiguous(std::size_t bytes) { return {1, bytes, 0, 0}; }
 
+// A memory checker cannot follow the local buffer through the network.
+void show_to_checker(const void* local, const Strides& strides, bool fills) {
+    if (!os::memory_checker::muting) return;
+    auto* block = static_cast<std::byte*>(const_cast<void*>(local));
+    for (std::size_t i = 0; i < strides.blocks; ++i, block += fills ? strides.to : strides.from) {
+        os::memory_checker::check(block, strides.block_bytes, fills);
+        if (fills) os::memory_checker::on_filled({block, strides.block_bytes});
+    }
+}
+
 // These two return whether the race detector has carried out the operation.
 [[gnu::noinline, gnu::cold]] bool observe_put(shmem_ctx_t ctx, void* dest, const void* source,
                                               std::size_t bytes, int pe, Blocking blocking) {
     const Target target(ctx, pe);
     const job::Place to = target.at(dest, bytes, Access::write);
     observe(target, source, bytes, blocking == Blocking::no ? Source::in_use : Source::free);
+    show_to_checker(source, contiguous(bytes), false);
     if (target.detector() == nullptr || bytes == 0) return false;
     target.detector()->put(target.operation(blocking), to, required(source, "source"),
                            contiguous(bytes));
@@ -41,7 +52,7 @@ Strides contiguous(std::size_t bytes) { return {1, bytes, 0, 0}; }
     const Target target(ctx, pe);
     const job::Place from = target.at(source, bytes, Access::read);
     observe(target, dest, bytes, Source::free);
-    os::memory_checker::on_filled({static_cast<std::byte*>(dest), bytes});
+    show_to_checker(dest, contiguous(bytes), true);
     if (target.detector() == nullptr || bytes == 0) return false;
     target.detector()->get(target.operation(blocking), required(dest, "dest"), from,
                            contiguous(bytes));
@@ -80,6 +91,7 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     const job::Place to = target.at(dest, strides, strides.to, Access::write);
     target.note(strides.blocks * strides.block_bytes);
     if (is_checking()) check_local(source, strides.blocks, strides.block_bytes, strides.from);
+    show_to_checker(source, strides, false);
     if (races::Detector* const detector = target.detector()) {
         detector->put(target.operation(Blocking::yes), to, source, strides);
     } else {
@@ -95,6 +107,7 @@ T get_value(shmem_ctx_t ctx, const T* source, int pe) {
     const job::Place from = target.at(source, strides, strides.from, Access::read);
     target.note(strides.blocks * strides.block_bytes);
     if (is_checking()) check_local(dest, strides.blocks, strides.block_bytes, strides.to);
+    show_to_checker(dest, strides, true);
     if (races::Detector* const detector = target.detector()) {
         detector->get(target.operation(Blocking::yes), dest, from, strides);
     } else {
@@ -125,6 +138,7 @@ struct Signal {
     const job::Channel::Signal update{word, {op, sizeof signal.value, signal.value}};
     if (is_observing()) {
         target.note(sizeof signal.value);
+        show_to_checker(source, contiguous(bytes), false);
         observe(target, source, bytes,
                 blocking == Blocking::no ? Source::in_use_until_signal : Source::free);
         if (races::Detector* const detector = target.detector()) {

@@ -80,6 +80,8 @@ void report_start(const Settings& settings, const job::Job& job) {
 
 void start(bool concurrent) {
     const bool instrumented = find_instrumentation();
+    os::memory_checker::muting = os::memory_checker::is_present();
+    Call::enter_library();
     job::Bootstrap& place = bootstrap();
     if (known_pe < 0)
         ::on_exit([](int status, void* /*argument*/) { exit_status = status; }, nullptr);
@@ -90,6 +92,7 @@ void start(bool concurrent) {
     front_end.finds_races = instrumented || settings.check_races;
     front_end.guards_heap = os::memory_checker::is_present();
     auto library = std::make_unique<Library>(place, globals(), settings, front_end, concurrent);
+    if (!library->job.networked()) os::memory_checker::muting = false;
     checking = library->job.checks();
     observing = recording || library->job.memory().guard() != nullptr;
     known_pe = place.pe();
@@ -170,6 +173,7 @@ void finalize() {
         fail(error);
     }
     report_recording();
+    Call::leave_library();
     const int status = is_forked_child ? exit_status : status_after_races(exit_status);
     if (status != exit_status) flush_and_exit(status);
     take_leave_of_launcher(status);

@@ -44,7 +44,7 @@ void show(farside_shmem_range& range, const SymmetricMemory::Segment& segment) {
 
 void open_window(const job::Job& job) {
     if (profiler_present()) return;
-    pes_shown = std::min(static_cast<unsigned>(job.pes()), FARSIDE_SHMEM_WINDOW_PES);
+    pes_shown = std::min(static_cast<unsigned>(job.pes()), FARSIDE_SHMEM_WINDOW_PES - 1);
     update_window_heap(job);
     // Executables with several writable segments are rare. The library serves the rest.
     const auto& globals = job.memory().segments()[SymmetricMemory::first_globals_segment];

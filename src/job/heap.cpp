@@ -43,24 +43,28 @@ std::size_t Heap::with_margin(std::size_t bytes) const {
     return memory_.guard() == nullptr ? bytes : std::max(bytes, bytes + HeapGuard::margin);
 }
 
+void* Heap::put_under_guard(void* block, std::size_t bytes) const {
+    if (block != nullptr && memory_.guard() != nullptr)
+        memory_.guard()->add(block_at(block), bytes);
+    return block;
+}
+
 // Lets other PEs reach it.
 void* Heap::expose(void* block, std::size_t bytes) {
     if (block == nullptr) return nullptr;
     memory_.extend_heap_to(offset_of(block) + bytes);
-    if (HeapGuard* guard = memory_.guard()) guard->add(block_at(block), bytes);
     if (keys_ != nullptr) keys_->cover(offset_of(block), bytes, bytes >= return_from);
     return block;
 }
 
 void* Heap::allocate(std::size_t bytes, std::size_t alignment) {
-    return expose(take(bytes, alignment), bytes);
+    return expose(put_under_guard(take(bytes, alignment), bytes), bytes);
 }
 
 void* Heap::allocate_zeroed(std::size_t bytes) {
     void* block = take(bytes, 1);
     if (block == nullptr) return nullptr;
-    // First, or a memory checker would object to the zeroes.
-    if (HeapGuard* guard = memory_.guard()) guard->add(block_at(block), bytes);
+    put_under_guard(block, bytes);  // first, or a memory checker would object to the zeroes
     if (bytes < sparse_from) {
         std::memset(block, 0, bytes);
     } else {
@@ -80,7 +84,7 @@ void* Heap::reallocate(void* block, std::size_t bytes) {
             keys_->uncover(offset_of(block), old.size());
         }
         if (bytes < old.size()) return_to_system(old.subspan(bytes));
-        return expose(block, bytes);
+        return expose(put_under_guard(block, bytes), bytes);
     }
     const bool sparse = old.size() >= sparse_from;
     auto* moved = static_cast<std::byte*>(sparse ? allocate_zeroed(bytes) : allocate(bytes));

@@ -44,6 +44,7 @@ class Heap {
     std::size_t with_margin(std::size_t bytes) const;
     void* take(std::size_t bytes, std::size_t alignment);
     void end_quarantine_of_oldest();
+    void* put_under_guard(void* block, std::size_t bytes) const;
     void* expose(void* block, std::size_t bytes);
     void discard(os::Bytes range, bool must_be_zero) const;
     void return_to_system(os::Bytes range) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "base/bytes.hpp"
 
@@ -19,6 +20,8 @@ extern "C" {
 [[gnu::weak]] void __asan_poison_memory_region(const volatile void*, std::size_t);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void*, std::size_t);
 [[gnu::weak]] void* __asan_region_is_poisoned(void*, std::size_t);
+[[gnu::weak]] void __lsan_disable();
+[[gnu::weak]] void __lsan_enable();
 [[gnu::weak]] void __asan_get_shadow_mapping(std::size_t* scale, std::size_t* offset);
 [[gnu::weak]] void __asan_report_error(void* pc, void* frame, void* stack, void* address,
                                        int is_write, std::size_t bytes);
@@ -30,6 +33,17 @@ namespace farside::os::memory_checker {
 namespace {
 
 bool has_asan() { return __asan_poison_memory_region != nullptr; }
+
+// In a build with AddressSanitizer, our own leaks are what is looked for.
+bool ignores_leaks() {
+#ifdef __SANITIZE_ADDRESS__
+    return false;
+#else
+    return __lsan_disable != nullptr;
+#endif
+}
+
+constinit thread_local bool muted = false;
 
 // AddressSanitizer names the error after the value in its shadow.
 enum class Poison : std::uint8_t { overflow = 0xfa, use_after_free = 0xfd, unnamed = 0xf7 };
@@ -86,8 +100,23 @@ void on_filled([[maybe_unused]] Bytes buffer) {
     FOR_VALGRIND(VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(buffer.data(), buffer.size()));
 }
 
+void mute_thread() {
+    if (!muting || std::exchange(muted, true)) return;
+    FOR_VALGRIND(VALGRIND_DISABLE_ERROR_REPORTING);
+    if (ignores_leaks()) __lsan_disable();
+}
+
+void unmute_thread() {
+    if (!std::exchange(muted, false)) return;
+    FOR_VALGRIND(VALGRIND_ENABLE_ERROR_REPORTING);
+    if (ignores_leaks()) __lsan_enable();
+}
+
 void check(const void* address, std::size_t bytes, bool writes) {
+    const bool was_muted = muted;
+    unmute_thread();
     FOR_VALGRIND(static_cast<void>(VALGRIND_CHECK_MEM_IS_ADDRESSABLE(address, bytes)));
+    if (was_muted) mute_thread();
     if (!has_asan()) return;
     if (void* const bad = __asan_region_is_poisoned(const_cast<void*>(address), bytes)) {
         void* const frame = __builtin_frame_address(0);

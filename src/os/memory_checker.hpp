@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "os/mapping.hpp"
 
 // Tells AddressSanitizer or Valgrind's Memcheck about a heap of our own. Without either, these do
@@ -21,5 +23,11 @@ void on_recycled(Bytes block, Bytes margin);
 void on_filled(Bytes buffer);
 // Has the checker report the access with its stack, if the range is forbidden.
 void check(const void* address, std::size_t bytes, bool writes);
+
+// A program may send padding, which Valgrind objects to on a socket, and some of libfabric's
+// providers leak. So while `muting` is on, a thread that is muted reports only what check() finds.
+inline std::atomic<bool> muting = false;
+void mute_thread();
+void unmute_thread();
 
 }  // namespace farside::os::memory_checker

@@ -15,6 +15,7 @@
 
 #include "base/clock.hpp"
 #include "os/fd.hpp"
+#include "os/memory_checker.hpp"
 
 namespace farside::os {
 namespace {
@@ -98,7 +99,11 @@ std::thread start_service_thread(std::function<void()> body) {
     const SignalsBlocked inherited;
     const StartingServiceThreads named;
     process_with_threads = ::getpid();
-    return std::thread(std::move(body));
+    return std::thread([run = std::move(body)] {
+        memory_checker::mute_thread();
+        run();
+        memory_checker::unmute_thread();
+    });
 }
 
 ExitDelay::ExitDelay() { ++exit_delays; }

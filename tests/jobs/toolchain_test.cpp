@@ -110,6 +110,45 @@ TEST(Toolchain, TheBuildFolderCanBeMovedAnywhere) {
               silent_success);
 }
 
+// The allocator here registers its fork handlers as early as a program can, and tcmalloc by another
+// symbol than usual.
+TEST(Toolchain, ChildrenCanUseAnAllocatorWhoseStateIsInTheGlobals) {
+    if (sanitized) GTEST_SKIP() << "a sanitizer brings its own allocator";
+    EXPECT_EQ(shell(R"(cat >p.c <<'END'
+#include <pthread.h>
+#include <shmem.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static volatile long taken, given;
+static void lock(void) { pthread_mutex_lock(&mutex); }
+static void unlock(void) { pthread_mutex_unlock(&mutex); }
+static void early(void) { pthread_atfork(lock, unlock, unlock); }
+__attribute__((section(".preinit_array"))) void (*hook)(void) = early;
+static int allocate(void) {
+    for (size_t bytes = 8; bytes < 4 << 20; bytes *= 2) { void* volatile block = malloc(bytes); free(block); }
+    lock();
+    const int consistent = taken++ == given++;
+    unlock();
+    return consistent;
+}
+static void* keep_allocating(void* unused) { for (;;) allocate(); }
+int main(void) {
+    shmem_init();
+    pthread_t thread;
+    pthread_create(&thread, NULL, keep_allocating, NULL);
+    for (int i = 0, status; i < 200; i++) {
+        if (fork() == 0) alarm(20), _exit(!allocate());
+        if (wait(&status) < 0 || status != 0) return 1;
+    }
+    shmem_finalize();
+}
+END
+        oshcc p.c $(cc -print-file-name=libtcmalloc_minimal.a) -lstdc++ -pthread && oshrun -n 2 ./a.out)"),
+              silent_success);
+}
+
 TEST(Toolchain, WrappersShowAndChangeTheirCommand) {
     EXPECT_THAT(shell("FARSIDE_CC='ccache clang' oshcc --showme x.c").out,
                 testing::MatchesRegex("ccache clang -I.* x.c .*-lfarside-shmem.*"));

@@ -59,6 +59,48 @@ FARSIDE_INLINE_HELPER char* farside_shmem_find(shmem_ctx_t ctx, const void* addr
     return farside_shmem_find_in(&window->globals, address, extra, (unsigned)pe);
 }
 
+/* A loop of puts should look its PE up only once. The compiler does that if every lookup comes
+ * before any branch, and if it can tell that nothing in the loop changes the window. So the window
+ * is read as pointers of a type that no put stores. */
+struct farside_shmem_unaliased;
+FARSIDE_INLINE_HELPER uintptr_t farside_shmem_read(const void* entry) {
+    return (uintptr_t)*(struct farside_shmem_unaliased* const*)entry;
+}
+
+FARSIDE_INLINE_HELPER char* farside_shmem_find_for_loop(const void* address, int pe) {
+    const struct farside_shmem_window* const window = farside_shmem_window_v1;
+    const unsigned never_open = FARSIDE_SHMEM_WINDOW_PES - 1;
+    const unsigned entry = (unsigned)pe < never_open ? (unsigned)pe : never_open;
+    const size_t heap_offset = (uintptr_t)address - farside_shmem_read(&window->heap.start);
+    const size_t heap_size = farside_shmem_read(&window->heap.sizes[entry]);
+    const uintptr_t heap_shift = farside_shmem_read(&window->heap.shifts[entry]);
+    const uintptr_t globals_start = farside_shmem_read(&window->globals.start);
+    const size_t globals_size = farside_shmem_read(&window->globals.sizes[entry]);
+    const uintptr_t globals_shift = farside_shmem_read(&window->globals.shifts[entry]);
+    uintptr_t there = (uintptr_t)address;
+    if (FARSIDE_LIKELY(heap_offset < heap_size)) {
+        there += heap_shift;
+    } else if (FARSIDE_LIKELY(there - globals_start < globals_size)) {
+        there += globals_shift;
+    } else {
+        return 0;
+    }
+    if (!there) __builtin_unreachable();
+    return (char*)there;
+}
+
+/* Follows a call that GCC takes to be pure. It keeps the call, and makes the compiler assume that
+ * any number may have changed, such as a profiler's count. Only the window is left out. It
+ * returns 0, but the compiler cannot know that. */
+FARSIDE_INLINE_HELPER int farside_shmem_after_pure_call(int result) {
+    void* null = 0;
+    __asm__ __volatile__("" : "+r"(null) : "r"(result));
+    if (FARSIDE_LIKELY(!null)) return 0;
+#define FARSIDE_CHANGE(T, N, A) *(volatile T*)null = 0;
+    FARSIDE_SHMEM_OLD_ORDERED(FARSIDE_CHANGE, ~)
+    return 1;
+}
+
 /* The library copies faster unless the compiler knows the size, and it is small. */
 FARSIDE_INLINE_HELPER char* farside_shmem_find_small(shmem_ctx_t ctx, const void* address,
                                                      size_t nelems, size_t size, int pe) {
@@ -90,8 +132,8 @@ FARSIDE_INLINE_HELPER char* farside_shmem_find_small(shmem_ctx_t ctx, const void
 #define FARSIDE_DEFINE_VALUE(T, name, parameters, arguments, object, direct) \
     FARSIDE_DEFINE(T, return, name, parameters, arguments, T, farside_shmem_find, (object, 0), direct)
 
-/* A put is never moved past later code, such as a loop that waits for its answer. A blocking get is
- * over before later operations start. */
+/* A put is never moved past a loop that waits for its answer: it is volatile, or has this after it.
+ * A blocking get is over before later operations start. */
 #define FARSIDE_AFTER_PUT __atomic_signal_fence(__ATOMIC_SEQ_CST)
 #define FARSIDE_AFTER_GET __atomic_thread_fence(__ATOMIC_ACQUIRE)
 
@@ -104,9 +146,31 @@ FARSIDE_INLINE_HELPER char* farside_shmem_find_small(shmem_ctx_t ctx, const void
     FARSIDE_DEFINE_COPY(T, size, put##_nbi, dest, farside_at, source, FARSIDE_AFTER_PUT) \
     FARSIDE_DEFINE_COPY(T, size, get, source, dest, farside_at, FARSIDE_AFTER_GET) \
     FARSIDE_DEFINE_COPY(T, size, get##_nbi, source, dest, farside_at, )
+/* GCC reloads everything in a loop that has a call, however rare, unless the call is pure. Clang
+ * reloads only after the call. The empty asm ties the call to its place. */
+#ifdef __clang__
+#define FARSIDE_DEFINE_P(T, N) \
+    FARSIDE_DEFINE_ONE(void, , shmem##N##_p, (T* dest, T value, int pe), (dest, value, pe), T, \
+        farside_shmem_find_for_loop(dest, pe), (*(volatile T*)farside_at = value))
+#else
+#define FARSIDE_DEFINE_P(T, N) \
+    FARSIDE_SHMEM_EXPORT int farside_pure##N##_p(T*, T, int) __asm__("shmem" #N "_p") __attribute__((__pure__)); \
+    FARSIDE_INLINE void shmem##N##_p(T* dest, T value, int pe) { \
+        T* const farside_at = (T*)farside_shmem_find_for_loop(dest, pe); \
+        if (FARSIDE_LIKELY(farside_at)) { \
+            *(volatile T*)farside_at = value; \
+        } else { \
+            __asm__ __volatile__("" : "+r"(pe)); \
+            if (farside_shmem_after_pure_call(farside_pure##N##_p(dest, value, pe))) \
+                *(volatile T*)dest = value; \
+        } \
+    }
+#endif
 #define FARSIDE_DEFINE_RMA(T, N, A) \
-    FARSIDE_DEFINE_VOID(T, N##_p, (T* dest, T value, int pe), (dest, value, pe), dest, \
-        (*(volatile T*)farside_at = value; FARSIDE_AFTER_PUT)) \
+    FARSIDE_DEFINE_P(T, N) \
+    FARSIDE_DEFINE_ONE(void, , shmem_ctx##N##_p, (shmem_ctx_t ctx, T* dest, T value, int pe), \
+        (ctx, dest, value, pe), T, farside_shmem_find(ctx, dest, 0, pe), \
+        (*(volatile T*)farside_at = value)) \
     FARSIDE_DEFINE_VALUE(T, N##_g, (const T* source, int pe), (source, pe), source, \
         (const T farside_value = *(volatile T*)farside_at; FARSIDE_AFTER_GET; \
          return farside_value)) \

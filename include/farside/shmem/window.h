@@ -6,8 +6,8 @@
 #include "constants.h"
 
 /* NOLINTBEGIN(modernize-*): this is C */
-/* PEs from this number on are reached through the library. Entries cost memory only once they are
- * set. It is no power of two, so that the arrays fall into different cache sets. */
+/* The last PE of these, and any beyond, are reached through the library. Entries cost memory only
+ * once they are set. It is no power of two, so that the arrays fall into different cache sets. */
 #define FARSIDE_SHMEM_WINDOW_PES 130000U
 
 /* A PE's size is 0 if it does not exist, if it is not mapped here, or if the window is closed. So

@@ -63,7 +63,7 @@ bool Access::is_superseded_by(const Access& later) const {
 void Access::announce_to(VectorClock& known) const {
     known.raise({thread}, time);
     if (!is_delivery()) return;
-    if (!ends_at_return && slot != slots::none)
+    if (!ends_at_return && slot != no_slot)
         known.raise({thread, Event::seen, context, target, slot}, time);
     clock->for_each(thread.pe, Event::fenced, [&](const Key& fence, Time until) {
         if (fence.context == context)

@@ -32,15 +32,21 @@ struct AtomicType {
 };
 
 // Seeing one write tells nothing about the same thread's others. A clock cannot afford a component
-// for each write, so writes share `slots`, and seeing one counts for the earlier ones in its slot.
-namespace slots {
-inline constexpr std::uint8_t for_words = 64;
-inline constexpr std::uint8_t for_signals = 8;
-inline constexpr std::uint8_t none = for_words + for_signals;
+// for each write, so writes take turns among a few slots, and seeing one counts for the earlier
+// ones in its slot. Each of these three kinds has its own.
+struct Slots {
+    std::uint8_t first;
+    std::uint8_t count;
 
-inline std::uint8_t of_word(std::uintptr_t address) { return address / 8 % for_words; }
-inline std::uint8_t of_signal(std::uint64_t count) { return for_words + (count % for_signals); }
-}  // namespace slots
+    std::uint8_t at(std::uint64_t turn) const {
+        return static_cast<std::uint8_t>(first + (turn % count));
+    }
+    bool has(std::uint8_t slot) const { return slot >= first && slot - first < count; }
+};
+inline constexpr Slots word_slots{0, 64};    // atomics and added signals, by their word
+inline constexpr Slots signal_slots{64, 8};  // signals that are set
+inline constexpr Slots flag_slots{72, 48};   // words of puts, once a wait has seen them
+inline constexpr std::uint8_t no_slot = 127;
 
 struct Access {
     ThreadId thread;
@@ -52,7 +58,7 @@ struct Access {
     // The rest is for one-sided operations.
     std::uint16_t context = 0;
     std::uint16_t target = 0;
-    std::uint8_t slot = slots::none;
+    std::uint8_t slot = no_slot;
     bool is_one_word = false;
     AtomicType type{};
     std::uint64_t value = 0;  // that a signal sets

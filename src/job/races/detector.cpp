@@ -74,6 +74,15 @@ Access Detector::stamp(const Operation& operation, int target, Kind kind, Effect
     return access;
 }
 
+std::uint8_t Detector::slot_of(SymmetricAddress word) {
+    const std::scoped_lock lock(mutex_);
+    const auto known =
+        static_cast<std::size_t>(std::ranges::find(slotted_words_, word) - slotted_words_.begin());
+    if (known < slotted_words_.size()) return word_slots.at(known);
+    slotted_words_[words_slotted_ % slotted_words_.size()] = word;
+    return word_slots.at(words_slotted_++);
+}
+
 VectorClock Detector::release() {
     const ThreadId id = this_thread();
     const std::scoped_lock lock(mutex_);
@@ -113,9 +122,8 @@ void Detector::put(const Operation& operation, const Place& to, const void* from
     const int pe = signal == nullptr ? to.pe : signal->word.pe;
     Access access = stamp(operation, pe, Kind::transfer, Effect::write);
     if (signal != nullptr) {
-        access.slot = signal->atomic.op == AtomicOp::store
-                          ? slots::of_signal(signals_set_++)
-                          : slots::of_word(signal->word.address.offset);
+        access.slot = signal->atomic.op == AtomicOp::store ? signal_slots.at(signals_set_++)
+                                                           : slot_of(signal->word.address);
     }
     use_buffer(access, Effect::read, from, {strides.blocks, strides.block_bytes, strides.from});
     access.ends_at_return = false;
@@ -164,7 +172,7 @@ void Detector::atomic(const Operation& operation, const Place& word, const Atomi
         return;
     }
     Access access = stamp(operation, word.pe, Kind::atomic, effect_of(atomic.op));
-    access.slot = slots::of_word(word.address.offset);
+    access.slot = slot_of(word.address);
     access.type = {atomic.width, floating, operation.in_shared_domain};
     if (old != nullptr && !access.ends_at_return)
         use_buffer(access, Effect::write, old, Blocks::of(atomic.width));

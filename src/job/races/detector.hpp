@@ -98,6 +98,7 @@ class Detector final : public ProgramObserver {
     // An access of this thread's, now. If it `ticks`, whatever follows has a later time.
     Access stamp(Site site, Kind kind, Effect effect, bool ticks);
     Access stamp(const Operation& operation, int target, Kind kind, Effect effect);
+    std::uint8_t slot_of(SymmetricAddress word);
     // All that this thread knows, with its own time, which then ticks.
     VectorClock release();
     void learn(const VectorClock& known);
@@ -116,6 +117,8 @@ class Detector final : public ProgramObserver {
 
     std::mutex mutex_;
     std::map<std::uint16_t, Thread> threads_;
+    std::array<std::optional<SymmetricAddress>, word_slots.count> slotted_words_;
+    std::uint64_t words_slotted_ = 0;
     unsigned contexts_ = 0;
     std::vector<std::uint16_t> free_contexts_;
     std::map<std::uintptr_t, View> views_;

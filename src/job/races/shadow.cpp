@@ -156,19 +156,19 @@ void Shadow::clear(Range range) {
 void Shadow::observe(Range word, VectorClock& known,
                      const std::function<bool(std::uint64_t)>& awaited) {
     known.join(forgotten_);
-    update(word, false, [&](HistoryId id, Mask mask, std::uintptr_t address) {
+    update(word, false, [&](HistoryId id, Mask mask, std::uintptr_t /*address*/) {
         History history = histories_[id];
         bool changed = false;
         for (Entry& entry : history) {
             Access write = accesses_[entry.access];
             if ((entry.mask & mask) == 0 || !write.releases()) continue;
             if (entry.overwritten &&
-                !(awaited && write.kind == Kind::atomic && write.slot >= slots::for_words &&
+                !(awaited && write.kind == Kind::atomic && signal_slots.has(write.slot) &&
                   write.thread == accesses_[history.back().access].thread && awaited(write.value)))
                 continue;
             // Only this word of the put is known to have arrived.
-            if (write.kind == Kind::transfer && write.slot == slots::none) {
-                write.slot = slots::of_word(address);
+            if (write.kind == Kind::transfer && write.slot == no_slot) {
+                write.slot = flag_slots.at(flags_seen_++);
                 entry.access = add(write);
                 changed = true;
             }

@@ -83,6 +83,7 @@ class Shadow {
     std::size_t table_bytes_ = 0;
     std::size_t live_table_bytes_ = 0;  // at the last collection
     const VectorClock* last_clock_ = nullptr;
+    std::uint64_t flags_seen_ = 0;
     VectorClock common_;
     // What the dropped writes released. Every reader learns it, or forgetting could raise an alarm.
     VectorClock forgotten_;

@@ -1,9 +1,7 @@
 #include "transport/tcp/kernel_sockets.hpp"
 
-#include <linux/sockios.h>
-#include <netinet/tcp.h>
+#include <linux/tcp.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -97,14 +95,15 @@ class KernelSocket final : public Socket {
     void abandon() override { abandoned_ = true; }
 
     Backlog backlog() const override {
-        int unsent = 0;
+        constexpr int closed = 7;  // the kernel's header does not name the states
         tcp_info info{};
         socklen_t size = sizeof info;
         if (::getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size) != 0 ||
-            info.tcpi_state == TCP_CLOSE || ::ioctl(socket_.get(), SIOCOUTQNSD, &unsent) != 0)
+            info.tcpi_state == closed)
             return {};
+        const bool unsent = info.tcpi_notsent_bytes != 0;
         // The kernel probes when it has no route, or when the peer has no room. That one answers.
-        return {unsent != 0, unsent != 0 || info.tcpi_unacked != 0,
+        return {unsent, unsent || info.tcpi_unacked != 0,
                 info.tcpi_retransmits != 0 || info.tcpi_probes > 1};
     }
 
