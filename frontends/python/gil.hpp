@@ -8,6 +8,7 @@
 #include <farside/farside.hpp>
 
 #include "base/clock.hpp"
+#include "os/threads.hpp"
 
 namespace farside::python {
 
@@ -31,6 +32,12 @@ template <typename Body>
 auto without_gil(Body body) {
     const std::unique_ptr<PyThreadState, void (*)(PyThreadState*)> released(PyEval_SaveThread(),
                                                                             retake_gil);
+    // A daemon thread must be out of libfabric before that library's destructors run, and stay out.
+    std::optional<os::ExitDelay> delay(std::in_place);
+    while (os::ExitDelay::is_too_late()) {
+        delay.reset();
+        ::pause();
+    }
     return body();
 }
 
