@@ -62,9 +62,9 @@ target_include_directories(farside-common PUBLIC .)
 target_link_libraries(farside-common PUBLIC farside-engine)
 
 add_front_end(farside-shmem shmem
-  active_sets.cpp atomics.cpp checks.cpp collectives.cpp contexts.cpp fork.cpp handles.cpp heap.cpp
+  active_sets.cpp atomics.cpp checks.cpp collectives.cpp contexts.cpp ../common/forked_globals.cpp handles.cpp heap.cpp
   process.cpp races.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
-add_library(farside-fork SHARED shmem/first_fork_handlers.c)
+add_library(farside-fork SHARED common/first_fork_handlers.c)
 target_compile_options(farside-fork PRIVATE -fno-sanitize=all) # it starts before a sanitizer does
 target_link_options(farside-fork PRIVATE LINKER:-z,initfirst LINKER:-z,nodelete)
 set_target_properties(farside-fork PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
@@ -77,7 +77,7 @@ add_subdirectory(races)
 
 add_front_end(farside-nccl nccl
   connection.cpp contact.cpp contexts.cpp devices.cpp exports.cpp group.cpp handshake.cpp link.cpp loopback.cpp
-  mailboxes.cpp network.cpp one_sided.cpp plugin.cpp protocols.cpp receiver.cpp sender.cpp topology.cpp)
+  dispatcher.cpp network.cpp one_sided.cpp plugin.cpp protocols.cpp receiver.cpp sender.cpp topology.cpp)
 set_target_properties(farside-nccl PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 name_as_plugin(farside-nccl nccl-net-farside)
 

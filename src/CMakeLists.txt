@@ -19,7 +19,7 @@ set(sources
   memory/range_allocator.cpp memory/region.cpp memory/registration.cpp memory/registration_cache.cpp
   memory/staging.cpp
 
-  rma/context.cpp rma/copy_worker.cpp rma/engine.cpp rma/event_queue.cpp rma/layout.cpp rma/peer.cpp rma/progress_thread.cpp
+  rma/context.cpp rma/copy_worker.cpp rma/engine.cpp rma/event_queue.cpp rma/inbox.cpp rma/layout.cpp rma/peer.cpp rma/progress_thread.cpp
   rma/remote_region.cpp rma/runtime.cpp rma/stream.cpp rma/work_list.cpp rma/worker.cpp
   rma/wire/links.cpp rma/wire/observed_endpoint.cpp rma/wire/packet_text.cpp
   rma/routing/lanes.cpp rma/routing/pairing.cpp rma/routing/route.cpp
@@ -30,9 +30,9 @@ set(sources
   rma/target/applier.cpp rma/target/leases.cpp rma/target/responder.cpp rma/target/session.cpp
   rma/target/target.cpp
 
-  job/activity.cpp job/board.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp
+  job/activity.cpp job/board.cpp job/config.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp
   job/collectives_across.cpp job/delegates.cpp job/globals.cpp job/heap.cpp job/heap_guard.cpp
-  job/heap_keys.cpp job/host_sync.cpp job/hosts.cpp job/invitation.cpp job/job.cpp job/lock.cpp
+  job/heap_keys.cpp job/host_sync.cpp job/hosts.cpp job/invitation.cpp job/job.cpp job/key_directory.cpp job/lock.cpp
   job/memory_plan.cpp job/named_teams.cpp job/network.cpp job/notes.cpp job/notices.cpp
   job/oshrun_bootstrap.cpp job/pmi1.cpp job/pmix.cpp job/process_manager.cpp job/reduce_kernels.cpp
   job/reductions.cpp job/sentinel.cpp job/stall_detector.cpp job/symmetric_memory.cpp

@@ -23,26 +23,18 @@ std::uint64_t digest_of(const job::Team& team) {
 
 }  // namespace
 
-Extent Allocations::try_take_bytes(std::size_t bytes) {
-    const auto* const start = static_cast<std::byte*>(job_.heap().allocate(bytes));
-    if (start == nullptr) return {};
-    return {static_cast<std::size_t>(start - job_.memory().heap().data()), bytes};
-}
-
 std::optional<Block> Allocations::try_take(std::size_t bytes) {
     if (bytes == 0) return Block();
-    Block block{try_take_bytes(bytes), {}, ++last_serial_};
-    if (block.data.bytes == 0) return std::nullopt;
-
+    const auto* const start = static_cast<std::byte*>(job_.heap().allocate(bytes));
+    if (start == nullptr) return std::nullopt;
     const os::Bytes heap = job_.memory().heap();
+    Block block{.data = {static_cast<std::size_t>(start - heap.data()), bytes}, .serial = ++last_serial_};
+
     std::shared_ptr<const LocalRegion> region;
     // Only messages reach a smaller one.
     if (job_.networked() && bytes >= usual_message)
         region = job_.network()->try_register(heap.subspan(block.data.offset, bytes));
-    if (region) {
-        block.key = try_take_bytes(region->packed_key.size());
-        std::copy_n(region->packed_key.begin(), block.key.bytes, &heap[block.key.offset]);
-    }
+    if (region) block.key = job_.network()->keys().publish(region.get());
     owned_[block.data.offset] = {block, std::move(region)};
     return block;
 }
@@ -63,9 +55,8 @@ Block Allocations::find(const void* mine) const {
 void Allocations::release(const Block& block) {
     if (block.data.bytes == 0) return;
     owned_.erase(block.data.offset);  // which deregisters it
-    for (const Extent part : {block.data, block.key}) {
-        if (part.bytes != 0) job_.heap().free(&job_.memory().heap()[part.offset]);
-    }
+    if (job_.networked()) job_.network()->keys().withdraw(block.key);
+    job_.heap().free(&job_.memory().heap()[block.data.offset]);
 }
 
 bool Allocations::allocate(Group& group, std::size_t bytes, void** addresses) {

@@ -32,7 +32,6 @@ class Allocations {
     };
 
     std::optional<Block> try_take(std::size_t bytes);
-    Extent try_take_bytes(std::size_t bytes);
     Block find(const void* mine) const;
     void release(const Block& block);
 

@@ -71,14 +71,10 @@ Directory::Registration Directory::registration_of(int rank, Extent range) {
     const auto entry = owner.from(range.offset);
     if (entry == owner.entries.end() || !entry->block.data.contains(range)) return {};
     const Block block = entry->block;
-    if (entry->region || block.key.bytes == 0) return {entry->region, block.data.offset};
+    if (entry->region || block.key == job::KeyDirectory::no_entry) return {entry->region, block.data.offset};
     lock.unlock();
 
-    job::Network& network = *job_.network();
-    Blob key(block.key.bytes);
-    job_.new_channel().get(key, network.segment(rank, job::SymmetricMemory::heap_segment),
-                           block.key.offset);
-    const std::shared_ptr<rma::RemoteRegion> region = network.unpack(rank, key);
+    const std::shared_ptr<rma::RemoteRegion> region = job_.network()->keys().fetch(rank, block.key);
     lock.lock();
     // The caller is using the block, so it is still there.
     std::shared_ptr<rma::RemoteRegion>& kept = owner.from(range.offset)->region;

@@ -10,6 +10,7 @@
 
 #include "armci/arguments.hpp"
 #include "job/job.hpp"
+#include "job/key_directory.hpp"
 #include "os/spin_lock.hpp"
 
 namespace farside::armci {
@@ -35,7 +36,7 @@ struct Extent {
 // One rank's share of an allocation.
 struct Block {
     Extent data;
-    Extent key;                // empty unless it is registered for RDMA
+    job::KeyDirectory::Entry key = job::KeyDirectory::no_entry;  // if it is registered for RDMA
     std::uint64_t serial = 0;  // among its owner's
 };
 

@@ -8,6 +8,7 @@
 #include "armci/mutexes.hpp"
 #include "armci/transfers.hpp"
 #include "base/bytes.hpp"
+#include "common/process.hpp"
 
 namespace farside::armci {
 
@@ -20,9 +21,15 @@ struct Commons {
 };
 
 // Everything between the first initialisation and the last finalization.
-struct Library {
+struct Library final : front::Instance {
     // Collective.
     Library(job::Bootstrap& bootstrap, Communicator&& world, const Settings& settings);
+
+    const job::Job* running_job() const override { return &job; }
+    void finish(job::Departure how) override {
+        links.flush_all();
+        job.finish(how);
+    }
 
     // Completes this rank's operations first, as every collective does.
     job::Team* enter(Group& group, Scope scope = Scope::all) {
@@ -45,16 +52,7 @@ struct Library {
     Mutexes mutexes{job};
 };
 
-// Owns the library. A smart pointer would destroy it at exit, under the program's feet.
-inline std::atomic<Library*> current_library = nullptr;
-
-[[noreturn]] void refuse_uninitialised();
-
-inline Library& library() {
-    Library* const current = current_library.load(std::memory_order_acquire);
-    if (current == nullptr) refuse_uninitialised();
-    return *current;
-}
+inline Library& library() { return front::instance<Library>(); }
 
 // Collective. These nest, and a finalization too many does nothing. MPI must be running.
 void initialise(MPI_Comm comm);

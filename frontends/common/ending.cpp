@@ -45,6 +45,15 @@ void flush_streams() {
     flush_and_exit(verdict.status);
 }
 
+const job::Bootstrap* try_to_join() noexcept {
+    try {
+        if (joined == nullptr && !is_forked_child && interface.join_alone != nullptr)
+            joined = interface.join_alone();
+    } catch (const std::exception&) {  // NOLINT(*-empty-catch): the caller does without
+    }
+    return joined;
+}
+
 // `every_host_says_so` is for when our own output may be cut off from the user.
 [[noreturn]] void give_verdict(Verdict verdict, const std::string& cause, bool every_host_says_so) {
     const job::Bootstrap* place = try_to_join();

@@ -23,14 +23,9 @@ std::shared_ptr<const LocalRegion> Courier::expose(os::Bytes range, bool on_gpu)
 
 void Courier::add(const Chunk& chunk) {
     const std::shared_ptr<const LocalRegion> region = expose(chunk.for_nics, true);
-    auto* const notice = static_cast<Notice*>(job_.heap().allocate(sizeof(Notice)));
-    if (notice == nullptr || region->packed_key.size() > notice->key.size())
-        throw Error(Fault::no_resources,
-                    "there is no room for the heap's key; name fewer FARSIDE_RAILS");
-    notice->key_bytes = region->packed_key.size();
-    std::ranges::copy(region->packed_key, notice->key.begin());
+    const job::KeyDirectory::Entry key = job_.network()->keys().publish(region.get());
     if (region->registration) nics_reach_gpu_ = true;
-    Exposed made{chunk.offset, region, notice, {}, decltype(made.shortcuts)(fences_told_.size())};
+    Exposed made{chunk.offset, region, key, {}, decltype(made.shortcuts)(fences_told_.size())};
     table_.set(chunk, &chunks_.emplace(chunk.offset, std::move(made)).first->second);
     job_.world().sync();
 }
@@ -40,21 +35,15 @@ void Courier::remove(const Chunk& chunk) {
     Exposed gone = std::move(chunks_.extract(chunk.offset).mapped());
     gone.theirs.clear();
     job_.world().sync();
-    job_.heap().free(gone.notice);
+    job_.network()->keys().withdraw(gone.key);
 }
 
 rma::RemoteRegion& Courier::fetch_key(Exposed& chunk, int pe) {
-    const job::SymmetricMemory& memory = job_.memory();
-    const auto theirs = std::make_unique<Notice>();
-    job_.new_channel().get(
-        theirs.get(), memory.on(pe, memory.locate(chunk.notice, sizeof(Notice), job::Access::read)),
-        sizeof(Notice), job::Blocking::yes);
-    const ByteView key =
-        ByteView(theirs->key).first(std::min(theirs->key_bytes, theirs->key.size()));
+    std::shared_ptr<rma::RemoteRegion> region = job_.network()->keys().fetch(pe, chunk.key);
     const std::scoped_lock lock(mutex_);
     std::atomic<rma::RemoteRegion*>& shortcut = chunk.shortcuts[static_cast<std::size_t>(pe)];
     if (shortcut == nullptr)
-        shortcut = chunk.theirs.emplace_back(job_.network()->unpack(pe, key)).get();
+        shortcut = chunk.theirs.emplace_back(std::move(region)).get();
     return *shortcut;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cuda/heap.hpp"
+#include "job/key_directory.hpp"
 
 namespace farside::nvshmem {
 
@@ -66,15 +67,10 @@ class Courier {
     void expose_to_kernels() const;
 
   private:
-    // In the job's own heap, where others read it at their first operation on that chunk of ours.
-    struct Notice {
-        std::uint64_t key_bytes;
-        std::array<std::byte, 8184> key;
-    };
     struct Exposed {
         std::size_t offset;
         std::shared_ptr<const LocalRegion> region;
-        Notice* notice;
+        job::KeyDirectory::Entry key;  // the same on every PE
         std::vector<std::shared_ptr<rma::RemoteRegion>> theirs;
         os::SparseArray<std::atomic<rma::RemoteRegion*>> shortcuts;  // by PE
     };

@@ -13,7 +13,7 @@ Library::Library(job::Bootstrap& bootstrap, Settings settings)
     start_job(settings_);
 }
 
-// The job's own heap holds only keys and a few words, and its checks know nothing of kernels.
+// The job's own heap holds only a few words, and its checks know nothing of kernels.
 void Library::start_job(const Settings& settings) {
     Settings for_job = settings;
     for_job.heap_size = (16 * MiB) + (static_cast<std::size_t>(bootstrap_.pes()) * KiB);
@@ -79,7 +79,12 @@ void Library::finish(job::Departure how) {
         if (settings_.stats) device_->print_statistics();
     }
     job_->finish(how);
-    front::report_recording();
+}
+
+// Others may still use our memory, so a PE that has not finalized waits for them.
+void Library::on_exit(int status) {
+    if (status == 0) finish(job::Departure::exited);
+    if (Device* const device = device_if_taken()) device->stop_proxy();
 }
 
 }  // namespace farside::nvshmem

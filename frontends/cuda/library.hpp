@@ -4,19 +4,19 @@
 #include <memory>
 #include <mutex>
 
+#include "common/process.hpp"
 #include "cuda/device.hpp"
 
 namespace farside::nvshmem {
 
 // From an initialisation to its finalization. The PEs meet first, and take their GPUs later, since
 // a program needs its rank to choose one.
-class Library {
+class Library final : public front::Instance {
   public:
     // Collective.
     Library(job::Bootstrap& bootstrap, Settings settings);
 
-    // Null for a moment, if the job has to start again.
-    const job::Job* job_if_running() const { return running_; }
+    const job::Job* running_job() const override { return running_; }
     job::Job& job() { return *job_; }
     int pe() const { return bootstrap_.pe(); }
 
@@ -30,8 +30,8 @@ class Library {
     // The world and the node need no device.
     job::PeRange pes_of(nvshmem_team_t team);
 
-    // Collective. Afterwards it may be destroyed.
-    void finish(job::Departure how);
+    void finish(job::Departure how) override;
+    void on_exit(int status) override;
 
   private:
     void start_job(const Settings& settings);

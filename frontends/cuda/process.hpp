@@ -15,9 +15,8 @@ using FindManager = std::function<std::unique_ptr<job::ProcessManager>()>;
 void initialise(const FindManager& find_manager);
 void finalize();
 
-Library* library_if_running();
-// Throws unless it is.
-Library& library();
+inline Library* library_if_running() { return front::instance_if_running<Library>(); }
+inline Library& library() { return front::instance<Library>(); }
 // Exit handlers run in reverse, so this is for whenever a part of CUDA has started.
 void finish_before_cuda_exits();
 // Whether the process has begun to exit, so that there is nothing left to release.

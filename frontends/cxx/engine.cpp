@@ -57,7 +57,7 @@ Engine detail::open_engine(const Settings& settings, std::string name) {
         log("warning: {}: {}", name, warning);
     };
     std::shared_ptr<rma::Engine> engine = rma::Engine::open(settings, name, warn);
-    engine->open_door();
+    engine->report_events();
     return Access::wrap<Engine>(std::move(engine), std::shared_ptr<void>());
 }
 

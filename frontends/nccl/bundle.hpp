@@ -7,7 +7,7 @@
 
 namespace farside::nccl {
 
-// A letter, and the mailbox that it is for.
+// A letter, and the box that it is for.
 struct Addressed {
     static constexpr std::size_t overhead = 8 + 2;
 

@@ -9,7 +9,7 @@ constexpr Clock::duration between_checks = 10ms;
 
 }  // namespace
 
-Connection::Connection(Network& network, std::unique_ptr<Mailbox> box, const RailSet& device,
+Connection::Connection(Network& network, std::unique_ptr<Box> box, const RailSet& device,
                        const Party& peer)
     : network_(network),
       box_(std::move(box)),
@@ -65,7 +65,7 @@ bool Connection::test(Request& request, int* sizes) {
     return true;
 }
 
-void Connection::empty_mailbox() {
+void Connection::empty_box() {
     while (const std::optional<ByteView> text = box_->take()) {
         try {
             const Letter letter = decode(*text);
@@ -107,7 +107,7 @@ void Connection::throw_if_failed() const {
 void Connection::fail(const Status& cause) {
     if (has_failed()) return;
     failure_ = cause;
-    network_.mailboxes().turn_away(peers_box_);  // in case our Answer has not reached it
+    network_.dispatcher().turn_away(peers_box_);  // in case our Answer has not reached it
     say_goodbye();
 }
 

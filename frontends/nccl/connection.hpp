@@ -42,7 +42,7 @@ class Connection {
     void close();
 
   protected:
-    Connection(Network& network, std::unique_ptr<Mailbox> box, const RailSet& device,
+    Connection(Network& network, std::unique_ptr<Box> box, const RailSet& device,
                const Party& peer);
 
     virtual Rights rights() const = 0;
@@ -61,7 +61,7 @@ class Connection {
     void queue(const auto& letter) { link_->queue(peers_box_, letter); }
     void send(const auto& letter) { link_->send(peers_box_, letter); }
     void read_letters() {
-        if (box_->has_letters()) empty_mailbox();
+        if (box_->has_messages()) empty_box();
     }
     // For a caller that has to wait.
     void make_progress();
@@ -74,15 +74,15 @@ class Connection {
     Network& network() const { return network_; }
     rma::Engine& engine() const { return network_.engine(); }
     Link& link() const { return *link_; }
-    const Mailbox& box() const { return *box_; }
+    const Box& box() const { return *box_; }
     std::scoped_lock<os::Mutex> hold() { return std::scoped_lock(mutex_); }
 
   private:
-    void empty_mailbox();
+    void empty_box();
     void say_goodbye();
 
     Network& network_;
-    std::unique_ptr<Mailbox> box_;
+    std::unique_ptr<Box> box_;
     const RailSet device_;
     std::shared_ptr<Link> link_;
     std::uint64_t peers_box_;

@@ -19,14 +19,14 @@ struct Window {
 // Where a rank waits for its group's other ranks.
 struct MeetingPoint {
     RailSet device;
-    std::unique_ptr<Mailbox> box;
+    std::unique_ptr<Box> box;
 };
 
 // The ranks of the one-sided plugin that have connected with each other. One thread at a time may
 // make its collective calls, while any uses its links.
 class Group {
   public:
-    // Collective. It takes the point's mailbox.
+    // Collective. It takes the point's box.
     Group(Network& network, MeetingPoint& point, std::span<const Handle> handles, std::size_t rank);
 
     Network& network() const { return network_; }
@@ -63,7 +63,7 @@ class Group {
 
     Network& network_;
     const RailSet device_;
-    const std::unique_ptr<Mailbox> box_;
+    const std::unique_ptr<Box> box_;
     const std::uint32_t rank_;
     std::vector<Member> members_;
     std::uint64_t round_ = 0;

@@ -27,7 +27,7 @@ std::unique_ptr<Receiver> Listener::accept() {
     try {
         return std::make_unique<Receiver>(network_, device_, call);
     } catch (const std::exception&) {
-        network_.mailboxes().turn_away(call.box);
+        network_.dispatcher().turn_away(call.box);
         throw;
     }
 }
@@ -46,7 +46,7 @@ void Listener::close() {
 Dialler::Attempt Dialler::call(const RailSet& device, const Handle& handle) {
     rma::Engine& engine = network_.engine();
     const Contact contact = Contact::unpack(handle, engine.own_address().rails[0]);
-    Attempt attempt{std::make_unique<Mailbox>(network_.mailboxes()),
+    Attempt attempt{std::make_unique<Box>(network_.dispatcher().inbox()),
                     std::make_unique<Link>(engine, contact.address, "the listening rank",
                                            rma::Preference{device, RailSet().set()}),
                     contact.box, Clock::now() + between_knocks};

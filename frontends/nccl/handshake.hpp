@@ -14,7 +14,7 @@ namespace farside::nccl {
 class Listener {
   public:
     Listener(Network& network, const RailSet& device)
-        : network_(network), device_(device), box_(network.mailboxes()) {}
+        : network_(network), device_(device), box_(network.dispatcher().inbox()) {}
 
     Handle handle() const;
     // Null if nobody has called.
@@ -25,7 +25,7 @@ class Listener {
   private:
     Network& network_;
     const RailSet device_;
-    Mailbox box_;
+    Box box_;
 };
 
 // Makes calls, and keeps them until they are answered. Any thread may use it.
@@ -40,7 +40,7 @@ class Dialler {
 
   private:
     struct Attempt {
-        std::unique_ptr<Mailbox> box;
+        std::unique_ptr<Box> box;
         std::unique_ptr<Link> contact;  // its own, since a refusal spoils it
         std::uint64_t listener = 0;     // its box
         Clock::time_point next_knock;

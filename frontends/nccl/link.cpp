@@ -6,16 +6,9 @@ Link::Link(rma::Engine& engine, const Address& address, std::string name,
            const rma::Preference& preference)
     : engine_(engine),
       peer_(engine.add_peer(address.pack(), std::move(name), preference)),
-      door_(unpack(door_of(address.engine).pack())),
+      door_(engine.door_of(*peer_)),
       letters_(new_stream()),
       longest_bundle_(rma::Batch::longest_piece(door_->batch_room())) {}
-
-Key Link::door_of(std::uint64_t engine) {
-    Key key;
-    key.engine = key.region = engine;
-    key.rights = Rights::write;
-    return key;
-}
 
 void Link::send_in_two(std::size_t last_letter) {
     if (last_letter > longest_letter()) {

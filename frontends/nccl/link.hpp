@@ -16,9 +16,6 @@ class Link {
     Link(rma::Engine& engine, const Address& address, std::string name,
          const rma::Preference& preference);
 
-    // The empty region that takes an engine's letters. Whoever knows the address can make its key.
-    static Key door_of(std::uint64_t engine);
-
     rma::Engine& engine() const { return engine_; }
     const std::string& name() const { return peer_->name(); }
     Status status() const { return engine_.watch(*peer_); }

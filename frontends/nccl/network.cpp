@@ -28,17 +28,11 @@ Network::Network(Settings settings)
     : name_(name_of_this_process()),
       timeout_(settings.timeout),
       engine_(open_engine(std::move(settings), name_)),
-      door_(engine_->expose([](Registrar& registrar) {
-          std::unique_ptr<LocalRegion> door = registrar.leave_unregistered({}, Rights::write);
-          door->key = Link::door_of(door->key.engine);
-          door->packed_key = door->key.pack();
-          return door;
-      })),
       devices_(engine_->rails()) {
-    engine_->set_am_handler(*this);
+    engine_->open_door(*this);
 }
 
-Party Network::party(const Mailbox& box, const RailSet& device, Blob& storage) const {
+Party Network::party(const Box& box, const RailSet& device, Blob& storage) const {
     for (std::size_t rail = 0; rail < device.size(); ++rail) {
         if (device[rail]) storage.push_back(static_cast<std::byte>(rail));
     }

@@ -7,7 +7,7 @@
 
 #include "nccl/devices.hpp"
 #include "nccl/link.hpp"
-#include "nccl/mailboxes.hpp"
+#include "nccl/dispatcher.hpp"
 
 namespace farside::nccl {
 
@@ -20,10 +20,10 @@ class Network final : private rma::AmHandler {
     rma::Engine& engine() const { return *engine_; }
     Clock::duration timeout() const { return timeout_; }
     Devices& devices() { return devices_; }
-    Mailboxes& mailboxes() { return mailboxes_; }
+    Dispatcher& dispatcher() { return dispatcher_; }
 
     // How we introduce ourselves. It points into `storage`.
-    Party party(const Mailbox& box, const RailSet& device, Blob& storage) const;
+    Party party(const Box& box, const RailSet& device, Blob& storage) const;
     std::shared_ptr<Link> link(const RailSet& device, const Party& party);
     // From one of our rails to itself.
     std::shared_ptr<Link> loop(std::size_t rail);
@@ -32,7 +32,7 @@ class Network final : private rma::AmHandler {
     void close();
 
   private:
-    void deliver(std::uint64_t /*box*/, ByteView text) override { mailboxes_.sort(text); }
+    void deliver(std::uint64_t /*box*/, ByteView text) override { dispatcher_.dispatch(text); }
     // For a program that has posted a receive, and does not test it.
     void send_overdue() override;
     std::shared_ptr<Link> link(ByteView address, const std::string& name,
@@ -40,7 +40,7 @@ class Network final : private rma::AmHandler {
 
     const std::string name_;
     const Clock::duration timeout_;
-    Mailboxes mailboxes_;
+    Dispatcher dispatcher_;
     std::mutex mutex_;
     struct Known {
         rma::Preference preference;
@@ -48,7 +48,6 @@ class Network final : private rma::AmHandler {
     };
     std::unordered_multimap<std::uint64_t, Known> links_;  // by the peer's engine
     std::shared_ptr<rma::Engine> engine_;
-    std::shared_ptr<const LocalRegion> door_;
     Devices devices_;
 };
 

@@ -45,7 +45,7 @@ Result listen(void* /*context*/, int device, void* handle, void** listener) {
     return guarded("listen", [&] {
         Network& network = Plugin::get().network;
         auto point = std::make_unique<MeetingPoint>(devices().at(device).rails,
-                                                    std::make_unique<Mailbox>(network.mailboxes()));
+                                                    std::make_unique<Box>(network.dispatcher().inbox()));
         const Handle packed =
             Contact{network.engine().own_address(), point->box->number()}.pack(point->device);
         std::memcpy(handle, &packed, sizeof packed);

@@ -5,7 +5,7 @@
 namespace farside::nccl {
 
 Receiver::Receiver(Network& network, const RailSet& device, const Call& call)
-    : Connection(network, std::make_unique<Mailbox>(network.mailboxes()), device, call),
+    : Connection(network, std::make_unique<Box>(network.dispatcher().inbox()), device, call),
       device_(device),
       words_region_(engine().expose([&](Registrar& registrar) {
           return registrar.leave_unregistered(std::as_writable_bytes(std::span(words_)),

@@ -4,7 +4,7 @@
 
 namespace farside::nccl {
 
-Sender::Sender(Network& network, std::unique_ptr<Mailbox> box, const RailSet& device,
+Sender::Sender(Network& network, std::unique_ptr<Box> box, const RailSet& device,
                const Answer& answer)
     : Connection(network, std::move(box), device, answer.receiver),
       longest_eager_(std::min(Eager::longest, link().longest_letter() - Eager::overhead)),

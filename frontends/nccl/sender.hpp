@@ -6,7 +6,7 @@ namespace farside::nccl {
 
 class Sender final : public Connection {
   public:
-    Sender(Network& network, std::unique_ptr<Mailbox> box, const RailSet& device,
+    Sender(Network& network, std::unique_ptr<Box> box, const RailSet& device,
            const Answer& answer);
 
     // Null if it has to wait for an offer, or for a free request.

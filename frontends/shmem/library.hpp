@@ -20,7 +20,7 @@ inline void sync_unless_exiting(job::Team& team) {
 }
 
 // Everything between the first shmem_init and the last shmem_finalize.
-struct Library {
+struct Library final : Instance {
     Library(job::Bootstrap& bootstrap, job::Globals& globals, const Settings& settings,
             const job::FrontEnd& front_end, bool concurrent)
         : job(bootstrap, globals, settings, front_end, concurrent),
@@ -32,6 +32,11 @@ struct Library {
     std::unique_ptr<races::Detector> detector;  // null unless races are looked for
     Handles handles;
     bool concurrent_collectives;  // on any PE
+
+    const job::Job* running_job() const override { return &job; }
+    void finish(job::Departure how) override;
+    void on_exit(int status) override;
+    void on_fork() noexcept override;
 
     Context& default_context() { return handles.context(SHMEM_CTX_DEFAULT); }
     void sync(job::Team& team) const {
@@ -46,17 +51,9 @@ struct Library {
     void barrier_all() { barrier(job.world()); }
 };
 
-// Owns the library. A smart pointer would destroy it at exit, under the program's feet.
-inline std::atomic<Library*> current_library = nullptr;
 inline std::atomic<int> thread_level = SHMEM_THREAD_SINGLE;
 
-[[noreturn]] void refuse_uninitialised();
-
-inline Library& library() {
-    Library* const current = current_library.load(std::memory_order_acquire);
-    if (current == nullptr) refuse_uninitialised();
-    return *current;
-}
+inline Library& library() { return instance<Library>(); }
 
 // Null unless races are looked for.
 inline races::Detector* race_detector() {

@@ -4,8 +4,7 @@
 
 #include <memory>
 
-#include "shmem/fork.hpp"
-#include "shmem/library.hpp"
+#include "common/forked_globals.hpp"
 
 namespace farside::shmem {
 namespace {
@@ -21,6 +20,7 @@ bool loaded_with_the_program() {
     try {
         job::Globals& program_globals = globals();
         protect_from_forks(program_globals);
+        watch_forks();
         if (!prepare_for_launcher()) return;
         const std::optional<job::Invitation>& invited = invitation();
         if ((!invited || invited->pes() > 1) && loaded_with_the_program()) program_globals.share();
@@ -28,14 +28,9 @@ bool loaded_with_the_program() {
     }
 }
 
-}  // namespace
+const job::Bootstrap* join_alone() { return joining_is_collective() ? nullptr : &launchers_job(); }
 
-job::Bootstrap& bootstrap() {
-    if (is_forked_child) refuse_uninitialised();
-    job::Bootstrap& place = launchers_job();
-    front::joined = &place;
-    return place;
-}
+}  // namespace
 
 job::Globals& globals() {
     static auto* const instance = new job::Globals(os::ProgramImage::of_this_process());
@@ -44,19 +39,4 @@ job::Globals& globals() {
 
 }  // namespace farside::shmem
 
-namespace farside::front {
-
-const job::Bootstrap* try_to_join() noexcept {
-    try {
-        return joining_is_collective() ? joined.load() : &shmem::bootstrap();
-    } catch (const std::exception&) {
-        return nullptr;
-    }
-}
-
-const job::Job* job_if_running() {
-    const shmem::Library* const current = shmem::current_library;
-    return current == nullptr ? nullptr : &current->job;
-}
-
-}  // namespace farside::front
+const farside::front::Interface farside::front::interface{"shmem_init", "shmem_finalize", farside::shmem::join_alone};

@@ -12,9 +12,6 @@ namespace farside::shmem {
 
 using namespace front;
 
-// Joins the job at the first call.
-job::Bootstrap& bootstrap();
-
 job::Globals& globals();
 
 }  // namespace farside::shmem

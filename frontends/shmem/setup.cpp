@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <memory>
-#include <mutex>
 
 #include "base/bytes.hpp"
 #include "base/log.hpp"
@@ -22,14 +21,6 @@
 
 namespace farside::shmem {
 namespace {
-
-// Recursive, because a failure in here may run exit handlers that finalize.
-std::recursive_mutex setup_mutex;
-int initialisations = 0;
-
-// These outlive finalization, because many programs print them afterwards.
-std::atomic<int> known_pe = -1;
-std::atomic<int> known_pes = -1;
 
 int exit_status = 0;
 bool started_by_start_pes = false;
@@ -82,24 +73,21 @@ void start(bool concurrent) {
     const bool instrumented = find_instrumentation();
     os::memory_checker::muting = os::memory_checker::is_present();
     Call::enter_library();
-    job::Bootstrap& place = bootstrap();
-    if (known_pe < 0)
+    if (last_pe < 0)
         ::on_exit([](int status, void* /*argument*/) { exit_status = status; }, nullptr);
-    const Settings settings = read_settings(place.pe());
-    if (place.pes() > 1) flush_streams_when_stopped();
-    const bool recording = start_recording(settings, place.pe());
-    job::FrontEnd front_end = hooks();
-    front_end.finds_races = instrumented || settings.check_races;
-    front_end.guards_heap = os::memory_checker::is_present();
-    auto library = std::make_unique<Library>(place, globals(), settings, front_end, concurrent);
-    if (!library->job.networked()) os::memory_checker::muting = false;
-    checking = library->job.checks();
-    observing = recording || library->job.memory().guard() != nullptr;
-    known_pe = place.pe();
-    known_pes = place.pes();
-    if (!observing) open_window(library->job);
-    report_start(settings, library->job);
-    current_library = library.release();
+    Settings settings;
+    front::start(launchers_job(), [&](job::Bootstrap& place, const Settings& given) {
+        settings = given;
+        if (place.pes() > 1) flush_streams_when_stopped();
+        job::FrontEnd front_end = hooks();
+        front_end.finds_races = instrumented || settings.check_races;
+        front_end.guards_heap = os::memory_checker::is_present();
+        return std::make_unique<Library>(place, globals(), settings, front_end, concurrent);
+    });
+    const job::Job& job = library().job;
+    if (!job.networked()) os::memory_checker::muting = false;
+    if (!is_observing()) open_window(job);
+    report_start(settings, job);
 }
 
 // Every level is served by the same thread-safe code, so programs get what they ask for.
@@ -107,14 +95,16 @@ int init(int level) {
     if (level < SHMEM_THREAD_SINGLE || level > SHMEM_THREAD_MULTIPLE) {
         throw Error("{} is not a thread level; use a SHMEM_THREAD_ constant", level);
     }
-    if (is_forked_child) refuse_uninitialised();
-    const std::scoped_lock lock(setup_mutex);
-    if (initialisations == 0) {
-        start(level == SHMEM_THREAD_MULTIPLE);
-    } else {
-        agree_on_active_sets(library(), level == SHMEM_THREAD_MULTIPLE);
-    }
-    thread_level = initialisations++ == 0 ? level : std::max(thread_level.load(), level);
+    const bool concurrent = level == SHMEM_THREAD_MULTIPLE;
+    initialise(
+        [&] {
+            start(concurrent);
+            thread_level = level;
+        },
+        [&] {
+            agree_on_active_sets(library(), concurrent);
+            thread_level = std::max(thread_level.load(), level);
+        });
     return thread_level;
 }
 
@@ -126,61 +116,27 @@ int init_thread(int requested, int* provided) {
     return 0;
 }
 
-void leave_job(Library& library, job::Departure how) {
-    library.handles.flush_all();
-    if (library.detector) {
-        finish_with_detector(library.job, *library.detector, how);
-    } else {
-        library.job.finish(how);
-    }
-    report_recording();
-}
-
+// One that is not the last is a barrier.
 void finalize() {
-    // Programs register this with atexit, so it also runs where there is nothing left to do.
-    if (is_exiting() || is_forked_child) return;
-    const std::scoped_lock lock(setup_mutex);
-    if (initialisations == 0 && known_pe >= 0) return;
-    Library& current = library();
-    if (--initialisations > 0) {
+    front::finalize([] {
+        Library& current = library();
         if (is_checking()) current.default_context().quiet();
         check_collective(current.job.world(), "");
         current.barrier_all();
-        return;
-    }
-    leave_job(current, job::Departure::finalized);
-    close_window();
-    forget_all_active_sets();
-    const std::unique_ptr<Library> finished(current_library.exchange(nullptr));
+    });
 }
 
 // A destructor, so that it comes after the program's exit handlers, which may still communicate.
-// Mapped memory outlives its PE, but over the network the PE must stay until the others are done.
 [[gnu::destructor]] void finalize_at_exit() {
-    Library* const current = current_library;
-    current_routine = started_by_start_pes ? "the implicit finalization of start_pes" : "exit";
-    try {
-        if (current != nullptr && !is_exiting()) {
-            Call::enter_library();
-            if (exit_status != 0) {
-                if (current->detector) report_races_now(*current->detector);
-            } else if (started_by_start_pes || current->job.networked()) {
-                leave_job(*current, started_by_start_pes ? job::Departure::finalized
-                                                         : job::Departure::exited);
-            }
-        }
-    } catch (const std::exception& error) {
-        fail(error);
-    }
+    exit_unfinalized(started_by_start_pes ? "the implicit finalization of start_pes" : "exit", exit_status);
     report_recording();
-    Call::leave_library();
     const int status = is_forked_child ? exit_status : status_after_races(exit_status);
     if (status != exit_status) flush_and_exit(status);
     take_leave_of_launcher(status);
 }
 
 [[noreturn]] void global_exit(int status) {
-    if (Library* const current = current_library; current != nullptr && current->detector) {
+    if (Library* const current = instance_if_running<Library>(); current != nullptr && current->detector) {
         report_races_now(*current->detector);
         status = status_after_races(status);
     }
@@ -189,7 +145,7 @@ void finalize() {
 }
 
 void start_pes() {
-    if (current_library != nullptr) return;
+    if (current_instance != nullptr) return;
     init();
     started_by_start_pes = true;
 }
@@ -216,8 +172,29 @@ void get_name(char* name) {
 
 }  // namespace
 
-void refuse_uninitialised() {
-    front::refuse_uninitialised(known_pe >= 0, "shmem_init", "shmem_finalize");
+void Library::finish(job::Departure how) {
+    handles.flush_all();
+    if (detector) {
+        finish_with_detector(job, *detector, how);
+    } else {
+        job.finish(how);
+    }
+    close_window();
+    forget_all_active_sets();
+}
+
+// Mapped memory outlives its PE, but over the network the PE must stay until the others are done.
+void Library::on_exit(int status) {
+    if (status != 0) {
+        if (detector) report_races_now(*detector);
+    } else if (started_by_start_pes || job.networked()) {
+        finish(started_by_start_pes ? job::Departure::finalized : job::Departure::exited);
+    }
+}
+
+void Library::on_fork() noexcept {
+    close_window();
+    forget_all_active_sets();
 }
 
 }  // namespace farside::shmem
@@ -228,10 +205,10 @@ ROUTINE(void, _init, (), init())
 ROUTINE(int, _init_thread, (int requested, int* provided), init_thread(requested, provided))
 ROUTINE(void, _finalize, (), finalize())
 ROUTINE(void, _query_initialized, (int* initialized),
-        void(*required(initialized, "initialized") = current_library != nullptr))
+        void(*required(initialized, "initialized") = current_instance != nullptr))
 ROUTINE(void, _query_thread, (int* provided), void(*required(provided, "provided") = thread_level))
-ROUTINE(int, _my_pe, (), known(known_pe))
-ROUTINE(int, _n_pes, (), known(known_pes))
+ROUTINE(int, _my_pe, (), known(last_pe))
+ROUTINE(int, _n_pes, (), known(last_pes))
 ROUTINE(int, _pe_accessible, (int pe), pe_accessible(pe))
 ROUTINE(void, _info_get_version, (int* major, int* minor), get_version(major, minor))
 ROUTINE(void, _info_get_name, (char* name), get_name(name))
@@ -241,5 +218,5 @@ extern "C" void pshmem_global_exit(int status) { global_exit(status); }
 extern "C" __attribute__((weak, alias("pshmem_global_exit"))) void shmem_global_exit(int status);
 
 UNPREFIXED_ROUTINE(void, start_pes, (int /*npes*/), farside::shmem::start_pes())
-UNPREFIXED_ROUTINE(int, _my_pe, (), known(known_pe))
-UNPREFIXED_ROUTINE(int, _num_pes, (), known(known_pes))
+UNPREFIXED_ROUTINE(int, _my_pe, (), known(last_pe))
+UNPREFIXED_ROUTINE(int, _num_pes, (), known(last_pes))

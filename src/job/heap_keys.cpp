@@ -4,8 +4,6 @@
 #include <bit>
 
 #include "base/bytes.hpp"
-#include "base/error.hpp"
-#include "job/channel.hpp"
 #include "rma/engine.hpp"
 
 namespace farside::job {
@@ -15,23 +13,13 @@ namespace {
 constexpr std::size_t most_chunks = 16 * KiB;
 constexpr std::size_t granule = 256 * KiB;
 
-// An entry is a key after its length, or zeroes. Its size depends on the number of rails.
-std::size_t entry_bytes(std::size_t rails) {
-    Key widest;
-    widest.rails.resize(rails);
-    return sizeof(std::uint16_t) + widest.pack().size();
-}
-
 }  // namespace
 
 HeapKeys::HeapKeys(Network& network, os::Bytes heap)
     : network_(network),
       heap_(heap),
       rails_pin_(std::ranges::any_of(network.engine().rails(),
-                                     [](const auto& rail) { return rail->info().pins; })),
-      list_(os::Mapping::try_allocate(most_chunks * entry_bytes(network.engine().rails().size()))) {
-    if (!list_) throw Error("there is no address space for the heap's keys; raise `ulimit -v`");
-}
+                                     [](const auto& rail) { return rail->info().pins; })) {}
 
 void HeapKeys::cover(std::size_t offset, std::size_t bytes, bool large) {
     const std::scoped_lock lock(mutex_);
@@ -44,19 +32,13 @@ void HeapKeys::cover(std::size_t offset, std::size_t bytes, bool large) {
 }
 
 void HeapKeys::fill_gaps(std::size_t start, std::size_t end) {
-    const std::size_t stride = list().size() / most_chunks;
     while (start < end && chunks_.size() < most_chunks) {
         const Part part = part_at(start, end - start);
         if (part.chunk == nullptr) {
-            if (free_entries_.empty()) free_entries_.push_back(chunks_.size());
             Chunk& chunk = chunks_[start];
             chunk.bytes = part.bytes;
-            chunk.entry = free_entries_.back();
-            free_entries_.pop_back();
             chunk.mine = network_.try_register(heap_.subspan(start, part.bytes));
-            Blob entry;
-            Encoder{entry}(chunk.mine ? chunk.mine->packed_key : Blob());
-            std::ranges::copy(entry, &list()[chunk.entry * stride]);
+            chunk.entry = network_.keys().publish(chunk.mine.get());
         }
         start += part.bytes;
     }
@@ -67,7 +49,7 @@ void HeapKeys::uncover(std::size_t offset, std::size_t bytes) {
     const std::scoped_lock lock(mutex_);
     auto chunk = chunks_.lower_bound(offset);
     while (chunk != chunks_.end() && chunk->first + chunk->second.bytes <= offset + bytes) {
-        free_entries_.push_back(chunk->second.entry);
+        network_.keys().withdraw(chunk->second.entry);
         dropped.push_back(std::move(chunk->second));
         chunk = chunks_.erase(chunk);
     }
@@ -100,20 +82,11 @@ HeapKeys::Stretch HeapKeys::find(int pe, std::size_t offset, std::size_t bytes) 
     if (part.chunk == nullptr) return {nullptr, 0, part.bytes};
     if (!part.chunk->theirs.contains(pe)) {
         lock.unlock();
-        std::shared_ptr<rma::RemoteRegion> region = fetch(pe, part.chunk->entry);
+        std::shared_ptr<rma::RemoteRegion> region = network_.keys().fetch(pe, part.chunk->entry);
         lock.lock();
         part.chunk->theirs.try_emplace(pe, std::move(region));
     }
     return {part.chunk->theirs[pe], offset - part.chunk_start, part.bytes};
-}
-
-std::shared_ptr<rma::RemoteRegion> HeapKeys::fetch(int pe, std::size_t entry) const {
-    rma::RemoteRegion& their_list = network_.heap_key_list(pe);
-    Blob bytes(their_list.key().size / most_chunks);
-    Channel(&network_).get(bytes, their_list, entry * bytes.size());
-    ByteView key;
-    Decoder{bytes, "list of heap keys"}(key);
-    return key.empty() ? nullptr : network_.unpack(pe, key);
 }
 
 }  // namespace farside::job

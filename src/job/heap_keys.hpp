@@ -6,20 +6,18 @@
 #include <mutex>
 #include <vector>
 
-#include "job/network.hpp"
+#include "job/key_directory.hpp"
 #include "os/mapping.hpp"
 
 namespace farside::job {
 
 // Registers the heap in chunks as it comes into use, so that it pins no more than that.
 //
-// Every PE makes the same calls, so all have the same chunks at the same places in their lists of
-// keys. A PE reads another's entry when it first needs it, which keeps allocation free of traffic.
+// Every PE makes the same calls, so all have the same chunks in the same entries of their
+// KeyDirectory.
 class HeapKeys {
   public:
     HeapKeys(Network& network, os::Bytes heap);
-
-    os::Bytes list() const { return list_.range(); }
 
     // Before the barrier that ends an allocation. A `large` block gets chunks of its own.
     void cover(std::size_t offset, std::size_t bytes, bool large);
@@ -40,7 +38,7 @@ class HeapKeys {
   private:
     struct Chunk {
         std::size_t bytes = 0;
-        std::size_t entry = 0;
+        KeyDirectory::Entry entry = 0;
         std::shared_ptr<const LocalRegion> mine;
         std::map<int, std::shared_ptr<rma::RemoteRegion>> theirs;
     };
@@ -52,15 +50,12 @@ class HeapKeys {
 
     Part part_at(std::size_t offset, std::size_t bytes);
     void fill_gaps(std::size_t start, std::size_t end);
-    std::shared_ptr<rma::RemoteRegion> fetch(int pe, std::size_t entry) const;
 
     Network& network_;
     os::Bytes heap_;
     bool rails_pin_;
-    os::Mapping list_;
     std::mutex mutex_;
     std::map<std::size_t, Chunk> chunks_;  // by offset
-    std::vector<std::size_t> free_entries_;
 };
 
 }  // namespace farside::job

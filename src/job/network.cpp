@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "job/bootstrap.hpp"
 #include "job/heap_keys.hpp"
+#include "job/key_directory.hpp"
 #include "job/sync_area.hpp"
 #include "rma/engine.hpp"
 
@@ -13,10 +14,10 @@ namespace {
 struct Introduction {
     Blob address;
     std::vector<Blob> keys;
-    Blob heap_key_list;
+    Blob key_table;
     std::uint64_t program = 0;
     static void fields(auto& self, auto& codec) {
-        codec(self.address, self.keys, self.heap_key_list, self.program);
+        codec(self.address, self.keys, self.key_table, self.program);
     }
 };
 
@@ -39,6 +40,7 @@ Network::Network(const Settings& settings, Transport transport, Bootstrap& boots
       waiter_(waiter),
       timeout_(settings.timeout),
       engine_(open_engine(settings, transport)),
+      keys_(std::make_unique<KeyDirectory>(*this)),
       heap_keys_(std::make_unique<HeapKeys>(*this, memory.heap())),
       regions_per_pe_(memory.segments().size() + 1),
       shortcuts_(static_cast<std::size_t>(bootstrap.pes()) * regions_per_pe_) {
@@ -51,7 +53,7 @@ Network::Network(const Settings& settings, Transport transport, Bootstrap& boots
         std::shared_ptr<const LocalRegion> region = try_register(range);
         regions_.push_back(region ? region : expose_unregistered(*engine_, range));
     }
-    regions_.push_back(expose_unregistered(*engine_, heap_keys_->list()));
+    regions_.push_back(expose_unregistered(*engine_, keys_->table()));
     engine_->set_am_handler(inbox_);
     bootstrap.post_note(introduction());
 }
@@ -104,8 +106,8 @@ Network::Contact& Network::contact(int pe) {
     const Blob note = bootstrap_.note_of(pe);
     Decoder{note, "address of another PE"}(theirs);
     // Another executable may have another number of segments, which we never use.
-    theirs.keys.resize(regions_.size() - 1, theirs.heap_key_list);
-    theirs.keys.push_back(theirs.heap_key_list);
+    theirs.keys.resize(regions_.size() - 1, theirs.key_table);
+    theirs.keys.push_back(theirs.key_table);
     Contact made;
     made.program = theirs.program;
     made.peer = engine_->add_peer(theirs.address, fmt::format("PE {}", pe));

@@ -28,6 +28,7 @@ namespace farside::job {
 
 class Bootstrap;
 class HeapKeys;
+class KeyDirectory;
 class Waiter;
 
 // How this PE reaches those that are not mapped here. Each becomes a peer at its first use.
@@ -52,6 +53,7 @@ class Network {
     rma::Engine& engine() const { return *engine_; }
     rma::Inbox& inbox() { return inbox_; }
     Waiter& waiter() const { return waiter_; }
+    KeyDirectory& keys() const { return *keys_; }
     HeapKeys& heap_keys() const { return *heap_keys_; }
     Clock::duration timeout() const { return timeout_; }
 
@@ -60,7 +62,7 @@ class Network {
         rma::RemoteRegion* const known = shortcut(pe, index).load(std::memory_order_acquire);
         return known != nullptr ? *known : find_segment(pe, index);
     }
-    rma::RemoteRegion& heap_key_list(int pe) { return segment(pe, regions_.size() - 1); }
+    rma::RemoteRegion& key_table(int pe) { return segment(pe, regions_.size() - 1); }
     std::shared_ptr<rma::RemoteRegion> unpack(int pe, ByteView key);
 
     // Null if that cannot be done, with a warning the first time.
@@ -102,8 +104,9 @@ class Network {
     std::vector<std::pair<std::size_t, std::string>> warnings_;
     std::shared_ptr<rma::Engine> engine_;
     bool warned_ = false;
+    std::unique_ptr<KeyDirectory> keys_;
     std::unique_ptr<HeapKeys> heap_keys_;
-    std::vector<std::shared_ptr<const LocalRegion>> regions_;  // the writable segments, the list
+    std::vector<std::shared_ptr<const LocalRegion>> regions_;  // the writable segments, the keys
     std::mutex mutex_;
     std::map<int, Contact> contacts_;
     std::size_t regions_per_pe_;  // at most

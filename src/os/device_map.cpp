@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "os/cuda.hpp"
 
 namespace farside::os {
 namespace {
@@ -64,10 +63,6 @@ DeviceMap::Place DeviceMap::of_device(const std::string& pci_address,
         if (device->name != nullptr && name == device->name) return device;
     }
     return nullptr;
-}
-
-DeviceMap::Place DeviceMap::of_gpu(int device) const {
-    return of_device(cuda::pci_address_of(device), "");
 }
 
 DeviceMap::Gpus DeviceMap::nearest_to(Place nic) const {

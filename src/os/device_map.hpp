@@ -24,8 +24,6 @@ class DeviceMap {
 
     // By its PCI address, such as "0000:10:1b.0", or else by the kernel's name for it.
     Place of_device(const std::string& pci_address, const std::string& name) const;
-    // By CUDA's number for it. Unknown without NVIDIA's driver.
-    Place of_gpu(int device) const;
     // Pages that do not exist yet are taken to be where the calling thread runs.
     Place of_memory(Bytes range) const;
 

@@ -267,12 +267,19 @@ bool Engine::wait(const std::function<bool()>& done, Clock::time_point deadline)
     return wait_until(runtime(), poll_all, done, deadline);
 }
 
-void Engine::open_door() {
-    const auto door = std::make_shared<LocalRegion>();
-    door->key.region = Notice::door;
-    door->key.rights = Rights::write;
-    set_am_handler(context_.events);
+void Engine::report_events() {
     context_.reports_events = true;
+    open_door(context_.events);
+}
+
+std::shared_ptr<RemoteRegion> Engine::door_of(Peer& peer) {
+    return unpack(peer, RemoteRegion::key_of_door(peer.address().engine).pack());
+}
+
+void Engine::open_door(AmHandler& handler) {
+    const auto door = std::make_shared<LocalRegion>();
+    door->key = RemoteRegion::key_of_door(own_address().engine);
+    set_am_handler(handler);
     for (const std::unique_ptr<Worker>& worker : workers_)
         Worker::Turn(*worker).context().regions.add(door);
 }

@@ -73,9 +73,13 @@ class Engine final : public std::enable_shared_from_this<Engine> {
     // close().
     void set_am_handler(AmHandler& handler) { context_.am_handler = &handler; }
 
+    // From now on any peer may send active messages to the door, which is a region that needs no key
+    // from us.
+    void open_door(AmHandler& handler);
+    std::shared_ptr<RemoteRegion> door_of(Peer& peer);
     // From now on any peer may send notifications, and the loss of a watched one is an event. A
     // handler that is set later must pass on what comes for Notice::box.
-    void open_door();
+    void report_events();
     EventQueue& events() { return context_.events; }
     // A poll for a caller that may be spinning, or may not be back for long.
     void look_for_events();

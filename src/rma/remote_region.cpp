@@ -22,11 +22,12 @@ RemoteRegion::RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key)
     longest_batched_ = Batch::too_long_to_share(batch_room_) - 1;
 }
 
-std::shared_ptr<RemoteRegion> RemoteRegion::door_of(const std::shared_ptr<Peer>& peer) {
+Key RemoteRegion::key_of_door(std::uint64_t engine) {
     Key key;
-    key.engine = peer->address().engine;
+    key.engine = engine;
     key.region = Notice::door;
-    return std::make_shared<RemoteRegion>(peer, key.pack());
+    key.rights = Rights::write;
+    return key;
 }
 
 void RemoteRegion::keep_reachable(std::vector<Key::OnRail>& rails) const {

@@ -13,8 +13,8 @@ class RemoteRegion : public std::enable_shared_from_this<RemoteRegion> {
   public:
     // Throws unless the key is whole, and that peer's.
     RemoteRegion(std::shared_ptr<Peer> peer, ByteView packed_key);
-    // Where notifications go.
-    static std::shared_ptr<RemoteRegion> door_of(const std::shared_ptr<Peer>& peer);
+    // See Engine::open_door.
+    static Key key_of_door(std::uint64_t engine);
 
     // It has only the rails that a lane reaches.
     const Key& key() const { return key_; }

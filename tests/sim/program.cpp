@@ -15,7 +15,7 @@ Program::Program(Cluster& cluster, std::size_t host, const Process::Shape& shape
 // Two, which share one registration, so that the key of one outlasts it unless it is withdrawn.
 void Program::expose_windows() {
     rma::Engine& engine = process_.engine();
-    engine.open_door();
+    engine.report_events();
     events_ = &engine.events();
     engine.set_am_handler(*this);
     const os::Bytes memory = cluster_.arena.take(2 * window_bytes_);

@@ -63,7 +63,7 @@ ROUTINE(int, _Init_thread_comm, (int requested, MPI_Comm comm),
         init(nullptr, nullptr, requested, comm))
 ROUTINE(int, _Init_mpi_comm, (MPI_Comm comm),
         init(nullptr, nullptr, MPI_THREAD_SINGLE, comm) == success)
-ROUTINE(int, _Initialized, (), current_library != nullptr)
+ROUTINE(int, _Initialized, (), farside::front::current_instance != nullptr)
 ROUTINE(FARSIDE_ARMCI_FINALIZE_RESULT, _Finalize, (), (finalize(), FARSIDE_ARMCI_FINALIZE_RESULT()))
 // It comes before an abort, to remove shared memory. Ours has no names, and goes by itself.
 ROUTINE(void, _Cleanup, (), void())

@@ -14,7 +14,9 @@ Notice::Notice(Peer& its_peer, ByteView its_text) : peer(&its_peer) {
 }
 
 Binding& Connection::use_door() {
-    if (door_ == nullptr) door_ = &bind(*RemoteRegion::door_of(peer_));
+    if (door_ == nullptr) {
+        door_ = &bind(*std::make_shared<RemoteRegion>(peer_, RemoteRegion::key_of_door(peer_->address().engine).pack()));
+    }
     ++door_->users;
     return *door_;
 }

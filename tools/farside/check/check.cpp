@@ -156,7 +156,7 @@ void Check::judge_gpu(const Region& region, int gpu) {
     static const os::DeviceMap map;
     const auto is_far = [&](const Key::OnRail& nic) {
         const RailInfo& rail = rails_.at(nic.rail);
-        return map.between(map.of_gpu(gpu), map.of_device(rail.pci_address, rail.address.name)) ==
+        return map.between(map.of_device(os::cuda::pci_address_of(gpu), ""), map.of_device(rail.pci_address, rail.address.name)) ==
                os::Proximity::other_node;
     };
     if (!std::ranges::all_of(nics, is_far)) return;
