@@ -46,6 +46,12 @@ if(FARSIDE_SANITIZE)
   add_link_options(${FARSIDE_SANITIZER_FLAGS})
 endif()
 
+# Appends the files of one folder to a list.
+function(list_sources list folder)
+  list(TRANSFORM ARGN PREPEND ${folder}/)
+  set(${list} ${${list}} ${ARGN} PARENT_SCOPE)
+endfunction()
+
 find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(PkgConfig REQUIRED)

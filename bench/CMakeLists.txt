@@ -9,7 +9,7 @@ if(with_mpi)
   target_link_libraries(bench-sources PRIVATE farside-armci)
 endif()
 
-add_executable(nccl-bench EXCLUDE_FROM_ALL nccl.cpp ${PROJECT_SOURCE_DIR}/tests/nccl/net.cpp)
+add_executable(nccl-bench EXCLUDE_FROM_ALL nccl.cpp ${PROJECT_SOURCE_DIR}/tests/frontends/nccl/net.cpp)
 target_include_directories(nccl-bench PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(nccl-bench PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(nccl-bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -17,9 +17,9 @@
 
 #include "base/bytes.hpp"
 #include "base/clock.hpp"
-#include "cuda/double/driver.hpp"
-#include "efa/control.hpp"
-#include "os/cuda.hpp"
+#include "doubles/cuda/driver.hpp"
+#include "doubles/efa/control.hpp"
+#include "gpu/cuda.hpp"
 #include "transport/ofi/address_vector.hpp"
 #include "transport/ofi/port.hpp"
 #include "transport/rails.hpp"
@@ -54,8 +54,8 @@ class Cache {
     Cache(const Engine& near, const Engine& far, const Peer& peer, int gpu, std::size_t pages)
         : from(shuffled(pages, 1)),
           to(shuffled(pages, 2)),
-          source_(os::cuda::Gpu(gpu).allocate(pages * page)),
-          sink_(os::cuda::Gpu(gpu).allocate(pages * page)),
+          source_(gpu::Gpu(gpu).allocate(pages * page)),
+          sink_(gpu::Gpu(gpu).allocate(pages * page)),
           ours_(expose(near, source_, gpu)),
           theirs_(expose(far, sink_, gpu)),
           local_(LocalPages::of(std::array{Pool<Region>{ours_, page}}).value()),
@@ -81,15 +81,15 @@ class Cache {
     const std::vector<std::int64_t> to;
 
   private:
-    Region expose(const Engine& engine, const os::cuda::Memory& memory, int gpu) const {
+    Region expose(const Engine& engine, const gpu::Memory& memory, int gpu) const {
         return engine
             .register_memory(memory.get(), from.size() * page,
                              {.type = MemoryType::cuda, .device = gpu})
             .value();
     }
 
-    os::cuda::Memory source_;
-    os::cuda::Memory sink_;
+    gpu::Memory source_;
+    gpu::Memory sink_;
     Region ours_;
     Region theirs_;
     LocalPages local_;

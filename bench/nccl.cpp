@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <deque>
 
-#include "nccl/duplex.hpp"
+#include "frontends/nccl/duplex.hpp"
 
 namespace {
 

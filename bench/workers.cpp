@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "cost/unthreaded.hpp"
+#include "rma/cost/unthreaded.hpp"
 #include "rma/engine.hpp"
 
 namespace farside {

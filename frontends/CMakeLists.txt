@@ -57,18 +57,13 @@ set_target_properties(farside-cxx PROPERTIES OUTPUT_NAME farside)
 target_compile_features(farside-cxx INTERFACE cxx_std_20)
 publish(farside-cxx farside)
 
-add_library(farside-common OBJECT common/call.cpp common/ending.cpp common/launcher.cpp common/process.cpp)
-target_include_directories(farside-common PUBLIC .)
-target_link_libraries(farside-common PUBLIC farside-engine)
-
 add_front_end(farside-shmem shmem
-  active_sets.cpp atomics.cpp checks.cpp collectives.cpp contexts.cpp ../common/forked_globals.cpp handles.cpp heap.cpp
-  process.cpp races.cpp rma.cpp setup.cpp source_watch.cpp teams.cpp waits.cpp window.cpp)
-add_library(farside-fork SHARED common/first_fork_handlers.c)
-target_compile_options(farside-fork PRIVATE -fno-sanitize=all) # it starts before a sanitizer does
-target_link_options(farside-fork PRIVATE LINKER:-z,initfirst LINKER:-z,nodelete)
-set_target_properties(farside-fork PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-target_link_libraries(farside-shmem PRIVATE farside-common farside-fork)
+  active_sets.cpp checks.cpp handles.cpp process.cpp races.cpp source_watch.cpp window.cpp
+  routines/atomics.cpp routines/collectives.cpp routines/contexts.cpp routines/heap.cpp routines/pure_calls.c
+  routines/rma.cpp routines/setup.cpp routines/teams.cpp routines/waits.cpp ../../src/job/lifecycle/forked_globals.cpp)
+target_link_libraries(farside-shmem PRIVATE farside-lifecycle farside-fork)
+set_target_properties(farside-shmem PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+set_source_files_properties(shmem/routines/pure_calls.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 publish(farside-shmem shmem)
 
 copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
@@ -76,12 +71,14 @@ copy_headers(${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include)
 add_subdirectory(races)
 
 add_front_end(farside-nccl nccl
-  connection.cpp contact.cpp contexts.cpp devices.cpp exports.cpp group.cpp handshake.cpp link.cpp loopback.cpp
-  dispatcher.cpp network.cpp one_sided.cpp plugin.cpp protocols.cpp receiver.cpp sender.cpp topology.cpp)
+  devices.cpp loopback.cpp network.cpp plugin.cpp protocols.cpp topology.cpp
+  messaging/contact.cpp messaging/dispatcher.cpp messaging/link.cpp
+  two_sided/connection.cpp two_sided/exports.cpp two_sided/handshake.cpp two_sided/receiver.cpp two_sided/sender.cpp
+  one_sided/contexts.cpp one_sided/exports.cpp one_sided/group.cpp)
 set_target_properties(farside-nccl PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 name_as_plugin(farside-nccl nccl-net-farside)
 
-add_subdirectory(cuda)
+add_subdirectory(nvshmem)
 
 if(with_mpi)
   add_subdirectory(armci)

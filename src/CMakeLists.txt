@@ -1,46 +1,40 @@
-set(sources
-  base/bytes.cpp base/codec.cpp base/log.cpp base/recycled.cpp base/settings.cpp
-
-  os/command.cpp os/cpu_counters.cpp os/cuda.cpp os/cuda_pages.cpp os/device_map.cpp os/fd.cpp os/gdrcopy.cpp
-  os/identity.cpp os/interfaces.cpp os/ip.cpp os/limits.cpp os/mapping.cpp os/memory_checker.cpp
-  os/memory_file.cpp os/message_socket.cpp os/page_map.cpp os/program_image.cpp os/protection.cpp os/shared_library.cpp os/socket_address.cpp
-  os/source_line.cpp os/tcp.cpp os/threads.cpp os/topology.cpp os/unmap_watch.cpp
-
-  observe/recorder.cpp observe/trace_file.cpp
-
-  transport/address.cpp transport/operations.cpp transport/rails.cpp transport/ofi/address_vector.cpp
-  transport/ofi/discovery.cpp transport/ofi/domain.cpp transport/ofi/endpoint.cpp transport/ofi/libfabric.cpp
-  transport/ofi/efa_queue.cpp transport/ofi/port.cpp transport/ofi/transfers.cpp
-  transport/shm/access.cpp transport/shm/accumulator.cpp transport/shm/cross_memory.cpp transport/shm/local_endpoint.cpp
-  transport/tcp/connections.cpp transport/tcp/discovery.cpp transport/tcp/endpoint.cpp transport/tcp/frames.cpp
-  transport/tcp/kernel_sockets.cpp
-
-  memory/device_regions.cpp memory/distances.cpp memory/gpu_mapping.cpp memory/key.cpp memory/nic_groups.cpp
-  memory/range_allocator.cpp memory/region.cpp memory/registration.cpp memory/registration_cache.cpp
-  memory/staging.cpp
-
-  rma/context.cpp rma/copy_worker.cpp rma/engine.cpp rma/event_queue.cpp rma/inbox.cpp rma/layout.cpp rma/peer.cpp rma/progress_thread.cpp
-  rma/remote_region.cpp rma/runtime.cpp rma/stream.cpp rma/work_list.cpp rma/worker.cpp
-  rma/wire/links.cpp rma/wire/observed_endpoint.cpp rma/wire/packet_text.cpp
-  rma/routing/lanes.cpp rma/routing/pairing.cpp rma/routing/route.cpp
-  rma/initiator/answers.cpp rma/initiator/batcher.cpp rma/initiator/binding.cpp rma/initiator/connection.cpp
-  rma/initiator/gpu_copies.cpp rma/initiator/initiator.cpp rma/initiator/leasing.cpp rma/initiator/notifying.cpp
-  rma/initiator/open_batches.cpp rma/initiator/posting.cpp rma/initiator/protocols.cpp rma/initiator/recovery.cpp
-  rma/initiator/sequence.cpp rma/initiator/signals.cpp rma/initiator/transfers.cpp
-  rma/target/applier.cpp rma/target/leases.cpp rma/target/responder.cpp rma/target/session.cpp
-  rma/target/target.cpp
-
-  job/activity.cpp job/board.cpp job/config.cpp job/channel.cpp job/cluster_bootstrap.cpp job/collectives.cpp
-  job/collectives_across.cpp job/delegates.cpp job/globals.cpp job/heap.cpp job/heap_guard.cpp
-  job/heap_keys.cpp job/host_sync.cpp job/hosts.cpp job/invitation.cpp job/job.cpp job/key_directory.cpp job/lock.cpp
-  job/memory_plan.cpp job/named_teams.cpp job/network.cpp job/notes.cpp job/notices.cpp
-  job/oshrun_bootstrap.cpp job/pmi1.cpp job/pmix.cpp job/process_manager.cpp job/reduce_kernels.cpp
-  job/reductions.cpp job/sentinel.cpp job/stall_detector.cpp job/symmetric_memory.cpp
-  job/sync_area.cpp job/team.cpp job/unique_id.cpp job/waiter.cpp
-  job/races/access.cpp job/races/advice.cpp job/races/detector.cpp job/races/inspector.cpp job/races/messenger.cpp
-  job/races/program.cpp job/races/reporter.cpp job/races/shadow.cpp job/races/vector_clock.cpp)
-if(SKBUILD)
-  list(FILTER sources EXCLUDE REGEX ^job/)
+set(sources)
+list_sources(sources base bytes.cpp codec.cpp log.cpp operations.cpp recycled.cpp settings.cpp)
+list_sources(sources os cpu_counters.cpp device_map.cpp fd.cpp identity.cpp limits.cpp threads.cpp topology.cpp)
+list_sources(sources os/memory mapping.cpp memory_checker.cpp memory_file.cpp page_map.cpp protection.cpp
+  unmap_watch.cpp)
+list_sources(sources os/net interfaces.cpp ip.cpp message_socket.cpp socket_address.cpp tcp.cpp)
+list_sources(sources os/program command.cpp program_image.cpp shared_library.cpp source_line.cpp)
+list_sources(sources observe recorder.cpp trace_file.cpp)
+list_sources(sources cpu access.cpp reduce_kernels.cpp)
+list_sources(sources gpu cuda.cpp cuda_pages.cpp gdrcopy.cpp staging.cpp)
+list_sources(sources transport address.cpp rails.cpp)
+list_sources(sources transport/ofi address_vector.cpp discovery.cpp domain.cpp efa_queue.cpp endpoint.cpp
+  libfabric.cpp port.cpp transfers.cpp)
+list_sources(sources transport/shm accumulator.cpp cross_memory.cpp local_endpoint.cpp)
+list_sources(sources transport/tcp connections.cpp discovery.cpp endpoint.cpp frames.cpp kernel_sockets.cpp)
+list_sources(sources memory device_regions.cpp distances.cpp gpu_mapping.cpp key.cpp nic_groups.cpp
+  range_allocator.cpp region.cpp registration.cpp registration_cache.cpp)
+list_sources(sources rma context.cpp copy_worker.cpp engine.cpp layout.cpp peer.cpp progress_thread.cpp
+  remote_region.cpp runtime.cpp stream.cpp work_list.cpp worker.cpp)
+list_sources(sources rma/am event_queue.cpp inbox.cpp)
+list_sources(sources rma/initiator batcher.cpp binding.cpp initiator.cpp open_batches.cpp sequence.cpp)
+list_sources(sources rma/initiator/connection answers.cpp connection.cpp gpu_copies.cpp leasing.cpp notifying.cpp
+  posting.cpp protocols.cpp recovery.cpp signals.cpp transfers.cpp)
+list_sources(sources rma/routing lanes.cpp pairing.cpp route.cpp)
+list_sources(sources rma/target applier.cpp leases.cpp responder.cpp session.cpp target.cpp)
+list_sources(sources rma/wire links.cpp observed_endpoint.cpp packet_text.cpp)
+if(NOT SKBUILD)
+  list_sources(sources job job.cpp network.cpp)
+  list_sources(sources job/bootstrap cluster_bootstrap.cpp config.cpp control_block.cpp invitation.cpp notes.cpp
+    oshrun_bootstrap.cpp pmi1.cpp pmix.cpp process_manager.cpp unique_id.cpp)
+  list_sources(sources job/collectives collectives.cpp collectives_across.cpp delegates.cpp host_sync.cpp hosts.cpp
+    named_teams.cpp reductions.cpp team.cpp)
+  list_sources(sources job/health activity.cpp stall_detector.cpp waiter.cpp watchdog.cpp watchdog_messages.cpp)
+  list_sources(sources job/races access.cpp advice.cpp detector.cpp inspector.cpp messenger.cpp program.cpp
+    reporter.cpp shadow.cpp vector_clock.cpp)
+  list_sources(sources job/symmetric channel.cpp globals.cpp heap.cpp heap_guard.cpp heap_keys.cpp key_directory.cpp
+    lock.cpp memory_plan.cpp symmetric_memory.cpp sync_area.cpp)
 endif()
 add_library(farside-engine STATIC ${sources})
 target_include_directories(farside-engine PUBLIC . ${PROJECT_SOURCE_DIR}/include)
@@ -52,5 +46,21 @@ target_link_libraries(farside-engine
 set_source_files_properties(rma/stream.cpp rma/worker.cpp transport/ofi/endpoint.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:--param=inline-unit-growth=200>)
 # Vectorised in every build type, and never fused, so that all processors give the same bits.
-set_source_files_properties(job/reduce_kernels.cpp job/races/shadow.cpp transport/shm/accumulator.cpp
+set_source_files_properties(cpu/reduce_kernels.cpp job/races/shadow.cpp transport/shm/accumulator.cpp
   PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
+
+if(SKBUILD)
+  return()
+endif()
+
+# Each front end that runs a job links its own copy of these.
+set(lifecycle_sources)
+list_sources(lifecycle_sources ${CMAKE_CURRENT_SOURCE_DIR}/job/lifecycle call.cpp ending.cpp instance.cpp launcher.cpp)
+add_library(farside-lifecycle OBJECT ${lifecycle_sources})
+target_link_libraries(farside-lifecycle PUBLIC farside-engine)
+set(lifecycle_sources ${lifecycle_sources} PARENT_SCOPE)
+
+add_library(farside-fork SHARED job/lifecycle/first_fork_handlers.c)
+target_compile_options(farside-fork PRIVATE -fno-sanitize=all) # it starts before a sanitizer does
+target_link_options(farside-fork PRIVATE LINKER:-z,initfirst LINKER:-z,nodelete)
+set_target_properties(farside-fork PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,5 +1,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_definitions(SOURCE_DIR="${PROJECT_SOURCE_DIR}" BUILD_DIR="${PROJECT_BINARY_DIR}")
+include_directories(.)
 set(script ${CMAKE_CURRENT_SOURCE_DIR}/scripts)
 
 # The test programs are not part of the default build, so the first test builds them.
@@ -41,20 +42,20 @@ endfunction()
 
 # The engine's parts, in one process.
 add_test_program(unit-tests
-  unit/accumulator_test.cpp unit/base_test.cpp unit/codec_test.cpp unit/copy_test.cpp
-  unit/cross_memory_test.cpp unit/event_queue_test.cpp unit/lane_load_test.cpp
-  unit/line_merger_test.cpp unit/observe_test.cpp unit/pairing_test.cpp unit/pe_range_test.cpp
-  unit/protection_test.cpp unit/range_allocator_test.cpp unit/reduce_kernels_test.cpp unit/start_up_test.cpp
-  unit/stream_test.cpp unit/target_test.cpp unit/tcp_test.cpp unit/threads_test.cpp unit/unmap_watch_test.cpp
-  unit/nccl_topology_test.cpp ../frontends/nccl/topology.cpp
+  transport/accumulator_test.cpp base/base_test.cpp base/codec_test.cpp cpu/copy_test.cpp
+  transport/cross_memory_test.cpp rma/event_queue_test.cpp rma/lane_load_test.cpp
+  tools/line_merger_test.cpp observe/observe_test.cpp rma/pairing_test.cpp job/pe_range_test.cpp
+  os/protection_test.cpp memory/range_allocator_test.cpp cpu/reduce_kernels_test.cpp job/start_up_test.cpp
+  rma/stream_test.cpp rma/target_test.cpp transport/tcp_test.cpp os/threads_test.cpp os/unmap_watch_test.cpp
+  frontends/nccl/topology_test.cpp ../frontends/nccl/topology.cpp
   LINK farside-launcher GTest::gmock_main ${RAPIDCHECK_LIBRARY})
 target_include_directories(unit-tests PRIVATE ../frontends)
 add_check(unit unit-tests)
 
 # The engine under a simulated clock and network.
 add_test_program(simulate
-  sim/faults.cpp sim/kernel.cpp sim/main.cpp sim/network.cpp sim/operation.cpp sim/process.cpp sim/program.cpp
-  sim/rdma.cpp sim/scenarios.cpp sim/sockets.cpp
+  rma/sim/faults.cpp rma/sim/kernel.cpp rma/sim/main.cpp rma/sim/network.cpp rma/sim/operation.cpp rma/sim/process.cpp
+  rma/sim/program.cpp rma/sim/rdma.cpp rma/sim/scenarios.cpp rma/sim/sockets.cpp
   LINK farside-engine CLI11::CLI11)
 add_check(sim.chaos simulate --count 500)
 # An early signal is lost with its data, and the window fills up behind it.
@@ -72,15 +73,15 @@ set(on_rxm FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=tcp)
 set(on_udp FARSIDE_TRANSPORT=ofi FARSIDE_RAILS=lo FI_PROVIDER=udp)
 set(on_strict FARSIDE_TRANSPORT=ofi FARSIDE_LIBFABRIC=$<TARGET_FILE:strict>)
 
-add_library(strict SHARED EXCLUDE_FROM_ALL strict/endpoint.cpp strict/fabric.cpp strict/memory.cpp strict/wire.cpp)
+add_library(strict SHARED EXCLUDE_FROM_ALL doubles/strict/endpoint.cpp doubles/strict/fabric.cpp doubles/strict/memory.cpp doubles/strict/wire.cpp)
 target_include_directories(strict PRIVATE ${PROJECT_SOURCE_DIR}/src INTERFACE .)
 target_include_directories(strict SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 set_target_properties(strict PROPERTIES CXX_VISIBILITY_PRESET default UNITY_BUILD OFF
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # A program that links these finds them in place of NVIDIA's, since they have the same names.
-add_library(driver-double SHARED EXCLUDE_FROM_ALL cuda/double/driver.cpp cuda/double/pages.cpp cuda/double/work.cpp)
-add_library(gpu-double SHARED EXCLUDE_FROM_ALL cuda/double/gdrcopy.cpp)
+add_library(driver-double SHARED EXCLUDE_FROM_ALL doubles/cuda/driver.cpp doubles/cuda/pages.cpp doubles/cuda/work.cpp)
+add_library(gpu-double SHARED EXCLUDE_FROM_ALL doubles/cuda/gdrcopy.cpp)
 target_link_libraries(gpu-double PUBLIC driver-double)
 target_link_options(gpu-double INTERFACE LINKER:--no-as-needed)
 target_include_directories(gpu-double INTERFACE .)
@@ -91,14 +92,15 @@ set_target_properties(driver-double gpu-double PROPERTIES CXX_VISIBILITY_PRESET 
 
 # The C++ API: one contract, on every kind of rail.
 add_library(contract OBJECT EXCLUDE_FROM_ALL
-  api/events_test.cpp api/gpu_test.cpp api/main.cpp api/model_test.cpp api/other_process.cpp api/pages_test.cpp
-  api/peers_test.cpp api/promise_test.cpp api/rails_test.cpp api/refusals_test.cpp api/strangers_test.cpp
-  api/tcp_test.cpp api/transfers_test.cpp)
+  frontends/cxx/events_test.cpp frontends/cxx/gpu_test.cpp frontends/cxx/main.cpp frontends/cxx/model_test.cpp
+  frontends/cxx/other_process.cpp frontends/cxx/pages_test.cpp frontends/cxx/peers_test.cpp
+  frontends/cxx/promise_test.cpp frontends/cxx/rails_test.cpp frontends/cxx/refusals_test.cpp
+  frontends/cxx/strangers_test.cpp frontends/cxx/tcp_test.cpp frontends/cxx/transfers_test.cpp)
 target_include_directories(contract SYSTEM PRIVATE ${LIBFABRIC_INCLUDE_DIR})
 target_link_libraries(contract PUBLIC farside-cxx farside-engine gpu-double GTest::gmock)
 add_test_program(api-tests LINK contract)
-add_test_program(outage-tests api/outages_test.cpp LINK farside-cxx farside-engine GTest::gmock_main)
-add_test_program(strict-tests api/lost_rails_test.cpp api/strict_test.cpp LINK contract strict)
+add_test_program(outage-tests frontends/cxx/outages_test.cpp LINK farside-cxx farside-engine GTest::gmock_main)
+add_test_program(strict-tests frontends/cxx/lost_rails_test.cpp frontends/cxx/strict_test.cpp LINK contract strict)
 add_check(api.shm api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=cross_memory)
 add_check(api.shm-software api-tests WITH FARSIDE_TRANSPORT=shm EXPECT_LARGE=software)
 add_check(api.auto api-tests WITH FARSIDE_RAILS=lo EXPECT_LARGE=cross_memory)
@@ -113,7 +115,7 @@ endforeach()
 
 find_path(VALGRIND_INCLUDE_DIR valgrind/callgrind.h)
 if(VALGRIND_INCLUDE_DIR AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT FARSIDE_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
-  add_test_program(small-gets cost/small_gets.cpp ../frontends/cxx/recording.cpp ../frontends/cxx/stream.cpp
+  add_test_program(small-gets rma/cost/small_gets.cpp ../frontends/cxx/recording.cpp ../frontends/cxx/stream.cpp
     LINK farside-engine)
   target_include_directories(small-gets PRIVATE ../frontends)
   add_check(cost ${CMAKE_CURRENT_SOURCE_DIR}/scripts/count-instructions ./small-gets 1500 WITH ${on_net})
@@ -123,15 +125,16 @@ endif()
 
 # OpenSHMEM, on every PE of a job.
 add_test_program(shmem-tests
-  shmem/active_sets_test.cpp shmem/atomics_test.cpp shmem/collectives_test.cpp
-  shmem/contexts_test.cpp shmem/heap_test.cpp shmem/main.cpp shmem/memory_test.cpp
-  shmem/model_test.cpp shmem/rma_test.cpp shmem/setup_test.cpp shmem/teams_test.cpp
-  shmem/threads_test.cpp shmem/waits_test.cpp
+  frontends/shmem/active_sets_test.cpp frontends/shmem/atomics_test.cpp frontends/shmem/collectives_test.cpp
+  frontends/shmem/contexts_test.cpp frontends/shmem/heap_test.cpp frontends/shmem/main.cpp
+  frontends/shmem/memory_test.cpp frontends/shmem/model_test.cpp frontends/shmem/rma_test.cpp
+  frontends/shmem/setup_test.cpp frontends/shmem/teams_test.cpp frontends/shmem/threads_test.cpp
+  frontends/shmem/waits_test.cpp
   LINK farside-shmem GTest::gtest)
-add_test_program(typed-inline shmem/every_routine.c LINK farside-shmem)
-add_test_program(typed-calls shmem/every_routine.c LINK farside-shmem DEFINE FARSIDE_SHMEM_NO_INLINE)
-add_test_program(generics shmem/every_routine.c LINK farside-shmem DEFINE GENERIC FARSIDE_SHMEM_NO_INLINE)
-add_test_program(overloads shmem/every_routine_overloads.cpp LINK farside-shmem
+add_test_program(typed-inline frontends/shmem/every_routine.c LINK farside-shmem)
+add_test_program(typed-calls frontends/shmem/every_routine.c LINK farside-shmem DEFINE FARSIDE_SHMEM_NO_INLINE)
+add_test_program(generics frontends/shmem/every_routine.c LINK farside-shmem DEFINE GENERIC FARSIDE_SHMEM_NO_INLINE)
+add_test_program(overloads frontends/shmem/every_routine_overloads.cpp LINK farside-shmem
   DEFINE GENERIC FARSIDE_SHMEM_NO_INLINE)
 
 foreach(pes 1 2 3 8)
@@ -164,19 +167,19 @@ add_check(five-nodes.collectives ${script}/isolated mpiexec.hydra -launcher fork
   -hosts a:1,b:2,c:1,d:1,e:2 -n 9 ./shmem-tests --gtest_filter=Collectives.*:Reductions.*:ActiveSets.*)
 
 # Whole jobs and the commands, as a user sees them.
-add_test_program(scenarios jobs/scenarios.c LINK farside-shmem Threads::Threads DEFINE _GNU_SOURCE)
-add_test_program(network-scenarios jobs/network_scenarios.c LINK farside-shmem DEFINE _GNU_SOURCE)
-add_test_program(traffic jobs/traffic.c LINK farside-shmem)
-add_test_program(mistakes jobs/mistakes.c LINK farside-shmem)
+add_test_program(scenarios job/scenarios.c LINK farside-shmem Threads::Threads DEFINE _GNU_SOURCE)
+add_test_program(network-scenarios job/network_scenarios.c LINK farside-shmem DEFINE _GNU_SOURCE)
+add_test_program(traffic job/traffic.c LINK farside-shmem)
+add_test_program(mistakes job/mistakes.c LINK farside-shmem)
 target_compile_options(mistakes PRIVATE -g)
 set_target_properties(mistakes PROPERTIES UNITY_BUILD OFF) # addr2line 2.40 misnames included files
-add_library(profiler OBJECT EXCLUDE_FROM_ALL jobs/profiler.c)
+add_library(profiler OBJECT EXCLUDE_FROM_ALL tools/profiler.c)
 target_link_libraries(profiler PRIVATE farside-shmem)
 add_dependencies(test-programs profiler)
 add_test_program(job-tests
-  jobs/bad_input_test.cpp jobs/check_test.cpp jobs/diagnoses_test.cpp jobs/ending_test.cpp jobs/launcher_test.cpp
-  jobs/layouts_test.cpp jobs/network_test.cpp jobs/shell.cpp jobs/toolchain_test.cpp
-  jobs/generated_races_test.cpp jobs/job_scripts_test.cpp jobs/memory_checkers_test.cpp jobs/races_test.cpp
+  job/bad_input_test.cpp tools/check_test.cpp job/diagnoses_test.cpp job/ending_test.cpp tools/launcher_test.cpp
+  job/layouts_test.cpp job/network_test.cpp job/shell.cpp tools/toolchain_test.cpp
+  job/races/generated_races_test.cpp tools/job_scripts_test.cpp job/memory_checkers_test.cpp job/races/races_test.cpp
   LINK farside-engine GTest::gmock_main nlohmann_json::nlohmann_json)
 # Optimising these two would take far longer than running them.
 target_compile_options(job-tests PRIVATE -O0)
@@ -192,19 +195,19 @@ endforeach()
 add_check(faults.tcp ${script}/soak ./traffic 0 11)
 add_check(faults.net ${script}/soak ./traffic 0 11 WITH FI_PROVIDER=tcp,net)
 
-include(nccl/tests.cmake)
+include(frontends/nccl/tests.cmake)
 if(with_mpi)
-  include(armci/tests.cmake)
+  include(frontends/armci/tests.cmake)
 endif()
-include(cuda/tests.cmake)
-include(python/tests.cmake)
-include(efa/tests.cmake)
+include(frontends/nvshmem/tests.cmake)
+include(frontends/python/tests.cmake)
+include(transport/efa/tests.cmake)
 include(install/tests.cmake)
 
 # The tests above compile this one themselves, with each MPI. It is here for the lint.
 find_path(MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)
 if(MPICH_INCLUDE_DIR)
-  add_library(hybrid OBJECT EXCLUDE_FROM_ALL jobs/hybrid.c)
+  add_library(hybrid OBJECT EXCLUDE_FROM_ALL job/hybrid.c)
   target_include_directories(hybrid SYSTEM PRIVATE ${MPICH_INCLUDE_DIR})
   target_link_libraries(hybrid PRIVATE farside-shmem)
   add_dependencies(test-programs hybrid)
@@ -212,7 +215,7 @@ endif()
 
 # Only Clang links these: see the fuzz preset. Other builds check that they compile.
 if(FARSIDE_SANITIZE MATCHES fuzzer)
-  foreach(decoder key address message letter)
+  foreach(decoder key address message nccl_message)
     add_test_program(fuzz-${decoder} fuzz/decoders.cpp
       LINK farside-engine DEFINE FUZZ=${decoder})
     target_include_directories(fuzz-${decoder} PRIVATE ../frontends)

@@ -1,7 +1,8 @@
-add_library(farside-launcher STATIC
-  farside/hand_off.cpp farside/host_list.cpp farside/input_relay.cpp farside/launch.cpp farside/launcher_commands.cpp
-  farside/line_merger.cpp farside/linked_mpi.cpp farside/output_relay.cpp farside/pe_process.cpp farside/placement.cpp
-  farside/rendezvous.cpp farside/run_options.cpp farside/signals.cpp farside/supervisor.cpp)
+set(sources)
+list_sources(sources launcher input_relay.cpp launch.cpp line_merger.cpp output_relay.cpp pe_process.cpp placement.cpp
+  rendezvous.cpp signals.cpp supervisor.cpp)
+list_sources(sources launcher/options hand_off.cpp host_list.cpp launcher_commands.cpp linked_mpi.cpp run_options.cpp)
+add_library(farside-launcher STATIC ${sources})
 target_include_directories(farside-launcher PUBLIC .)
 target_link_libraries(farside-launcher PUBLIC farside-engine)
 

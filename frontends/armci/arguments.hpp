@@ -3,12 +3,12 @@
 #include <cstddef>
 #include <span>
 
-#include "common/required.hpp"
+#include "job/lifecycle/required.hpp"
 
 // Checks that many routines need. Each takes the parameter's name.
 namespace farside::armci {
 
-using front::required;
+using lifecycle::required;
 
 [[noreturn, gnu::cold]] void refuse_negative(const char* parameter, long value);
 [[noreturn, gnu::cold]] void refuse_index(const char* parameter, int value, std::size_t count);

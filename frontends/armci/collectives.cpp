@@ -10,39 +10,39 @@
 
 #include "armci/arguments.hpp"
 #include "base/error.hpp"
-#include "job/collectives.hpp"
-#include "job/reductions.hpp"
+#include "job/collectives/collectives.hpp"
+#include "job/collectives/reductions.hpp"
 
 namespace farside::armci {
 namespace {
 
-using job::ReduceOp;
+using cpu::ReduceOp;
 
 struct Operator {
     enum class Operand : std::uint8_t { value, magnitude, truth };
 
     std::string_view name;
-    ReduceOp op;
+    cpu::ReduceOp op;
     Operand operand = Operand::value;
 };
 
 // A name comes before those that it starts with.
 constexpr std::array<Operator, 15> operators{{
-    {"+", ReduceOp::sum},
-    {"*", ReduceOp::product},
-    {"min", ReduceOp::min},
-    {"max", ReduceOp::max},
-    {"absmin", ReduceOp::min, Operator::Operand::magnitude},
-    {"absmax", ReduceOp::max, Operator::Operand::magnitude},
-    {"&&", ReduceOp::min, Operator::Operand::truth},
-    {"land", ReduceOp::min, Operator::Operand::truth},
-    {"||", ReduceOp::max, Operator::Operand::truth},
-    {"lor", ReduceOp::max, Operator::Operand::truth},
-    {"&", ReduceOp::bit_and},
-    {"band", ReduceOp::bit_and},
-    {"|", ReduceOp::bit_or},
-    {"bor", ReduceOp::bit_or},
-    {"or", ReduceOp::bit_or},
+    {"+", cpu::ReduceOp::sum},
+    {"*", cpu::ReduceOp::product},
+    {"min", cpu::ReduceOp::min},
+    {"max", cpu::ReduceOp::max},
+    {"absmin", cpu::ReduceOp::min, Operator::Operand::magnitude},
+    {"absmax", cpu::ReduceOp::max, Operator::Operand::magnitude},
+    {"&&", cpu::ReduceOp::min, Operator::Operand::truth},
+    {"land", cpu::ReduceOp::min, Operator::Operand::truth},
+    {"||", cpu::ReduceOp::max, Operator::Operand::truth},
+    {"lor", cpu::ReduceOp::max, Operator::Operand::truth},
+    {"&", cpu::ReduceOp::bit_and},
+    {"band", cpu::ReduceOp::bit_and},
+    {"|", cpu::ReduceOp::bit_or},
+    {"bor", cpu::ReduceOp::bit_or},
+    {"or", cpu::ReduceOp::bit_or},
 }};
 
 const Operator& find_operator(const char* text, std::span<const Operator> known) {
@@ -107,7 +107,7 @@ void Collectives::broadcast(job::Team& team, os::Bytes buffer, int root) const {
 void Collectives::reduce(job::Team& team, void* values, std::size_t count, const char* op,
                          NumberType type) const {
     const Operator& found = find_operator(op, operators);
-    const job::ReduceKernel kernel = job::reduce_kernel(found.op, type);
+    const cpu::ReduceKernel kernel = cpu::reduce_kernel(found.op, type);
     if (kernel.combine == nullptr)
         throw Error(R"({:?} works on the bits of integers; use "&&" or "||" on reals)", found.name);
     for_each_part(as_bytes(values, count * kernel.element_size, "values"), staging_.size(),
@@ -123,7 +123,8 @@ void Collectives::reduce(job::Team& team, void* values, std::size_t count, const
 
 void Collectives::select(job::Team& team, os::Bytes record, const char* op, NumberType type,
                          bool contribute) const {
-    const bool lowest = find_operator(op, std::span(operators).subspan(2, 2)).op == ReduceOp::min;
+    const bool lowest =
+        find_operator(op, std::span(operators).subspan(2, 2)).op == cpu::ReduceOp::min;
     with_type(type, [&]<typename T>(T mine) {
         if (record.size() < sizeof mine) {
             throw Error(

@@ -2,13 +2,13 @@
 
 #include <span>
 
-#include "job/reduce_kernels.hpp"
-#include "job/team.hpp"
+#include "cpu/reduce_kernels.hpp"
+#include "job/collectives/team.hpp"
 
 namespace farside::armci {
 
 // The numbers in a reduction or a selection: int, long, float or double.
-using NumberType = job::ElementType;
+using NumberType = cpu::ElementType;
 
 // Collectives on the program's own buffers, which pass through a symmetric one.
 class Collectives {

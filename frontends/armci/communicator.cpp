@@ -5,7 +5,7 @@
 namespace farside::armci {
 namespace {
 
-using front::expect_success;
+using lifecycle::expect_success;
 
 // The highest that every MPI has.
 constexpr int private_tag = 32767;

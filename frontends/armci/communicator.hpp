@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "common/over_mpi.hpp"
+#include "job/lifecycle/over_mpi.hpp"
 
 namespace farside::armci {
 
@@ -35,7 +35,7 @@ class Communicator {
     MPI_Comm comm_ = MPI_COMM_NULL;
 };
 
-using front::mpi_is_running;
+using lifecycle::mpi_is_running;
 // Whether the program has told MPI that only its main thread communicates.
 bool only_main_thread_uses_mpi();
 // Unless it is running. The arguments may be null.

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "armci/communicator.hpp"
-#include "armci/nodes.hpp"
+#include "armci/memory/nodes.hpp"
 
 namespace farside::armci {
 

@@ -2,13 +2,13 @@
 
 #include <atomic>
 
-#include "armci/allocations.hpp"
 #include "armci/collectives.hpp"
 #include "armci/mailbox.hpp"
+#include "armci/memory/allocations.hpp"
 #include "armci/mutexes.hpp"
 #include "armci/transfers.hpp"
 #include "base/bytes.hpp"
-#include "common/process.hpp"
+#include "job/lifecycle/instance.hpp"
 
 namespace farside::armci {
 
@@ -16,12 +16,12 @@ namespace farside::armci {
 struct Commons {
     static constexpr std::size_t line = 64;
 
-    alignas(line) std::atomic<Mailbox::Slip> mail;
+    alignas(line) std::atomic<Mailbox::ParcelId> mail;
     alignas(line) std::array<std::byte, MiB - line> staging;
 };
 
 // Everything between the first initialisation and the last finalization.
-struct Library final : front::Instance {
+struct Library final : lifecycle::Instance {
     // Collective.
     Library(job::Bootstrap& bootstrap, Communicator&& world, const Settings& settings);
 
@@ -52,7 +52,7 @@ struct Library final : front::Instance {
     Mutexes mutexes{job};
 };
 
-inline Library& library() { return front::instance<Library>(); }
+inline Library& library() { return lifecycle::instance<Library>(); }
 
 // Collective. These nest, and a finalization too many does nothing. MPI must be running.
 void initialise(MPI_Comm comm);

@@ -37,14 +37,14 @@ Links::Started Links::submit(int rank, rma::Work work, Link::Footprint footprint
 
 void Links::flush(int rank) {
     if (job_.memory().is_mapped(rank)) {
-        shm::flush();
+        cpu::flush();
     } else {
         link_to(rank).channel().flush();
     }
 }
 
 void Links::flush_all() {
-    shm::flush();
+    cpu::flush();
     if (!job_.networked()) return;
     std::unique_lock lock(mutex_);
     const std::vector<Link*> busy = busy_;

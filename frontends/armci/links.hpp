@@ -6,7 +6,7 @@
 #include <mutex>
 #include <vector>
 
-#include "armci/directory.hpp"
+#include "armci/memory/directory.hpp"
 
 namespace farside::armci {
 

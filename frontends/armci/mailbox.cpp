@@ -8,7 +8,7 @@
 namespace farside::armci {
 namespace {
 
-// A slip is a parcel's offset in granules, followed by its sender's rank.
+// An id is a parcel's offset in granules, followed by its sender's rank.
 constexpr int rank_bits = 24;
 
 std::uint64_t box_of(int sender) {
@@ -17,19 +17,19 @@ std::uint64_t box_of(int sender) {
 
 }  // namespace
 
-Mailbox::Mailbox(job::Job& job, std::atomic<Slip>& top)
-    : job_(job), top_(top), letters_(job.new_channel()) {}
+Mailbox::Mailbox(job::Job& job, std::atomic<ParcelId>& top)
+    : job_(job), top_(top), messages_(job.new_channel()) {}
 
 void Mailbox::post(int to, Tag tag, ByteView text) {
     if (job_.memory().is_mapped(to)) {
         leave_parcel(to, tag, text);
         return;
     }
-    Blob letter(text.begin(), text.end());
-    Encoder{letter}(tag);
+    Blob message(text.begin(), text.end());
+    Encoder{message}(tag);
     Blob sealed;
-    rma::Inbox::seal(letter, sealed);
-    letters_.post_message(to, box_of(job_.pe()), sealed, true);
+    rma::Inbox::seal(message, sealed);
+    messages_.post_message(to, box_of(job_.pe()), sealed, true);
 }
 
 void Mailbox::leave_parcel(int to, Tag tag, ByteView text) {
@@ -45,38 +45,39 @@ void Mailbox::leave_parcel(int to, Tag tag, ByteView text) {
 
     const job::SymmetricMemory& memory = job_.memory();
     const std::size_t offset = reinterpret_cast<std::uintptr_t>(room) - os::start_of(memory.heap());
-    const Slip slip = offset / RangeAllocator::granule << rank_bits | static_cast<Slip>(job_.pe());
-    auto& top = *reinterpret_cast<std::atomic<Slip>*>(
+    const ParcelId id =
+        offset / RangeAllocator::granule << rank_bits | static_cast<ParcelId>(job_.pe());
+    auto& top = *reinterpret_cast<std::atomic<ParcelId>*>(
         memory.on(to, memory.locate(&top_, sizeof top_, job::Access::write)).mapped);
-    for (Slip below = top; parcel->below = below, !top.compare_exchange_weak(below, slip);) {
+    for (ParcelId below = top; parcel->below = below, !top.compare_exchange_weak(below, id);) {
     }
 }
 
 void Mailbox::collect_parcels() {
     if (top_ == 0) return;
     const auto before = std::ssize(arrived_);
-    for (Slip slip = top_.exchange(0); slip != 0;) {
-        const auto from = static_cast<int>(slip % (1U << rank_bits));
+    for (ParcelId id = top_.exchange(0); id != 0;) {
+        const auto from = static_cast<int>(id % (1U << rank_bits));
         const job::SymmetricAddress address{job::SymmetricMemory::heap_segment,
-                                            (slip >> rank_bits) * RangeAllocator::granule};
+                                            (id >> rank_bits) * RangeAllocator::granule};
         auto* const parcel = reinterpret_cast<Parcel*>(job_.memory().on(from, address).mapped);
         const auto* const text = reinterpret_cast<std::byte*>(parcel + 1);
         arrived_.push_back({from, parcel->tag, {text, text + parcel->bytes}});
-        slip = parcel->below;
+        id = parcel->below;
         parcel->taken = true;
     }
     std::reverse(arrived_.begin() + before, arrived_.end());
 }
 
-void Mailbox::collect_letters(std::optional<int> from) {
+void Mailbox::collect_messages(std::optional<int> from) {
     rma::Inbox& inbox = job_.network()->inbox();
     for (int sender = from.value_or(0); sender <= from.value_or(job_.pes() - 1); ++sender) {
-        while (std::optional<Blob> letter = inbox.try_take(box_of(sender))) {
+        while (std::optional<Blob> message = inbox.try_take(box_of(sender))) {
             Tag tag = 0;
-            const auto text_end = letter->end() - sizeof tag;
+            const auto text_end = message->end() - sizeof tag;
             std::memcpy(&tag, &*text_end, sizeof tag);
-            letter->erase(text_end, letter->end());
-            arrived_.push_back({sender, tag, std::move(*letter)});
+            message->erase(text_end, message->end());
+            arrived_.push_back({sender, tag, std::move(*message)});
         }
     }
 }
@@ -91,9 +92,9 @@ Mailbox::Message Mailbox::take(std::optional<int> from, std::optional<Tag> tag) 
     const auto has_come = [&] {
         collect_parcels();
         if (job_.networked()) {
-            letters_.check();
+            messages_.check();
             const std::uint64_t now = job_.network()->inbox().deliveries();
-            if (std::exchange(deliveries, now) != now) collect_letters(from);
+            if (std::exchange(deliveries, now) != now) collect_messages(from);
         }
         while (index < arrived_.size() && !matches(arrived_[index])) ++index;
         return index < arrived_.size();

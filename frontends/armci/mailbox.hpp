@@ -12,15 +12,15 @@ namespace farside::armci {
 
 // Tagged messages between ranks. Sending copies the message, and never waits for its receiver.
 //
-// Over the network they are letters. Within a host, the sender leaves a parcel in its own heap, and
-// pushes it onto a stack whose top is in the receiver's.
+// Over the network they are messages. Within a host, the sender leaves a parcel in its own heap,
+// and pushes it onto a stack whose top is in the receiver's.
 class Mailbox {
   public:
     // Names a parcel. It is 0 if there is none.
-    using Slip = std::uint64_t;
+    using ParcelId = std::uint64_t;
 
     // `top` is symmetric, and starts as 0.
-    Mailbox(job::Job& job, std::atomic<Slip>& top);
+    Mailbox(job::Job& job, std::atomic<ParcelId>& top);
 
     void send(int to, int tag, ByteView text) { post(to, tag, text); }
     struct Received {
@@ -41,7 +41,7 @@ class Mailbox {
 
     struct Parcel {
         std::atomic<bool> taken;
-        Slip below;
+        ParcelId below;
         Tag tag;
         std::size_t bytes;  // which follow
     };
@@ -54,12 +54,12 @@ class Mailbox {
     void post(int to, Tag tag, ByteView text);
     void leave_parcel(int to, Tag tag, ByteView text);
     void collect_parcels();
-    void collect_letters(std::optional<int> from);
+    void collect_messages(std::optional<int> from);
     Message take(std::optional<int> from, std::optional<Tag> tag);
 
     job::Job& job_;
-    std::atomic<Slip>& top_;
-    job::Channel letters_;
+    std::atomic<ParcelId>& top_;
+    job::Channel messages_;
     std::map<int, std::deque<Parcel*>> parcels_out_;  // by receiver
     std::deque<Message> arrived_;
     std::map<int, int> notified_;

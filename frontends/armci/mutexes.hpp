@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-#include "job/lock.hpp"
+#include "job/symmetric/lock.hpp"
 
 namespace farside::armci {
 

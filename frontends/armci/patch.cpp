@@ -6,7 +6,7 @@
 #include "armci/arguments.hpp"
 #include "base/bytes.hpp"
 #include "base/error.hpp"
-#include "transport/shm/access.hpp"
+#include "cpu/access.hpp"
 
 namespace farside::armci {
 namespace {
@@ -93,12 +93,12 @@ std::size_t Patch::span(std::ptrdiff_t Level::* stride) const {
 
 void Patch::copy(std::byte* to, const std::byte* from) const {
     if (depth_ == 0) {
-        shm::copy(to, from, row_bytes_);
+        cpu::copy(to, from, row_bytes_);
         return;
     }
     const Strides rows = plane();
     for_each_plane([&](std::ptrdiff_t to_offset, std::ptrdiff_t from_offset) {
-        shm::copy_strided(to + to_offset, from + from_offset, rows);
+        cpu::copy_strided(to + to_offset, from + from_offset, rows);
     });
 }
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-#include "transport/operations.hpp"
+#include "base/operations.hpp"
 
 namespace farside::armci {
 

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "base/error.hpp"
-#include "common/call.hpp"
+#include "job/lifecycle/call.hpp"
 
 namespace farside::armci {
 namespace {
@@ -15,10 +15,10 @@ void check_elements(const Motion& motion, std::size_t piece_bytes) {
 }
 
 // ARMCI keeps a rank's operations in order, which on Arm takes a fence.
-void end_mapped(const Motion& motion) { motion.writes ? shm::fence() : shm::finish_loads(); }
+void end_mapped(const Motion& motion) { motion.writes ? cpu::fence() : cpu::finish_loads(); }
 
 void copy_mapped(const Motion& motion, std::byte* local, std::byte* remote, std::size_t bytes) {
-    shm::copy(motion.writes ? remote : local, motion.writes ? local : remote, bytes);
+    cpu::copy(motion.writes ? remote : local, motion.writes ? local : remote, bytes);
 }
 
 }  // namespace
@@ -87,7 +87,7 @@ Transfers::Result Transfers::start(const Motion& motion, int rank, void* from, v
                                    std::size_t bytes) {
     if (motion.factor || bytes == 0) return start(motion, rank, from, to, Patch(bytes));
     const Ends ends = locate(motion, rank, from, to, bytes);
-    front::Call::note(rank, bytes);
+    lifecycle::Call::note(rank, bytes);
     if (ends.remote.mapped == nullptr) return send(motion, ends, Patch(bytes));
     copy_mapped(motion, ends.local, ends.remote.mapped, bytes);
     end_mapped(motion);
@@ -101,7 +101,7 @@ Transfers::Result Transfers::start(const Motion& motion, int rank, void* from, v
     check_elements(motion, patch.row_bytes());
     const Ends ends = locate(motion, rank, from, to,
                              motion.writes ? patch.destination_span() : patch.source_span());
-    front::Call::note(rank, patch.bytes());
+    lifecycle::Call::note(rank, patch.bytes());
     if (ends.remote.mapped == nullptr) return send(motion, ends, patch);
 
     if (motion.factor) {
@@ -136,7 +136,7 @@ Transfers::Result Transfers::start(const Motion& motion, int rank,
         }
     }
     if (pieces.empty()) return std::nullopt;
-    front::Call::note(rank, bytes);
+    lifecycle::Call::note(rank, bytes);
 
     std::byte* const heap = job_.memory().on(rank, {}).mapped;
     if (heap == nullptr) {
@@ -163,7 +163,7 @@ inline job::Place Transfers::locate_word(int rank, void* word, std::size_t bytes
     const job::Place place = directory_.locate(rank, word, bytes);
     if ((place.address.offset & (bytes - 1)) != 0)
         throw Error("address {} is not a multiple of {}; align the word", word, bytes);
-    front::Call::note(rank, bytes);
+    lifecycle::Call::note(rank, bytes);
     return place;
 }
 
@@ -171,7 +171,7 @@ void Transfers::set_flag(int rank, int* flag, int value) {
     const job::Place place = locate_word(rank, flag, sizeof *flag);
     const Atomic store{AtomicOp::store, sizeof *flag, static_cast<std::uint32_t>(value)};
     if (place.mapped != nullptr) {
-        shm::apply(store, place.mapped);
+        cpu::apply(store, place.mapped);
         return;
     }
     const Extent everything{0, job_.memory().heap().size()};
@@ -185,7 +185,7 @@ void Transfers::set_flag(int rank, int* flag, int value) {
 void Transfers::update(int rank, void* word, const Atomic& atomic, void* old) {
     const job::Place place = locate_word(rank, word, atomic.width);
     if (place.mapped != nullptr) {
-        atomic.deliver(shm::apply(atomic, place.mapped), old);
+        atomic.deliver(cpu::apply(atomic, place.mapped), old);
         return;
     }
     const auto [link, operation] =

@@ -84,8 +84,7 @@ Result<Region> Engine::register_memory(const void* address, std::size_t bytes,
                                        const RegionOptions& options) const {
     const os::Bytes range(static_cast<std::byte*>(const_cast<void*>(address)), bytes);
     // Without a driver or an address, only NICs can reach it.
-    const bool staged =
-        options.type == MemoryType::cuda && address != nullptr && os::cuda::has_driver();
+    const bool staged = options.type == MemoryType::cuda && address != nullptr && gpu::has_driver();
     return expose(*this, [&](Registrar& registrar) {
         return staged ? registrar.register_staged(range, options)
                       : registrar.register_memory(range, options);

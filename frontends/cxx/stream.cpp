@@ -125,7 +125,7 @@ Completion Stream::put_signal(const RemoteRegion& to, std::size_t offset, const 
 }
 
 void Stream::fence() const {
-    shm::fence();
+    cpu::fence();
     inside(*this).fence();
 }
 
@@ -137,7 +137,7 @@ Status detail::finish_flush(rma::Stream& stream, std::uint64_t mark, Deadline de
     const auto finished = [&] { return stream.has_finished(mark); };
     if (!finished() && !wait_as("flush", [&] { return stream.wait(finished, deadline); }))
         return timed_out("the stream's operations");
-    shm::flush();
+    cpu::flush();
     return stream.take_failure();
 }
 
@@ -154,7 +154,7 @@ void Completion::cancel() const {
 Status Completion::wait(Deadline deadline) const {
     const std::uint64_t ticket = Access::ticket_of(*this);
     if (ticket == 0) {
-        shm::flush();
+        cpu::flush();
         return {};
     }
     rma::Stream& stream = Access::stream_of(*this);

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "base/error.hpp"
+#include "gpu/cuda.hpp"
 #include "memory/nic_groups.hpp"
 #include "nccl/abi.hpp"
-#include "os/cuda.hpp"
 #include "os/identity.hpp"
 
 namespace farside::nccl {
@@ -33,7 +33,7 @@ Device Devices::describe(const RailSet& rails, std::vector<int> members) const {
         device.megabits_per_second += static_cast<int>(8 * rail.megabytes_per_second);
         device.latency_us = std::max(device.latency_us, static_cast<float>(rail.latency_ns) / 1000);
         if (!rail.takes_dma_buf) device.pointers &= ~abi::dma_buf;
-        if (!rail.takes_cuda || !os::cuda::has_driver()) device.pointers = abi::host;
+        if (!rail.takes_cuda || !gpu::has_driver()) device.pointers = abi::host;
     }
     return device;
 }
@@ -71,7 +71,7 @@ void Devices::unlist_fused() {
 }
 
 int gpu_of(const void* address) {
-    if (const std::optional<int> gpu = os::cuda::gpu_of(address)) return *gpu;
+    if (const std::optional<int> gpu = gpu::gpu_of(address)) return *gpu;
     throw Error("CUDA knows of no memory at {}; register it as host memory", fmt::ptr(address));
 }
 

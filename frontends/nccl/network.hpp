@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "nccl/devices.hpp"
-#include "nccl/link.hpp"
-#include "nccl/dispatcher.hpp"
+#include "nccl/messaging/dispatcher.hpp"
+#include "nccl/messaging/link.hpp"
 
 namespace farside::nccl {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "nccl/handshake.hpp"
+#include "nccl/two_sided/handshake.hpp"
 
 namespace farside::nccl {
 

@@ -9,7 +9,7 @@
 #include <set>
 
 #include "base/log.hpp"
-#include "os/memory_file.hpp"
+#include "os/memory/memory_file.hpp"
 
 namespace farside::nccl {
 namespace {

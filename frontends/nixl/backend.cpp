@@ -120,7 +120,7 @@ Code Backend::register_memory(const DescribedRange& range, const Segment& segmen
     return guard([&] {
         RegionOptions options;
         if (segment == Segment::vram) {
-            os::cuda::require_driver();
+            gpu::require_driver();
             options.type = MemoryType::cuda;
             options.device = static_cast<int>(std::min<std::uint64_t>(range.device, INT32_MAX));
         }

@@ -2,7 +2,7 @@
 
 #include <nanobind/ndarray.h>
 
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 #include "python/gil.hpp"
 
 namespace farside::python {

@@ -49,7 +49,7 @@ PyRegion register_buffer(const PyEngine& engine, nb::handle data, Rights rights)
 
 PyRegion register_address(const PyEngine& engine, std::uintptr_t address, std::size_t size) {
     const os::Bytes range(reinterpret_cast<std::byte*>(address), size);
-    const std::optional<int> gpu = without_gil([&] { return os::cuda::gpu_of(range.data()); });
+    const std::optional<int> gpu = without_gil([&] { return gpu::gpu_of(range.data()); });
     return {{engine.owner,
              engine.owner->register_memory(range, Rights::read_write, gpu, std::nullopt)}};
 }

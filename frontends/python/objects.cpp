@@ -26,7 +26,7 @@ std::shared_ptr<Memory> Owner::register_memory(os::Bytes range, Rights rights,
                                                std::optional<Buffer> buffer) {
     const RegionOptions options{rights, gpu ? MemoryType::cuda : MemoryType::host, gpu.value_or(0)};
     const Region region = without_gil([&] {
-        if (gpu) os::cuda::require_driver();
+        if (gpu) gpu::require_driver();
         return engine().register_memory(range.data(), range.size(), options).value();
     });
     auto memory = std::make_shared<Memory>(region, std::move(buffer));

@@ -2,7 +2,7 @@
 if(FARSIDE_SANITIZE)
   return()
 endif()
-add_library(farside-races SHARED accesses.cpp atomics.cpp observer.cpp openmp.cpp threads.cpp)
+add_library(farside-races SHARED accesses.cpp atomics.cpp observer.cpp openmp.cpp process.cpp threads.cpp)
 add_library(farside-races-hooks STATIC hooks.cpp)
 target_link_libraries(farside-races PRIVATE atomic Threads::Threads ${CMAKE_DL_LIBS})
 foreach(target farside-races farside-races-hooks)

@@ -147,6 +147,12 @@ EXPORTED int __wrap_memcmp(const void* one, const void* other, std::size_t bytes
 }
 // NOLINTEND(*-reserved-identifier)
 
+INTERPOSE(int, munmap, (void* start, std::size_t bytes), {
+    tell([range = range_of(start, bytes)](ProgramObserver& observer) {
+        observer.on_free(nullptr, range);
+    });
+    return next(start, bytes);
+})
 INTERPOSE(void, free, (void* block), note_freed(block); next(block))
 INTERPOSE(void*, realloc, (void* block, std::size_t bytes), note_freed(block);
           return next(block, bytes))

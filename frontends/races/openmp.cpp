@@ -128,6 +128,21 @@ Body wrap_task(Body body, unsigned flags) {
     return body;
 }
 
+// libgomp has the creator copy a task's private variables, after wrap_task.
+using Copy = void (*)(void*, void*);
+constinit thread_local Copy pending_copy = nullptr;
+
+Copy wrap_copy(Copy copy) {
+    if (copy == nullptr) return nullptr;
+    pending_copy = copy;
+    return [](void* to, void* from) {
+        const Copy own = pending_copy;
+        own(to, from);
+        pending_copy = own;
+        release(&tasks_created);
+    };
+}
+
 const void* ordered_object() { return member == nullptr ? nullptr : &member->region.ordered; }
 
 }  // namespace
@@ -196,17 +211,17 @@ OPENMP_LOCK(lock)
 OPENMP_LOCK(nest_lock)
 
 INTERPOSE(void, GOMP_task,
-          (Body body, void* argument, void* copy, long bytes, long alignment, bool deferred,
+          (Body body, void* argument, Copy copy, long bytes, long alignment, bool deferred,
            unsigned flags, void* dependencies, int priority, void* detach),
-          next(wrap_task(body, flags), argument, copy, bytes, alignment, deferred, flags,
+          next(wrap_task(body, flags), argument, wrap_copy(copy), bytes, alignment, deferred, flags,
                dependencies, priority, detach))
 
 #define TASKLOOP(name)                                                                            \
     INTERPOSE(void, name,                                                                         \
-              (Body body, void* argument, void* copy, long bytes, long alignment, unsigned flags, \
+              (Body body, void* argument, Copy copy, long bytes, long alignment, unsigned flags,  \
                unsigned long tasks, int priority, long first, long end, long step),               \
-              next(wrap_task(body, 0), argument, copy, bytes, alignment, flags, tasks, priority,  \
-                   first, end, step);                                                             \
+              next(wrap_task(body, 0), argument, wrap_copy(copy), bytes, alignment, flags, tasks, \
+                   priority, first, end, step);                                                   \
               acquire(&tasks_done))
 TASKLOOP(GOMP_taskloop)
 TASKLOOP(GOMP_taskloop_ull)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "job/team.hpp"
-#include "os/mapping.hpp"
+#include "job/collectives/team.hpp"
+#include "os/memory/mapping.hpp"
 #include "shmem/library.hpp"
 
 // The deprecated active sets. Each is a team, so pSync is neither read nor written. Where threads

@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "common/call.hpp"
+#include "job/lifecycle/call.hpp"
 #include "shmem/library.hpp"
 
 namespace farside::shmem {

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "job/team.hpp"
+#include "job/collectives/team.hpp"
 #include "shmem/process.hpp"
 
 // What FARSIDE_CHECK adds to the routines. See also SourceWatch and job::HeapGuard.

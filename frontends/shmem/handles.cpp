@@ -27,7 +27,7 @@ void Context::refuse_pe(int pe) const {
 
 // Instrumentation sees the very store that changes a source, so it needs no SourceWatch.
 Context Handles::context_on(shmem_team_t team, job::PeRange pes) const {
-    const bool watches = job_.checks() && front::instrumentation == nullptr;
+    const bool watches = job_.checks() && lifecycle::instrumentation == nullptr;
     return {{static_cast<unsigned>(pes.size), pes.first, pes.stride},
             job_.new_channel(),
             team,

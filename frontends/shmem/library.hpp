@@ -5,10 +5,10 @@
 
 #include "base/error.hpp"
 #include "base/settings.hpp"
-#include "common/call.hpp"
-#include "common/ending.hpp"
-#include "common/required.hpp"
 #include "job/job.hpp"
+#include "job/lifecycle/call.hpp"
+#include "job/lifecycle/ending.hpp"
+#include "job/lifecycle/required.hpp"
 #include "shmem/checks.hpp"
 #include "shmem/handles.hpp"
 

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "common/forked_globals.hpp"
+#include "job/lifecycle/forked_globals.hpp"
 
 namespace farside::shmem {
 namespace {
@@ -39,4 +39,5 @@ job::Globals& globals() {
 
 }  // namespace farside::shmem
 
-const farside::front::Interface farside::front::interface{"shmem_init", "shmem_finalize", farside::shmem::join_alone};
+const farside::lifecycle::Interface farside::lifecycle::interface{"shmem_init", "shmem_finalize",
+                                                                  farside::shmem::join_alone};

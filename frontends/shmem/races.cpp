@@ -4,12 +4,12 @@
 
 #include "base/bytes.hpp"
 #include "base/log.hpp"
-#include "common/ending.hpp"
+#include "job/lifecycle/ending.hpp"
 
 namespace farside::shmem {
 namespace {
 
-using front::instrumentation;
+using lifecycle::instrumentation;
 
 std::atomic<std::uint64_t> races_reported = 0;
 
@@ -31,8 +31,8 @@ std::unique_ptr<races::Detector> start_detector(job::Job& job, const Settings& s
         instrumentation = nullptr;
     }
     auto detector = std::make_unique<races::Detector>(job, settings.race_memory.value_or(512 * MiB),
-                                                      instrumentation, front::Call::site_of);
-    if (instrumentation != nullptr) instrumentation.load()->attach(detector.get(), front::fail);
+                                                      instrumentation, lifecycle::Call::site_of);
+    if (instrumentation != nullptr) instrumentation.load()->attach(detector.get(), lifecycle::fail);
     return detector;
 }
 
@@ -49,7 +49,7 @@ void finish_with_detector(job::Job& job, races::Detector& detector, job::Departu
 
 void report_races_now(races::Detector& detector) noexcept {
     try {
-        front::Call::enter_library();
+        lifecycle::Call::enter_library();
         detector.flush();
         races_reported += detector.reporter().drain_all();
     } catch (const std::exception&) {  // NOLINT(*-empty-catch): another PE has ended the job first

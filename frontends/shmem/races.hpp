@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "common/call.hpp"
+#include "job/lifecycle/call.hpp"
 #include "job/races/detector.hpp"
 
 // How the OpenSHMEM library runs the race detector.
@@ -27,6 +27,6 @@ void report_races_now(races::Detector& detector) noexcept;
 // The status that the process should end with, in place of the program's.
 int status_after_races(int status);
 
-inline races::Site this_site() { return {front::current_routine, front::Call::caller()}; }
+inline races::Site this_site() { return {lifecycle::current_routine, lifecycle::Call::caller()}; }
 
 }  // namespace farside::shmem

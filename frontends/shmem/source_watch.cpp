@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 
 #include "base/error.hpp"
-#include "common/call.hpp"
-#include "common/ending.hpp"
-#include "os/mapping.hpp"
+#include "job/lifecycle/call.hpp"
+#include "job/lifecycle/ending.hpp"
+#include "os/memory/mapping.hpp"
 #include "shmem/process.hpp"
 
 namespace farside::shmem {

@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "os/program_image.hpp"
+#include "os/program/program_image.hpp"
 
 namespace farside::shmem {
 namespace {

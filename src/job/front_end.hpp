@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "job/board.hpp"
+#include "job/bootstrap/control_block.hpp"
 
 namespace farside::job {
 
@@ -15,8 +15,8 @@ struct FrontEnd {
     const char* (*routine)();
     // Where the program called it. This is slow, and known only under FARSIDE_CHECK.
     std::string (*call_site)();
-    // For a verdict that none of the program's threads has acted on. It does not return.
-    void (*end_process)(Verdict verdict);
+    // For an abort status that none of the program's threads has acted on. It does not return.
+    void (*end_process)(AbortStatus abort_status);
     // For another library that the PEs we wait for may be waiting in. A thread of the program's
     // calls it over and over in a long wait.
     void (*lend_time)() = nullptr;

@@ -12,15 +12,15 @@
 namespace farside::job {
 namespace {
 
-bool is_crowded(const Board& board, WaitStyle style) {
-    return style == WaitStyle::automatic ? board.crowded() : style == WaitStyle::yield;
+bool is_crowded(const HostControlBlock& control_block, WaitStyle style) {
+    return style == WaitStyle::automatic ? control_block.crowded() : style == WaitStyle::yield;
 }
 
 // When PEs share cores, each round costs every PE a turn on one, so a single round is best.
 int sync_radix(const Bootstrap& bootstrap) {
     constexpr int misses_in_flight = 8;
     const std::vector<int>& neighbours = bootstrap.neighbours();
-    return bootstrap.board().record(neighbours[0]).card.crowded
+    return bootstrap.control_block().record(neighbours[0]).config.crowded
                ? std::max(static_cast<int>(neighbours.size()), 2)
                : misses_in_flight;
 }
@@ -30,9 +30,9 @@ int sync_radix(const Bootstrap& bootstrap) {
 Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
          const FrontEnd& front_end, bool concurrent)
     : bootstrap_(bootstrap),
-      roster_(bootstrap.board(), bootstrap.pe()),
-      crowded_(is_crowded(bootstrap.board(), settings.wait)),
-      waiter_(roster_, front_end, crowded_),
+      membership_(bootstrap.control_block(), bootstrap.pe()),
+      crowded_(is_crowded(bootstrap.control_block(), settings.wait)),
+      waiter_(membership_, front_end, crowded_),
       memory_(share_memory(globals, settings, front_end, concurrent)),
       network_(open_network(settings)),
       heap_(memory_, maps_all() ? nullptr : &network_->heap_keys()),
@@ -44,46 +44,47 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
                       network_.get(),
                       [this](int pe) { return host_of(pe); },
                       sync_radix(bootstrap),
-                      terms_.any_crowded},
+                      job_config_.any_crowded},
       world_(predefined_team({0, 1, pes()})),
       host_team_(predefined_team(PeRange::run_around(pe(), mapped_pes_))),
       leavers_(predefined_team({0, 1, pes()})),
       named_teams_(team_resources_) {
-    const bool needs_sentinel =
-        network_ || checks() || (!bootstrap.launcher_reads_board() && pes() > 1);
-    if (needs_sentinel) roster_.mine().heartbeat = 1;  // so that no death goes unseen after this
+    const bool needs_watchdog =
+        network_ || checks() || (!bootstrap.launcher_reads_control_block() && pes() > 1);
+    if (needs_watchdog)
+        membership_.mine().heartbeat = 1;  // so that no death goes unseen after this
     meet();
     bootstrap.publish({});  // so that the memory goes when the PEs are done with it
     if (checks()) {
         poisoning = true;
         waiter_.start_checking();
     }
-    if (checks() || terms_.any_guards_heap) memory_.start_checking();
-    if (terms_.any_guards_heap) heap_.start_quarantine();
+    if (checks() || job_config_.any_guards_heap) memory_.start_checking();
+    if (job_config_.any_guards_heap) heap_.start_quarantine();
     if (network_) {
-        if (!terms_.one_program)
+        if (!job_config_.one_program)
             memory_.ask_who_runs_our_program([this](int pe) { return runs_same_program(pe); });
         waiter_.attach(*network_);
     }
-    if (needs_sentinel) {
-        sentinel_ = std::make_unique<Sentinel>(bootstrap, roster_, front_end, network_.get(),
-                                               sentinels_duties(settings));
+    if (needs_watchdog) {
+        watchdog_ = std::make_unique<Watchdog>(bootstrap, membership_, front_end, network_.get(),
+                                               watchdogs_duties(settings));
     }
 }
 
 std::unique_ptr<Network> Job::open_network(const Settings& settings) {
     if (maps_all() && !finds_races()) return nullptr;
-    return std::make_unique<Network>(settings, maps_all() ? Transport::shm : terms_.transport,
+    return std::make_unique<Network>(settings, maps_all() ? Transport::shm : job_config_.transport,
                                      bootstrap_, memory_, waiter_);
 }
 
-Sentinel::Duties Job::sentinels_duties(const Settings& settings) {
-    Sentinel::Duties duties{settings.timeout,
+Watchdog::Duties Job::watchdogs_duties(const Settings& settings) {
+    Watchdog::Duties duties{settings.timeout,
                             {},
                             std::nullopt,
                             checks() && pe() == 0,
-                            pe() == 0 && roster_.board().leaders().size() > 1};
-    if (!bootstrap_.launcher_reads_board()) duties.neighbours = mapped_pes_;
+                            pe() == 0 && membership_.control_block().leaders().size() > 1};
+    if (!bootstrap_.launcher_reads_control_block()) duties.neighbours = mapped_pes_;
     if (!maps_all() && world_.leads_host()) {
         const Hosts& hosts = world_.hosts();
         duties.far_pe = hosts.leader_pe((hosts.mine() + 1) % hosts.count());
@@ -99,33 +100,34 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings,
     // Unless that was done before main, a running thread could lose a write while the globals move.
     if (neighbours > 1 && !globals.shared() && os::other_threads_are_parked(std::array{::gettid()}))
         globals.share();
-    roster_.mine().card = {plan,
-                           globals.image().fingerprint,
-                           globals.shared(),
-                           crowded_,
-                           concurrent,
-                           settings.check || front_end.finds_races,
-                           front_end.finds_races,
-                           front_end.guards_heap,
-                           settings.transport,
-                           settings.network_only,
-                           front_end.shares_pointers ? plan.find_vacancy(neighbours) : 0};
-    roster_.mine().process = ::getpid();
+    membership_.mine().config = {plan,
+                                 globals.image().fingerprint,
+                                 globals.shared(),
+                                 crowded_,
+                                 concurrent,
+                                 settings.check || front_end.finds_races,
+                                 front_end.finds_races,
+                                 front_end.guards_heap,
+                                 settings.transport,
+                                 settings.network_only,
+                                 front_end.shares_pointers ? plan.find_vacancy(neighbours) : 0};
+    membership_.mine().process = ::getpid();
     bootstrap_.publish(
         std::array{heap_file.fd(), globals.shared() ? globals.fd() : heap_file.fd()});
     meet();
     // In the same order on every PE, so that all name the same limit.
-    Terms of_this_host = Terms::of(card_of(bootstrap_.neighbours()[0]));
-    for (const int other : bootstrap_.neighbours()) of_this_host.merge(Terms::of(card_of(other)));
-    terms_ = bootstrap_.agree(of_this_host);
+    JobConfig of_this_host = JobConfig::of(config_of(bootstrap_.neighbours()[0]));
+    for (const int other : bootstrap_.neighbours())
+        of_this_host.merge(JobConfig::of(config_of(other)));
+    job_config_ = bootstrap_.agree(of_this_host);
     mapped_pes_ = choose_mapped_pes();
 
-    SymmetricMemory memory(pe(), pes(), terms_.memory, std::move(heap_file), globals,
+    SymmetricMemory memory(pe(), pes(), job_config_.memory, std::move(heap_file), globals,
                            common_address_of_heap(pe()));
     SyncArea::zone_locks(memory, pe()).patience = settings.timeout;
     bootstrap_.fetch([&](int other, std::span<const os::Fd> files) {
         if (host_of(other) != host_of(pe())) return;
-        const bool symmetric = runs_same_program(other) && card_of(other).globals_shared;
+        const bool symmetric = runs_same_program(other) && config_of(other).globals_shared;
         memory.attach(other, files[0].get(), symmetric ? files[1].get() : -1,
                       common_address_of_heap(other));
     });
@@ -135,17 +137,17 @@ SymmetricMemory Job::share_memory(Globals& globals, const Settings& settings,
 // 0 if none was asked for.
 std::uintptr_t Job::common_address_of_heap(int neighbour) const {
     const std::vector<int>& all = bootstrap_.neighbours();
-    const std::uintptr_t lowest = card_of(std::ranges::min(all, {}, [&](int other) {
-                                      return card_of(other).vacancy;
+    const std::uintptr_t lowest = config_of(std::ranges::min(all, {}, [&](int other) {
+                                      return config_of(other).vacancy;
                                   })).vacancy;
     const auto seat = static_cast<std::size_t>(std::ranges::find(all, neighbour) - all.begin());
-    return lowest == 0 ? 0 : lowest + (seat * terms_.memory.spacing());
+    return lowest == 0 ? 0 : lowest + (seat * job_config_.memory.spacing());
 }
 
 // One PE's setting counts for all, since both ends must agree.
 std::vector<int> Job::choose_mapped_pes() const {
-    if (terms_.any_network_only) return {pe()};
-    if (terms_.any_asks_for_shm && std::ssize(bootstrap_.neighbours()) != pes()) {
+    if (job_config_.any_network_only) return {pe()};
+    if (job_config_.any_asks_for_shm && std::ssize(bootstrap_.neighbours()) != pes()) {
         throw Error(
             "FARSIDE_TRANSPORT is shm, but only {} of the {} PEs are on this host; unset it",
             bootstrap_.neighbours().size(), pes());
@@ -154,7 +156,7 @@ std::vector<int> Job::choose_mapped_pes() const {
 }
 
 int Job::host_of(int pe) const {
-    return terms_.any_network_only ? pe : roster_.board().host_of(pe);
+    return job_config_.any_network_only ? pe : membership_.control_block().host_of(pe);
 }
 
 void Job::wait_for_neighbours(const std::function<bool(int)>& absent) {
@@ -164,10 +166,10 @@ void Job::wait_for_neighbours(const std::function<bool(int)>& absent) {
 }
 
 void Job::meet() {
-    const std::uint64_t meeting = ++roster_.mine().meetings;
+    const std::uint64_t meeting = ++membership_.mine().meetings;
     wait_for_neighbours([&](int other) {
-        if (roster_.board().record(other).meetings >= meeting) return false;
-        bootstrap_.notice_deaths();  // there is no sentinel yet
+        if (membership_.control_block().record(other).meetings >= meeting) return false;
+        bootstrap_.notice_deaths();  // there is no watchdog yet
         return true;
     });
 }
@@ -194,10 +196,10 @@ void Job::finish(Departure how, const std::function<void()>& last_words) {
     // Syncs do not wait for their own messages. Whoever still lacks one would think us a deserter.
     if (network_) {
         waiter_.wait([&] { return !network_->busy(); },
-                     [&](int other) { return roster_.is_gone(other); });
+                     [&](int other) { return membership_.is_gone(other); });
     }
     sync_area_.announce(how);
-    roster_.say_farewell(how);
+    membership_.say_farewell(how);
     if (network_) {
         leavers_.part();
         if (last_words) {
@@ -205,18 +207,18 @@ void Job::finish(Departure how, const std::function<void()>& last_words) {
             leavers_.part();
         }
     } else {
-        wait_for_neighbours([&](int other) { return !roster_.said_farewell(other); });
+        wait_for_neighbours([&](int other) { return !membership_.said_farewell(other); });
     }
-    if (sentinel_) sentinel_->retire();
+    if (watchdog_) watchdog_->retire();
     if (!network_) return;
     if (!maps_all()) leavers_.hosts().finish_parting();
     network_->close();
 }
 
 bool Job::runs_same_program(int pe) const {
-    if (terms_.one_program) return true;
-    return (bootstrap_.is_neighbour(pe) ? card_of(pe).program : network_->program_of(pe)) ==
-           roster_.mine().card.program;
+    if (job_config_.one_program) return true;
+    return (bootstrap_.is_neighbour(pe) ? config_of(pe).program : network_->program_of(pe)) ==
+           membership_.mine().config.program;
 }
 
 }  // namespace farside::job

@@ -5,18 +5,18 @@
 #include <vector>
 
 #include "base/settings.hpp"
-#include "job/bootstrap.hpp"
-#include "job/channel.hpp"
-#include "job/globals.hpp"
-#include "job/heap.hpp"
-#include "job/named_teams.hpp"
+#include "job/bootstrap/bootstrap.hpp"
+#include "job/collectives/named_teams.hpp"
+#include "job/collectives/team.hpp"
+#include "job/health/membership.hpp"
+#include "job/health/waiter.hpp"
+#include "job/health/watchdog.hpp"
 #include "job/network.hpp"
-#include "job/roster.hpp"
-#include "job/sentinel.hpp"
-#include "job/symmetric_memory.hpp"
-#include "job/sync_area.hpp"
-#include "job/team.hpp"
-#include "job/waiter.hpp"
+#include "job/symmetric/channel.hpp"
+#include "job/symmetric/globals.hpp"
+#include "job/symmetric/heap.hpp"
+#include "job/symmetric/symmetric_memory.hpp"
+#include "job/symmetric/sync_area.hpp"
 
 namespace farside::job {
 
@@ -34,20 +34,20 @@ class Job {
     // `last_words` runs once all PEs have come, while they can still be reached over the network.
     void finish(Departure how, const std::function<void()>& last_words = nullptr);
 
-    // For whoever has given the board's verdict. See Sentinel::spread.
-    void spread(Verdict verdict, const std::string& text) const {
-        if (sentinel_) sentinel_->spread(verdict, text);
+    // For whoever has given the control block's abort status. See Watchdog::spread.
+    void spread(AbortStatus abort_status, const std::string& text) const {
+        if (watchdog_) watchdog_->spread(abort_status, text);
     }
 
-    int pe() const { return roster_.pe(); }
-    int pes() const { return roster_.pes(); }
+    int pe() const { return membership_.pe(); }
+    int pes() const { return membership_.pes(); }
     bool runs_same_program(int pe) const;
     // The lowest of the PEs that are mapped where that one is.
     int host_of(int pe) const;
-    bool any_pe_is_concurrent() const { return terms_.any_concurrent; }
+    bool any_pe_is_concurrent() const { return job_config_.any_concurrent; }
     // Whether any PE has FARSIDE_CHECK.
-    bool checks() const { return terms_.any_checks; }
-    bool finds_races() const { return terms_.any_finds_races; }
+    bool checks() const { return job_config_.any_checks; }
+    bool finds_races() const { return job_config_.any_finds_races; }
     // Whether some PE is not mapped here, or races are looked for.
     bool networked() const { return network_ != nullptr; }
 
@@ -71,17 +71,19 @@ class Job {
     bool maps_all() const { return std::ssize(mapped_pes_) == pes(); }
     std::uintptr_t common_address_of_heap(int neighbour) const;
     std::vector<int> choose_mapped_pes() const;
-    const Card& card_of(int neighbour) const { return roster_.board().record(neighbour).card; }
+    const PeConfig& config_of(int neighbour) const {
+        return membership_.control_block().record(neighbour).config;
+    }
     void wait_for_neighbours(const std::function<bool(int pe)>& absent);
     void meet();
-    Sentinel::Duties sentinels_duties(const Settings& settings);
+    Watchdog::Duties watchdogs_duties(const Settings& settings);
     Team predefined_team(PeRange pes);
 
     Bootstrap& bootstrap_;
-    Roster roster_;
+    Membership membership_;
     bool crowded_;
     Waiter waiter_;
-    Terms terms_{};
+    JobConfig job_config_{};
     std::vector<int> mapped_pes_;
     SymmetricMemory memory_;
     std::unique_ptr<Network> network_;
@@ -92,7 +94,7 @@ class Job {
     Team host_team_;
     Team leavers_;  // the world again, so that finalizing too early is not taken for a barrier
     NamedTeams named_teams_;
-    std::unique_ptr<Sentinel> sentinel_;
+    std::unique_ptr<Watchdog> watchdog_;
 };
 
 }  // namespace farside::job

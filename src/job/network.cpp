@@ -2,10 +2,10 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "job/bootstrap.hpp"
-#include "job/heap_keys.hpp"
-#include "job/key_directory.hpp"
-#include "job/sync_area.hpp"
+#include "job/bootstrap/bootstrap.hpp"
+#include "job/symmetric/heap_keys.hpp"
+#include "job/symmetric/key_directory.hpp"
+#include "job/symmetric/sync_area.hpp"
 #include "rma/engine.hpp"
 
 namespace farside::job {
@@ -68,7 +68,7 @@ std::shared_ptr<rma::Engine> Network::open_engine(Settings settings, Transport t
     const std::string name = fmt::format("PE {}", bootstrap_.pe());
     return rma::Engine::open(settings, name,
                              [this, name](std::size_t rail, const std::string& text) {
-                                 if (!bootstrap_.board().claim_warning(rail)) return;
+                                 if (!bootstrap_.control_block().claim_warning(rail)) return;
                                  const std::scoped_lock lock(warnings_mutex_);
                                  warnings_.emplace_back(rail, name + ": " + text);
                              });
@@ -91,7 +91,7 @@ Blob Network::introduction() const {
     Introduction mine{engine_->address(),
                       {},
                       regions_.back()->packed_key,
-                      bootstrap_.board().record(bootstrap_.pe()).card.program};
+                      bootstrap_.control_block().record(bootstrap_.pe()).config.program};
     for (const auto& region : std::span(regions_).first(regions_.size() - 1)) {
         mine.keys.push_back(region->packed_key);
     }

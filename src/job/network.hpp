@@ -9,9 +9,9 @@
 #include "base/clock.hpp"
 #include "base/codec.hpp"
 #include "base/settings.hpp"
-#include "job/symmetric_memory.hpp"
-#include "os/sparse_array.hpp"
-#include "rma/inbox.hpp"
+#include "job/symmetric/symmetric_memory.hpp"
+#include "os/memory/sparse_array.hpp"
+#include "rma/am/inbox.hpp"
 #include "rma/ticket.hpp"
 
 namespace farside {

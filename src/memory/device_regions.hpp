@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <map>
 
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 
 namespace farside {
 

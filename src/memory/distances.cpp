@@ -1,6 +1,6 @@
 #include "memory/distances.hpp"
 
-#include "os/cuda.hpp"
+#include "gpu/cuda.hpp"
 
 #include <algorithm>
 #include <array>
@@ -27,8 +27,9 @@ Distances::Distances(RailList rails, bool locate) : rails_(rails) {
 std::vector<Distance> Distances::from(os::Bytes range, const RegionOptions& options) const {
     os::DeviceMap::Place place = nullptr;
     if (map_) {
-        place = options.type == MemoryType::cuda ? map_->of_device(os::cuda::pci_address_of(options.device), "")
-                                                 : map_->of_memory(range);
+        place = options.type == MemoryType::cuda
+                    ? map_->of_device(gpu::pci_address_of(options.device), "")
+                    : map_->of_memory(range);
     }
     std::vector<Distance> distances;
     distances.reserve(rails_.size());

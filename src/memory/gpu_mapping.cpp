@@ -16,7 +16,7 @@ std::uint64_t name_of_this_process() {
 
 }  // namespace
 
-GpuExport GpuExport::of(const os::cuda::Gpu& gpu, os::Bytes range) {
+GpuExport GpuExport::of(const gpu::Gpu& gpu, os::Bytes range) {
     GpuExport exported{name_of_this_process(), os::start_of(range), {}, 0};
     if (const auto shared = gpu.try_share(range)) {
         append(exported.handle, shared->handle.data(), shared->handle.size());
@@ -25,15 +25,15 @@ GpuExport GpuExport::of(const os::cuda::Gpu& gpu, os::Bytes range) {
     return exported;
 }
 
-std::byte* GpuMapping::start_on(const os::cuda::Gpu& gpu) {
+std::byte* GpuMapping::start_on(const gpu::Gpu& gpu) {
     // CUDA refuses a process its own handles.
     if (export_.process == name_of_this_process())
         return reinterpret_cast<std::byte*>(export_.address);
-    os::cuda::Handle handle{};
+    gpu::Handle handle{};
     if (export_.handle.size() != handle.size()) return nullptr;
     std::memcpy(handle.data(), export_.handle.data(), handle.size());
     const std::scoped_lock lock(mutex_);
-    os::cuda::Memory& mapped = by_gpu_[gpu.number()];
+    gpu::Memory& mapped = by_gpu_[gpu.number()];
     if (!mapped) mapped = gpu.try_map(handle);
     return mapped ? mapped.get() + export_.offset : nullptr;
 }

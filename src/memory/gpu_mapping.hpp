@@ -4,14 +4,14 @@
 #include <map>
 
 #include "base/codec.hpp"
-#include "memory/staging.hpp"
+#include "gpu/staging.hpp"
 #include "transport/shm/shared_gate.hpp"
 
 namespace farside {
 
 // What its owner tells.
 struct GpuExport {
-    static GpuExport of(const os::cuda::Gpu& gpu, os::Bytes range);
+    static GpuExport of(const gpu::Gpu& gpu, os::Bytes range);
 
     bool empty() const { return process == 0; }
     static void fields(auto& self, auto& codec) {
@@ -41,12 +41,12 @@ class GpuMapping {
 
   private:
     // Null if that GPU cannot reach it.
-    std::byte* start_on(const os::cuda::Gpu& gpu);
+    std::byte* start_on(const gpu::Gpu& gpu);
 
     const GpuExport export_;
     const shm::SharedGate gate_;
     std::mutex mutex_;
-    std::map<int, os::cuda::Memory> by_gpu_;
+    std::map<int, gpu::Memory> by_gpu_;
 };
 
 }  // namespace farside

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/codec.hpp"
-#include "transport/operations.hpp"
+#include "base/operations.hpp"
 
 namespace farside {
 

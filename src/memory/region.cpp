@@ -7,7 +7,7 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
-#include "os/memory_file.hpp"
+#include "os/memory/memory_file.hpp"
 
 namespace farside {
 namespace {
@@ -78,12 +78,12 @@ std::unique_ptr<LocalRegion> Registrar::register_staged(os::Bytes range,
     auto region = start(range, options);
     region->staging = &Staging::of(options.device);
     if (range.empty()) return finish(std::move(region), options);
-    if (os::cuda::gpu_of(range.data()) != options.device ||
-        os::cuda::gpu_of(&range.back()) != options.device) {
+    if (gpu::gpu_of(range.data()) != options.device ||
+        gpu::gpu_of(&range.back()) != options.device) {
         throw Error("{} bytes at {} are not all on GPU {}; check the address, size and device",
                     range.size(), fmt::ptr(range.data()), options.device);
     }
-    const os::cuda::Gpu& gpu = region->staging->gpu();
+    const gpu::Gpu& gpu = region->staging->gpu();
     gpu.prepare_for_nics(range);
     region->window = region->staging->open_window(range);
     // CUDA has no mapping with fewer rights.

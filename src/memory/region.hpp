@@ -4,13 +4,13 @@
 #include <memory>
 #include <vector>
 
+#include "gpu/staging.hpp"
 #include "memory/distances.hpp"
 #include "memory/gpu_mapping.hpp"
 #include "memory/key.hpp"
 #include "memory/registration_cache.hpp"
-#include "memory/staging.hpp"
 #include "os/fd.hpp"
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 #include "transport/shm/accumulator.hpp"
 
 namespace farside {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "memory/key.hpp"
+#include "os/memory/unmap_watch.hpp"
 #include "os/spin_lock.hpp"
-#include "os/unmap_watch.hpp"
 #include "transport/rails.hpp"
 
 namespace farside {

@@ -7,8 +7,8 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
-#include "os/protection.hpp"
-#include "transport/operations.hpp"
+#include "base/operations.hpp"
+#include "os/memory/protection.hpp"
 
 namespace farside {
 namespace {

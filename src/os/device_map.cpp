@@ -11,7 +11,7 @@ namespace {
 
 using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
-hwloc_topology_t create_topology() {
+hwloc_topology_t create_bare_topology() {
     hwloc_topology_t topology = nullptr;
     if (hwloc_topology_init(&topology) != 0) throw_errno("start hwloc");
     return topology;
@@ -43,7 +43,7 @@ hwloc_const_nodeset_t nodes_near(DeviceMap::Place place) {
 
 }  // namespace
 
-DeviceMap::DeviceMap() : topology_(create_topology(), hwloc_topology_destroy) {
+DeviceMap::DeviceMap() : topology_(create_bare_topology(), hwloc_topology_destroy) {
     hwloc_topology_set_io_types_filter(topology_.get(), HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     // These would start GPU drivers, connect to a display, or repeat what sysfs says and leak.
     for (const char* component : {"opencl", "cuda", "nvml", "rsmi", "levelzero", "gl", "pci"}) {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 
 struct hwloc_topology;
 struct hwloc_obj;

@@ -15,7 +15,7 @@
 
 #include "base/clock.hpp"
 #include "os/fd.hpp"
-#include "os/memory_checker.hpp"
+#include "os/memory/memory_checker.hpp"
 
 namespace farside::os {
 namespace {

@@ -73,8 +73,8 @@ class Engine final : public std::enable_shared_from_this<Engine> {
     // close().
     void set_am_handler(AmHandler& handler) { context_.am_handler = &handler; }
 
-    // From now on any peer may send active messages to the door, which is a region that needs no key
-    // from us.
+    // From now on any peer may send active messages to the door, which is a region that needs no
+    // key from us.
     void open_door(AmHandler& handler);
     std::shared_ptr<RemoteRegion> door_of(Peer& peer);
     // From now on any peer may send notifications, and the loss of a watched one is an event. A

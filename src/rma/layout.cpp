@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.hpp"
-#include "transport/shm/access.hpp"
+#include "cpu/access.hpp"
 
 namespace farside::rma {
 namespace {
@@ -96,9 +96,9 @@ void Layout::copy_through(std::byte* mapped, bool write, std::size_t enough) {
         advance(piece.bytes);
         auto* const local = static_cast<std::byte*>(piece.local);
         std::byte* const remote = mapped + piece.offset;
-        shm::copy(write ? remote : local, write ? local : remote, piece.bytes);
+        cpu::copy(write ? remote : local, write ? local : remote, piece.bytes);
     }
-    if (!write) shm::finish_loads();
+    if (!write) cpu::finish_loads();
 }
 
 }  // namespace farside::rma

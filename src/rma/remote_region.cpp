@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/bytes.hpp"
-#include "rma/notice.hpp"
+#include "rma/am/notice.hpp"
 #include "rma/wire/batch.hpp"
 
 namespace farside::rma {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "os/fd.hpp"
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 #include "rma/peer.hpp"
 
 namespace farside::rma {

@@ -3,8 +3,8 @@
 #include <optional>
 
 #include "memory/region.hpp"
+#include "rma/am/notice.hpp"
 #include "rma/layout.hpp"
-#include "rma/notice.hpp"
 #include "rma/wire/batch.hpp"
 
 namespace farside::rma {
@@ -28,7 +28,7 @@ struct WordUpdate {
 
     Record record() const { return Record::update(offset, atomic, old != nullptr); }
     void apply_through(std::byte* mapped) const {
-        atomic.deliver(shm::apply(atomic, mapped + offset), old);
+        atomic.deliver(cpu::apply(atomic, mapped + offset), old);
     }
 };
 

@@ -7,7 +7,7 @@
 
 #include "base/codec.hpp"
 #include "os/identity.hpp"
-#include "os/ip.hpp"
+#include "os/net/ip.hpp"
 
 namespace farside {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "base/codec.hpp"
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 
 namespace farside {
 

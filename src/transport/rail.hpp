@@ -7,12 +7,12 @@
 #include <string_view>
 
 #include "base/error.hpp"
+#include "base/operations.hpp"
+#include "cpu/access.hpp"
 #include "os/fd.hpp"
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 #include "transport/address.hpp"
 #include "transport/lent_queue.hpp"
-#include "transport/operations.hpp"
-#include "transport/shm/access.hpp"
 
 namespace farside {
 
@@ -88,10 +88,10 @@ struct Outgoing {
     std::size_t size() const { return head.size() + payload_bytes(); }
     void copy_to(std::byte* out) const {
         std::memcpy(out, head.data(), head.size());
-        if (!payload.empty()) shm::copy(out + head.size(), payload.data(), payload.size());
+        if (!payload.empty()) cpu::copy(out + head.size(), payload.data(), payload.size());
         out += head.size() + payload.size();
         for (const os::Bytes piece : list) {
-            shm::copy(out, piece.data(), piece.size());
+            cpu::copy(out, piece.data(), piece.size());
             out += piece.size();
         }
     }
@@ -155,7 +155,7 @@ class EndpointEvents {
         std::size_t done = 0;
         for (auto place = places.begin(); place != places.end() && done != bytes.size(); ++place) {
             const std::size_t count = std::min(place->size(), bytes.size() - done);
-            shm::copy(place->data(), bytes.data() + done, count);
+            cpu::copy(place->data(), bytes.data() + done, count);
             done += count;
         }
         return done;

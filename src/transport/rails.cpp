@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "os/interfaces.hpp"
+#include "os/net/interfaces.hpp"
 #include "transport/ofi/discovery.hpp"
 #include "transport/shm/local_endpoint.hpp"
 #include "transport/tcp/discovery.hpp"

@@ -5,8 +5,8 @@
 
 #include "base/error.hpp"
 #include "memory/key.hpp"
-#include "nccl/letters.hpp"
-#include "rma/inbox.hpp"
+#include "nccl/messaging/messages.hpp"
+#include "rma/am/inbox.hpp"
 #include "rma/target/applier.hpp"
 #include "rma/wire/message.hpp"
 #include "rma/wire/packet_text.hpp"
@@ -83,10 +83,10 @@ void fuzz_bodies(ByteView bytes) {
         bytes);
 }
 
-[[maybe_unused]] void letter(ByteView bytes) {
+[[maybe_unused]] void nccl_message(ByteView bytes) {
     expect_refused_or_exact(bytes, [](ByteView text) {
         Blob again;
-        const nccl::Letter decoded = nccl::decode(text);
+        const nccl::Message decoded = nccl::decode(text);
         Encoder{again}(static_cast<std::uint8_t>(decoded.index()));
         std::visit(Encoder{again}, decoded);
         return again;

@@ -9,12 +9,12 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "farside/check/check.hpp"
-#include "farside/hand_off.hpp"
 #include "farside/info.hpp"
 #include "farside/key.hpp"
-#include "farside/launch.hpp"
-#include "farside/pe_process.hpp"
 #include "farside/status.hpp"
+#include "launcher/launch.hpp"
+#include "launcher/options/hand_off.hpp"
+#include "launcher/pe_process.hpp"
 
 namespace {
 

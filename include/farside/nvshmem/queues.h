@@ -1,5 +1,5 @@
 // How kernels drive a NIC's send queue: reserving, ringing and completing. They wait only for the
-// NIC and for each other. frontends/cuda/queues.hpp watches for errors meanwhile.
+// NIC and for each other. frontends/nvshmem/direct/queues.hpp watches for errors meanwhile.
 #pragma once
 
 #include "efa_format.h"

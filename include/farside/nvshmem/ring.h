@@ -1,4 +1,4 @@
-// A kernel's end of the ring. frontends/cuda/proxy.cpp has the other.
+// A kernel's end of the ring. frontends/nvshmem/proxy/proxy.cpp has the other.
 #pragma once
 
 #include "polling.h"

@@ -1,4 +1,5 @@
-// A kernel's end of staging. frontends/cuda/mover.hpp has the other, and says why kernels do this.
+// A kernel's end of staging. frontends/nvshmem/proxy/mover.hpp has the other, and says why kernels
+// do this.
 #pragma once
 
 #include "checks.h"

@@ -82,7 +82,7 @@ struct Ring {  // NOLINT(*-member-init): it is zeroed memory, never constructed
     alignas(128) uint64_t taken;  // how many requests the proxy is done with
     alignas(128) Alarm alarm;
 
-    // For frontends/cuda/stall_watch.hpp, which clears the first two.
+    // For frontends/nvshmem/proxy/stall_watch.hpp, which clears the first two.
     alignas(128) uint32_t waits_long;  // a thread has waited long for a word
     uint32_t waits_ended;              // meanwhile another's wait has ended
     uint32_t leaver;  // 1 more than a PE that has left, once all such waits are in vain

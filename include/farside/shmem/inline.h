@@ -1,6 +1,6 @@
 /* Part of shmem.h: the inline paths. If the window shows the target to be mapped here, the
  * operation is a load, a store or one atomic instruction. Anything else, every error included, goes
- * to the exported routine of the same name. The orderings match src/transport/shm/access.hpp. */
+ * to the exported routine of the same name. The orderings match src/cpu/access.hpp. */
 #ifndef FARSIDE_SHMEM_INLINE_H
 #define FARSIDE_SHMEM_INLINE_H
 
@@ -147,14 +147,15 @@ FARSIDE_INLINE_HELPER char* farside_shmem_find_small(shmem_ctx_t ctx, const void
     FARSIDE_DEFINE_COPY(T, size, get, source, dest, farside_at, FARSIDE_AFTER_GET) \
     FARSIDE_DEFINE_COPY(T, size, get##_nbi, source, dest, farside_at, )
 /* GCC reloads everything in a loop that has a call, however rare, unless the call is pure. Clang
- * reloads only after the call. The empty asm ties the call to its place. */
+ * reloads only after the call. farside_pure_NAME only jumps to shmem_NAME, and the empty asm ties
+ * the call to its place. */
 #ifdef __clang__
 #define FARSIDE_DEFINE_P(T, N) \
     FARSIDE_DEFINE_ONE(void, , shmem##N##_p, (T* dest, T value, int pe), (dest, value, pe), T, \
         farside_shmem_find_for_loop(dest, pe), (*(volatile T*)farside_at = value))
 #else
 #define FARSIDE_DEFINE_P(T, N) \
-    FARSIDE_SHMEM_EXPORT int farside_pure##N##_p(T*, T, int) __asm__("shmem" #N "_p") __attribute__((__pure__)); \
+    FARSIDE_SHMEM_EXPORT int farside_pure##N##_p(T*, T, int) __attribute__((__pure__)); \
     FARSIDE_INLINE void shmem##N##_p(T* dest, T value, int pe) { \
         T* const farside_at = (T*)farside_shmem_find_for_loop(dest, pe); \
         if (FARSIDE_LIKELY(farside_at)) { \

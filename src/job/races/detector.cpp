@@ -216,7 +216,7 @@ std::uint64_t Detector::observe(const void* word, std::size_t bytes,
     VectorClock known;
     std::uint64_t value = 0;
     inspector_.with_shadow([&](Shadow& shadow) {
-        shm::copy(reinterpret_cast<std::byte*>(&value), static_cast<const std::byte*>(word), bytes);
+        cpu::copy(reinterpret_cast<std::byte*>(&value), static_cast<const std::byte*>(word), bytes);
         shadow.observe(range_of(word, bytes), known, awaited);
     });
     learn(known);

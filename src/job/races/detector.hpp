@@ -78,6 +78,10 @@ class Detector final : public ProgramObserver {
     void on_release(const void* object) override;
     void on_acquire(const void* object) override;
     void on_free(const void* site, Range memory) override;
+    void on_abort() override {
+        flush();
+        reporter().drain_all();
+    }
 
     void flush() { inspector_.flush(); }
     Reporter& reporter() { return inspector_.reporter(); }

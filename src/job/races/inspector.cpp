@@ -123,8 +123,8 @@ Observation Inspector::carry_out(const Request& request) {
     // First, since the record may take the place of the writes that it sees.
     if (request.observes) shadow_.observe({start, start + request.blocks.bytes}, observation.known);
     record_blocks(request.access, first, request.blocks, true);
-    shm::copy(first, request.data.data(), request.data.size());
-    if (request.atomic.width != 0) observation.old_value = shm::apply(request.atomic, first);
+    cpu::copy(first, request.data.data(), request.data.size());
+    if (request.atomic.width != 0) observation.old_value = cpu::apply(request.atomic, first);
     return observation;
 }
 

@@ -26,6 +26,8 @@ class ProgramObserver {
     virtual void on_acquire(const void* object) = 0;
     // The memory is about to get a new owner. A `site` makes that count as a store.
     virtual void on_free(const void* site, Range memory) = 0;
+    // The process is about to abort, so all races that are known must be reported now.
+    virtual void on_abort() = 0;
 
   protected:
     ProgramObserver() = default;

@@ -73,7 +73,7 @@ Blob Messenger::await(Question question) {
         job_.waiter().let_others_run();
         channel_.check();
         if (gone) {
-            job_.waiter().allow_for_verdict();
+            job_.waiter().allow_for_abort_status();
             throw Error("waits for PE {}, which has exited", question.pe);
         }
         if (Clock::now() - began < 2ms) {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/log.hpp"
-#include "os/source_line.hpp"
+#include "os/program/source_line.hpp"
 
 namespace farside::job::races {
 namespace {

@@ -144,6 +144,20 @@ void Shadow::record(const Access& access, std::span<const Range> ranges, bool st
 }
 
 void Shadow::clear(Range range) {
+    // A mapping may be vast and sparse.
+    constexpr std::size_t page_bytes = page_words * word_bytes;
+    if ((range.end - range.start) / page_bytes > pages_.size() + 2) {
+        const Range whole{align_up(range.start, page_bytes), align_down(range.end, page_bytes)};
+        std::erase_if(pages_, [&](const auto& page) {
+            return page.first * page_bytes - whole.start < whole.end - whole.start;
+        });
+        clear_words({range.start, whole.start});
+        range.start = whole.end;
+    }
+    clear_words(range);
+}
+
+void Shadow::clear_words(Range range) {
     update(range, false, [&](HistoryId id, Mask mask, std::uintptr_t /*address*/) {
         if (mask == 0xff) return HistoryId{0};
         History history = histories_[id];
@@ -158,7 +172,7 @@ void Shadow::observe(Range word, VectorClock& known,
     known.join(forgotten_);
     update(word, false, [&](HistoryId id, Mask mask, std::uintptr_t /*address*/) {
         History history = histories_[id];
-        bool changed = false;
+        History unseen;
         for (Entry& entry : history) {
             Access write = accesses_[entry.access];
             if ((entry.mask & mask) == 0 || !write.releases()) continue;
@@ -166,16 +180,19 @@ void Shadow::observe(Range word, VectorClock& known,
                 !(awaited && write.kind == Kind::atomic && signal_slots.has(write.slot) &&
                   write.thread == accesses_[history.back().access].thread && awaited(write.value)))
                 continue;
-            // Only this word of the put is known to have arrived.
+            // Only these bytes of the put are known to have arrived.
             if (write.kind == Kind::transfer && write.slot == no_slot) {
                 write.slot = flag_slots.at(flags_seen_++);
-                entry.access = add(write);
-                changed = true;
+                unseen.push_back({entry.access, static_cast<Mask>(entry.mask & ~mask), false});
+                entry = {add(write), static_cast<Mask>(entry.mask & mask), false};
             }
             known.join(*write.clock);
             write.announce_to(known);
         }
-        return changed ? add(std::move(history)) : id;
+        if (unseen.empty()) return id;
+        std::erase_if(unseen, [](const Entry& entry) { return entry.mask == 0; });
+        history.insert(history.begin(), unseen.begin(), unseen.end());
+        return add(std::move(history));
     });
 }
 

@@ -65,6 +65,7 @@ class Shadow {
                       Change& change);
     Page* find_page(std::uintptr_t number, bool add);
 
+    void clear_words(Range range);
     std::uint32_t add(const Access& access);
     HistoryId add(History history);
     void check(HistoryId id, const Access& access, Mask mask, std::uintptr_t address) const;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/slab.hpp"
-#include "rma/initiator/connection.hpp"
+#include "rma/initiator/connection/connection.hpp"
 
 namespace farside::rma {
 

@@ -5,7 +5,7 @@
 #include <random>
 #include <tuple>
 
-#include "os/interfaces.hpp"
+#include "os/net/interfaces.hpp"
 #include "transport/tcp/name.hpp"
 
 namespace farside::rma {

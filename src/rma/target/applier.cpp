@@ -96,7 +96,7 @@ struct Stalled : std::exception {
     } catch (const Stalled& stalled) {
         return static_cast<std::size_t>(stalled.at - records.data());
     }
-    shm::finish_loads();
+    cpu::finish_loads();
     return std::nullopt;
 }
 
@@ -128,7 +128,7 @@ void Applier::finish(ByteView records, std::byte* fetched, std::size_t from) {
     };
     RecordReader::for_each(records, std::cref(apply));
     staged.finish();
-    shm::finish_loads();
+    cpu::finish_loads();
 }
 
 RegionTable Applier::regions_of(ByteView records) const {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "rma/am_handler.hpp"
+#include "rma/am/am_handler.hpp"
 #include "rma/target/region_table.hpp"
 #include "rma/wire/batch.hpp"
 
@@ -45,12 +45,12 @@ class Applier {
 [[gnu::always_inline]] inline void apply_to(std::byte* region, const Record& record,
                                             std::byte* fetched) {
     if (record.kind == Record::Kind::put) {
-        shm::fence();  // this may be the flag that announces an earlier put
-        shm::copy(region + record.offset, record.data, record.bytes);
+        cpu::fence();  // this may be the flag that announces an earlier put
+        cpu::copy(region + record.offset, record.data, record.bytes);
     } else if (record.kind == Record::Kind::get) {
-        shm::copy(fetched, region + record.offset, record.bytes);
+        cpu::copy(fetched, region + record.offset, record.bytes);
     } else {
-        record.atomic.deliver(shm::apply(record.atomic, region + record.offset),
+        record.atomic.deliver(cpu::apply(record.atomic, region + record.offset),
                               record.fetches ? fetched : nullptr);
     }
 }

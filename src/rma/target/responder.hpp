@@ -133,7 +133,7 @@ class Responder {
         return true;
     };
     if (!RecordReader::try_single(records, apply)) return false;
-    shm::finish_loads();
+    cpu::finish_loads();
     entry->state = Entry::State::applied;
     ++lane.link->requests_heard;
     if (delivered && head.prompt == 0 && entry->refusal.fault == Fault::none &&

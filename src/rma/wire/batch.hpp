@@ -5,11 +5,11 @@
 #include <cstring>
 
 #include "base/codec.hpp"
+#include "cpu/access.hpp"
 #include "memory/key.hpp"
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 #include "rma/wire/buffer.hpp"
 #include "rma/wire/message.hpp"
-#include "transport/shm/access.hpp"
 
 // Small operations for one peer, packed into one message that the target applies in order.
 //
@@ -158,7 +158,7 @@ class Batch {
     // Copies what it has fetched to where that is wanted.
     [[gnu::always_inline]] void scatter(const std::byte* fetched) const {
         for (const os::Bytes to : std::span(results(), results_)) {
-            shm::copy(to.data(), fetched, to.size());
+            cpu::copy(to.data(), fetched, to.size());
             fetched += to.size();
         }
     }
@@ -255,7 +255,7 @@ class Batch {
         end = std::copy_n(record.factor->value.begin(), record.factor->element_bytes(), end);
     }
     if (record.carries_data()) {
-        shm::copy(end, record.data, record.bytes);
+        cpu::copy(end, record.data, record.bytes);
         end += record.bytes;
     }
     *start = static_cast<std::byte>(tag);

@@ -6,7 +6,7 @@
 #include "base/codec.hpp"
 #include "base/poison.hpp"
 #include "base/recycled.hpp"
-#include "os/mapping.hpp"
+#include "os/memory/mapping.hpp"
 
 namespace farside::rma {
 

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <set>
 
-#include "os/interfaces.hpp"
+#include "os/net/interfaces.hpp"
 #include "transport/ofi/domain.hpp"
 
 namespace farside::ofi {

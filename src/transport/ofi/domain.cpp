@@ -1,9 +1,9 @@
 #include "transport/ofi/domain.hpp"
 
 #include "base/bytes.hpp"
-#include "os/interfaces.hpp"
 #include "os/limits.hpp"
-#include "os/tcp.hpp"
+#include "os/net/interfaces.hpp"
+#include "os/net/tcp.hpp"
 #include "transport/ofi/efa_queue.hpp"
 #include "transport/ofi/endpoint.hpp"
 

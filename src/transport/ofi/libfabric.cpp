@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "base/error.hpp"
-#include "os/shared_library.hpp"
+#include "os/program/shared_library.hpp"
 
 namespace farside::ofi {
 

@@ -2,7 +2,7 @@
 
 #include <rdma/fi_cm.h>
 
-#include "os/socket_address.hpp"
+#include "os/net/socket_address.hpp"
 
 namespace farside::ofi {
 

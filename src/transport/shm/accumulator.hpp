@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "transport/operations.hpp"
+#include "base/operations.hpp"
 
 namespace farside::shm {
 
@@ -27,7 +27,7 @@ struct ZoneLocks {
 };
 
 // Adds scaled elements to memory, each atomically. Aligned integers are also atomic with
-// shm::apply. It keeps its last lock, since the next row is likely to need the same.
+// cpu::apply. It keeps its last lock, since the next row is likely to need the same.
 class Accumulator {
   public:
     Accumulator(std::byte* memory, ZoneLocks& locks) : memory_(memory), locks_(&locks) {}

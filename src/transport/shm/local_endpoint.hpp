@@ -6,7 +6,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "os/message_socket.hpp"
+#include "os/net/message_socket.hpp"
 #include "transport/rail.hpp"
 
 namespace farside::shm {

@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "os/mapping.hpp"
-#include "os/memory_file.hpp"
+#include "os/memory/mapping.hpp"
+#include "os/memory/memory_file.hpp"
 
 namespace farside::shm {
 

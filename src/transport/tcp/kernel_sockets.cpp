@@ -8,7 +8,7 @@
 
 #include "base/bytes.hpp"
 #include "base/error.hpp"
-#include "os/tcp.hpp"
+#include "os/net/tcp.hpp"
 
 namespace farside::tcp {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "os/socket_address.hpp"
+#include "os/net/socket_address.hpp"
 
 namespace farside::tcp {
 

@@ -5,9 +5,9 @@
 #include <span>
 
 #include "base/clock.hpp"
-#include "os/interfaces.hpp"
-#include "os/mapping.hpp"
-#include "os/socket_address.hpp"
+#include "os/memory/mapping.hpp"
+#include "os/net/interfaces.hpp"
+#include "os/net/socket_address.hpp"
 
 namespace farside::tcp {
 

@@ -129,11 +129,11 @@ void Check::test_memory() {
         if (kind.source == MemoryKind::Source::gpu && has_rdma())
             judge_gpu(test.trial->region(), kind.gpu);
     };
-    tests.reserve(2 + static_cast<std::size_t>(os::cuda::count_gpus()));
+    tests.reserve(2 + static_cast<std::size_t>(gpu::count_gpus()));
     if (engine) {
         add("host, from allocate()", {MemoryKind::Source::allocated});
         add("host, the program's own", {MemoryKind::Source::registered});
-        for (int gpu = 0; gpu < os::cuda::count_gpus(); ++gpu)
+        for (int gpu = 0; gpu < gpu::count_gpus(); ++gpu)
             add(fmt::format("GPU {}", gpu), {MemoryKind::Source::gpu, gpu});
     }
     run(tests);
@@ -156,7 +156,8 @@ void Check::judge_gpu(const Region& region, int gpu) {
     static const os::DeviceMap map;
     const auto is_far = [&](const Key::OnRail& nic) {
         const RailInfo& rail = rails_.at(nic.rail);
-        return map.between(map.of_device(os::cuda::pci_address_of(gpu), ""), map.of_device(rail.pci_address, rail.address.name)) ==
+        return map.between(map.of_device(gpu::pci_address_of(gpu), ""),
+                           map.of_device(rail.pci_address, rail.address.name)) ==
                os::Proximity::other_node;
     };
     if (!std::ranges::all_of(nics, is_far)) return;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "farside/check/json.hpp"
-#include "job/process_manager.hpp"
+#include "job/bootstrap/process_manager.hpp"
 
 namespace farside::check {
 

@@ -49,7 +49,7 @@ Region Trial::make_region() {
         own_memory_.resize(region_bytes);
         return engine_.register_memory(own_memory_.data(), region_bytes).value();
     }
-    gpu_memory_ = os::cuda::Gpu(kind_.gpu).allocate(region_bytes);
+    gpu_memory_ = gpu::Gpu(kind_.gpu).allocate(region_bytes);
     const RegionOptions options{.type = MemoryType::cuda, .device = kind_.gpu};
     return engine_.register_memory(gpu_memory_.get(), region_bytes, options).value();
 }
@@ -59,9 +59,9 @@ void Trial::copy(void* to, const void* from, std::size_t bytes) const {
         std::memcpy(to, from, bytes);
         return;
     }
-    const os::cuda::Gpu gpu(kind_.gpu);
-    const os::cuda::Gpu::Current current(gpu);
-    const os::cuda::CopyQueue queue(gpu);
+    const gpu::Gpu gpu(kind_.gpu);
+    const gpu::Gpu::Current current(gpu);
+    const gpu::CopyQueue queue(gpu);
     queue.copy(to, from, bytes);
     queue.finish();
 }

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "farside/check/json.hpp"
-#include "os/cuda.hpp"
+#include "gpu/cuda.hpp"
 
 namespace farside::check {
 
@@ -50,7 +50,7 @@ class Trial {
     Engine engine_;
     MemoryKind kind_;
     Blob own_memory_;
-    os::cuda::Memory gpu_memory_;
+    gpu::Memory gpu_memory_;
     Region region_;
     Stream stream_;
     std::optional<RemoteRegion> far_;

@@ -1,0 +1,71 @@
+# NVSHMEM: the same sources on host threads, and for a GPU where there is an nvcc.
+set(sources main transfers_test words_test collectives_test teams_test host_test memory_test blocking_test strided_test scenarios)
+list(TRANSFORM sources REPLACE ".+" "tests/frontends/nvshmem/\\0.cu")
+
+# Joins CUDA sources into one file, whose name decides its language.
+function(join_cuda_sources file)
+  list(TRANSFORM ARGN REPLACE ".+" "#include \"${PROJECT_SOURCE_DIR}/\\0\"\n" OUTPUT_VARIABLE lines)
+  string(JOIN "" text ${lines})
+  file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${file} CONTENT "${text}")
+endfunction()
+
+# It finds MPI's module beside itself.
+join_cuda_sources(streams.cpp frontends/nvshmem/routines/streams.cu frontends/nvshmem/routines/collective_launch.cpp)
+add_library(nvshmem-on-threads SHARED EXCLUDE_FROM_ALL doubles/cuda/runtime.cpp ${CMAKE_CURRENT_BINARY_DIR}/streams.cpp)
+target_include_directories(nvshmem-on-threads PUBLIC doubles/cuda ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(nvshmem-on-threads PUBLIC gpu-double Threads::Threads PRIVATE farside-nvshmem-objects)
+target_link_options(nvshmem-on-threads PRIVATE LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/on-threads.map)
+set_target_properties(nvshmem-on-threads PROPERTIES UNITY_BUILD OFF)
+
+function(add_program_on_threads name)
+  join_cuda_sources(${name}.cpp ${ARGN})
+  add_test_program(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp LINK nvshmem-on-threads)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+endfunction()
+add_program_on_threads(nvshmem-tests-on-threads ${sources} tests/frontends/nvshmem/ordering.cu)
+target_compile_options(nvshmem-tests-on-threads PRIVATE -Og) # it compiles much sooner
+add_program_on_threads(ring-on-threads examples/ring.cu)
+add_program_on_threads(moe-on-threads examples/moe_dispatch.cu)
+add_program_on_threads(nvshmem-bench-on-threads bench/nvshmem.cu)
+
+set(suite ./nvshmem-tests-on-threads)
+set(small_heap NVSHMEM_SYMMETRIC_SIZE=12m)
+add_job(nvshmem.mapped 1 ${suite})
+add_job(nvshmem.mapped 3 ${suite})
+add_job(nvshmem.proxy 3 ${suite} WITH ${on_tcp} EXPECT_MAPPED=1)
+add_job(nvshmem.gdrcopy 2 ${suite} WITH ${on_tcp} EXPECT_MAPPED=1 DOUBLE_WITH_GDRCOPY=1)
+add_job(nvshmem.without-atomics 2 ${suite} WITH FARSIDE_RAILS=lo DOUBLE_WITHOUT_ATOMICS=1)
+add_job(nvshmem.without-ipc 2 ${suite} pointers WITH FARSIDE_RAILS=lo EXPECT_MAPPED=1 DOUBLE_WITHOUT_IPC=1)
+add_job(nvshmem.without-export 2 ${suite} pointers WITH FARSIDE_RAILS=lo EXPECT_MAPPED=1 DOUBLE_WITHOUT_EXPORT=1)
+add_job(nvshmem.full-gpu 2 ${suite} heap_makes_room WITH ${on_tcp})
+add_job(nvshmem.verbs 2 ${suite} WITH ${on_strict} STRICT_RULES=verbs EXPECT_MAPPED=1 ${small_heap})
+add_check(nvshmem.two-hosts ${script}/isolated ${script}/two-hosts ${script}/across abba ${suite} WITH EXPECT_MAPPED=2)
+add_check(nvshmem.endings ${script}/isolated ${script}/nvshmem-endings ${PROJECT_BINARY_DIR}/bin/oshrun ${suite})
+foreach(example ring moe)
+  add_job(nvshmem.${example} 3 ./${example}-on-threads)
+  add_job(nvshmem.proxy.${example} 2 ./${example}-on-threads WITH ${on_tcp})
+endforeach()
+add_test_program(nvshmem-from-shmem frontends/nvshmem/from_shmem.cpp LINK nvshmem-on-threads farside-shmem)
+add_job(nvshmem.shmem 3 ./nvshmem-from-shmem)
+add_job(nvshmem.proxy.shmem 2 ./nvshmem-from-shmem WITH ${on_tcp})
+if(with_mpi)
+  add_test_program(nvshmem-from-mpi frontends/nvshmem/from_mpi.cpp LINK nvshmem-on-threads MPI::MPI_C
+    DEFINE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  add_mpi_job(nvshmem.mpi 3 ./nvshmem-from-mpi)
+endif()
+
+# What runs the steps of `./dev gpu-test` carries on after a hang and a failure.
+add_check(gpu-steps sh -c "printf '%s\\n' '1 sleep 600' '60 false' '60 exit 77' '60 true' | ${script}/run-steps 200")
+set_tests_properties(gpu-steps PROPERTIES
+  PASS_REGULAR_EXPRESSION "OUT OF TIME .*FAILED \\(1\\) .*skipped .*passed .*2 of 4 steps failed")
+
+if(TARGET farside::nvshmem)
+  join_cuda_sources(nvshmem-tests.cu ${sources})
+  add_test_program(nvshmem-tests ${CMAKE_CURRENT_BINARY_DIR}/nvshmem-tests.cu LINK farside::nvshmem CUDA::cuda_driver)
+  target_compile_options(nvshmem-tests PRIVATE --extended-lambda)
+  add_dependencies(test-programs ring moe_dispatch nvshmem-bench)
+  add_check(nvshmem.ptx ${script}/nvshmem-ptx ${PROJECT_BINARY_DIR}/bin/oshnvcc ${CMAKE_CURRENT_SOURCE_DIR}/frontends/nvshmem/ordering.cu)
+  add_check(jobs.Oshnvcc job-tests --gtest_filter=Oshnvcc.*)
+else()
+  add_check(nvshmem.ptx sh -c "echo skipped: it needs nvcc, and no sanitizer && exit 77")
+endif()
