@@ -203,6 +203,7 @@ include(frontends/nvshmem/tests.cmake)
 include(frontends/python/tests.cmake)
 include(transport/efa/tests.cmake)
 include(install/tests.cmake)
+include(docs/tests.cmake)
 
 # The tests above compile this one themselves, with each MPI. It is here for the lint.
 find_path(MPICH_INCLUDE_DIR mpi.h PATH_SUFFIXES mpich)

@@ -54,9 +54,12 @@ def measure(build: Path, path: str, rounds: int) -> Times:
 
 
 def print_table(path: str, times: Times) -> None:
-    print(f"\n| {path}, in ms | {' | '.join(CONTENDERS)} |\n|---|{'--:|' * len(CONTENDERS)}")
+    print(f"\n| {path}, in ms | {' | '.join(CONTENDERS)} | Speed-up |\n|---|{'--:|' * (len(CONTENDERS) + 1)}")
     for row, cells in times.items():
-        print("|", " | ".join([row, *(f"{float(f'{seconds * 1e3:.3g}'):g}" for seconds in cells.values())]), "|")
+        ours = [seconds for name, seconds in cells.items() if "farside" in name.lower()]
+        theirs = [seconds for name, seconds in cells.items() if "farside" not in name.lower()]
+        milliseconds = (f"{float(f'{seconds * 1e3:.3g}'):g}" for seconds in cells.values())
+        print("|", " | ".join([row, *milliseconds, f"{min(theirs) / max(ours):.2g}"]), "|")
 
 
 def plot(results: dict[str, Times], file: Path) -> None:

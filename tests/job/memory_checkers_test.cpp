@@ -9,7 +9,7 @@ using testing::HasSubstr;
 std::string program_with(const std::string& mistake) {
     return R"(cat >p.c <<'END'
 #include <shmem.h>
-int main(void) { int fork(void), wait(int*), status; void _exit(int);
+int main(void) { int fork(void), wait(int*), execl(const char*, const char*, ...), status;
     shmem_init();
     const int other = 1 - shmem_my_pe();
     long local[6] = {0};
@@ -55,7 +55,8 @@ const std::string correct_program = program_with(R"(
     shmem_getmem(large, block, 1 << 19, other);
     shmem_long_sum_reduce(SHMEM_TEAM_WORLD, large, large, 1 << 16);
     if (large[4] != 0) return 1;
-    if (fork() == 0) _exit((int)block[4]);
+    // A child that exited would be charged with what its parent's other threads held.
+    if (fork() == 0) execl(block[4] ? "/bin/false" : "/bin/true", "child", (char*)0);
     if (wait(&status) < 0 || status != 0) return 1;
     shmem_free(block);
     shmem_finalize();

@@ -28,6 +28,7 @@ TEST(Toolchain, HeadersAreCleanInEveryDialect) {
 TEST(Toolchain, EveryDeclaredRoutineIsExportedAndNothingElse) {
     EXPECT_EQ(shell(R"(set -eo pipefail
         echo '#include <pshmem.h>' | oshcc -std=c99 -E -P -xc - | grep -oP '\bp?shmem_\w+(?= *\()' >declared
+        sed -n 's/^shmem_\([a-z0-9]*_p\)$/farside_pure_\1/p' declared >inline && cat inline >>declared
         printf '%s\n' start_pes _my_pe _num_pes shmalloc shmemalign shrealloc shfree farside_shmem_window_v1 >>declared
         nm -D --defined-only -j "$BUILD/lib/libfarside-shmem.so" | sort | diff - <(sort declared))"),
               silent_success);
@@ -101,7 +102,7 @@ TEST(Toolchain, TheBuildFolderCanBeMovedAnywhere) {
         place='odd, $name'
         mkdir -p "$place/lib"
         cp -a "$BUILD"/{bin,include} "$place"
-        cp -a "$BUILD"/lib/libfarside-shmem.so* "$place/lib"
+        cp -a "$BUILD"/lib/libfarside-{shmem,fork}.so* "$place/lib"
         cp "$SOURCE/examples/heat.c" 'my *.c'
         "$place/bin/oshcc" -c 'my *.c' -o 'my heat.o'
         "$place/bin/oshcc" 'my heat.o'

@@ -17,7 +17,7 @@ struct Addressed {
     // Takes the first off a bundle's bytes. Throws if they are malformed.
     static Addressed take_from(ByteView& bundle) {
         Addressed first;
-        Decoder{bundle, "letter"}(first.box, first.text);
+        Decoder{bundle, "message of the NCCL plugin"}(first.box, first.text);
         bundle = bundle.subspan(overhead + first.text.size());
         return first;
     }

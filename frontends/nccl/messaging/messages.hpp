@@ -105,7 +105,7 @@ inline constexpr auto code_of = []<typename... All>(std::type_identity<std::vari
 
 // Throws unless it is well formed. The result points into `text`.
 inline Message decode(ByteView text) {
-    Decoder decoder(text, "letter");
+    Decoder decoder(text, "message of the NCCL plugin");
     std::uint8_t code = 0;
     decoder(code);
     Message message;

@@ -76,7 +76,7 @@ void Group::read_messages() {
         const auto* const share = std::get_if<Share>(&message);
         if (share == nullptr || share->rank >= size())
             throw Error(Fault::malformed,
-                        "a letter is from outside the group; give all ranks the same handles");
+                        "a message is from outside the group; give all ranks the same handles");
         Member& member = members_[share->rank];
         if (share->is_leaving) {
             member.has_left = true;

@@ -9,7 +9,7 @@ template <typename Kind>
 Kind decode_as(ByteView text) {
     Message message = decode(text);
     if (!std::holds_alternative<Kind>(message))
-        throw Error(Fault::malformed, "a peer began a connection with the wrong letter");
+        throw Error(Fault::malformed, "a peer began a connection with the wrong message");
     return std::get<Kind>(std::move(message));
 }
 

@@ -17,7 +17,7 @@ class DirectPath {
                                                 const RemoteHeaps& remote_heaps,
                                                 const Settings& settings);
 
-    // Collective, after the courier's. If that fails on any PE, the proxy serves the chunk.
+    // Collective, after RemoteHeaps::add. If that fails on any PE, the proxy serves the chunk.
     void add(const Chunk& chunk);
     void remove(const Chunk& chunk);
 

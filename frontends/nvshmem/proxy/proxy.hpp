@@ -14,7 +14,7 @@ namespace farside::nvshmem {
 // end.
 class Proxy {
   public:
-    // Without a courier, kernels ask for nothing, and it only watches over them. It follows
+    // Without RemoteHeaps, kernels ask for nothing, and it only watches over them. It follows
     // the `queues`, if kernels have any.
     Proxy(const Heap& heap, RemoteHeaps* remote_heaps, Queues* queues, StallWatch& stalls);
     Proxy(const Proxy&) = delete;
@@ -22,7 +22,7 @@ class Proxy {
     ~Proxy() { stop(); }
 
     kernel::Ring& ring() const { return ring_; }
-    // Waits until the courier has all that kernels have posted.
+    // Waits until RemoteHeaps has all that kernels have posted.
     void drain(job::Waiter& waiter) const;
     void stop();
 
@@ -37,7 +37,7 @@ class Proxy {
   private:
     struct Question {
         std::uint16_t answer;
-        std::uint64_t mark;  // of the courier's channel
+        std::uint64_t mark;  // of RemoteHeaps' channel
     };
 
     void run();

@@ -11,7 +11,7 @@ NoteLocation Notes::add(ByteView bytes) const {
                                control_block_.note_bytes().fetch_add(bytes.size());
     if (::pwrite(checked_file(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) !=
         std::ssize(bytes)) {
-        throw_errno("write to the job's board");
+        throw_errno("write to the job's control block");
     }
     return {offset, bytes.size()};
 }
@@ -20,7 +20,7 @@ Blob Notes::read(NoteLocation location) const {
     Blob bytes(location.bytes);
     if (::pread(checked_file(), bytes.data(), bytes.size(), static_cast<off_t>(location.offset)) !=
         std::ssize(bytes)) {
-        throw_errno("read the job's board");
+        throw_errno("read the job's control block");
     }
     return bytes;
 }

@@ -15,7 +15,7 @@ namespace farside::job {
 // A thread that looks after the job whatever the program does, and whatever its launcher does not.
 //
 // It watches one other PE: the next on its host, by a heartbeat on the control block. A host's
-// leader also watches the next host's, over the network. A abort status goes to the hosts that are
+// leader also watches the next host's, over the network. An abort status goes to the hosts that are
 // 1, 2, 4... places away, which pass it on.
 class Watchdog {
   public:

@@ -10,7 +10,7 @@ namespace {
 constexpr std::size_t segment = 6 * KiB;
 constexpr std::size_t shortest_gather = 2 * KiB;
 
-struct Letter {
+struct Pending {
     Blob bytes;       // all of it, once the payload has been gathered
     ByteView source;  // of that payload
     void* context = nullptr;
@@ -19,10 +19,10 @@ struct Letter {
 };
 
 // Takes those bytes of it, which follow the last.
-void receive(Letter& letter, std::size_t from, std::size_t to, EndpointEvents& events) {
+void receive(Pending& pending, std::size_t from, std::size_t to, EndpointEvents& events) {
     constexpr std::size_t head_bytes = EndpointEvents::head_bytes;
-    const ByteView whole = letter.bytes;
-    if (letter.dropped) return;
+    const ByteView whole = pending.bytes;
+    if (pending.dropped) return;
     from = std::max(from, head_bytes);
     const auto places =
         whole.size() <= head_bytes
@@ -32,8 +32,8 @@ void receive(Letter& letter, std::size_t from, std::size_t to, EndpointEvents& e
         if (to == whole.size()) events.on_message(whole, -1);
         return;
     }
-    letter.dropped = places->empty();
-    if (letter.dropped) return;
+    pending.dropped = places->empty();
+    if (pending.dropped) return;
     EndpointEvents::scatter(whole.subspan(from, to - from), *places);
     if (to == whole.size()) events.on_placed(whole.first(head_bytes));
 }
@@ -44,22 +44,22 @@ class Socket : public std::enable_shared_from_this<Socket> {
     Socket(Network& network, std::uint64_t from, std::uint64_t to)
         : network_(network), from_(from), to_(to) {}
 
-    std::size_t queued() const { return letters_.size(); }
+    std::size_t queued() const { return pending_.size(); }
     bool holds(void* context) const {
-        return std::ranges::any_of(letters_,
+        return std::ranges::any_of(pending_,
                                    [&](const auto& each) { return each->context == context; });
     }
 
-    void push(Letter letter) {
-        letters_.push_back(std::make_shared<Letter>(std::move(letter)));
+    void push(Pending pending) {
+        pending_.push_back(std::make_shared<Pending>(std::move(pending)));
         if (!std::exchange(pumping_, true)) pump_after({});
     }
 
     // Loses all that has not left. Returns the contexts of what it was gathering.
     std::vector<void*> abort() {
         std::vector<void*> contexts;
-        for (const auto& letter : std::exchange(letters_, {})) {
-            if (letter->context != nullptr) contexts.push_back(letter->context);
+        for (const auto& pending : std::exchange(pending_, {})) {
+            if (pending->context != nullptr) contexts.push_back(pending->context);
         }
         return contexts;
     }
@@ -70,13 +70,13 @@ class Socket : public std::enable_shared_from_this<Socket> {
     }
 
     void pump() {
-        pumping_ = !letters_.empty();
+        pumping_ = !pending_.empty();
         if (!pumping_) return;
         Nic& near = *network_.nics.at(from_);
         Nic& far = *network_.nics.at(to_);
         const Nic::Cut cut = network_.cut_between(near, far);
         const bool source_is_gone =
-            letters_.front()->context != nullptr && network_.find(from_) == nullptr;
+            pending_.front()->context != nullptr && network_.find(from_) == nullptr;
         if (cut == Nic::Cut::silence) {
             pump_after(40ms);
         } else if (cut == Nic::Cut::errors || network_.find(to_) == nullptr || source_is_gone) {
@@ -99,18 +99,18 @@ class Socket : public std::enable_shared_from_this<Socket> {
     }
 
     void send_segment(Nic& near, Nic& far) {
-        const std::shared_ptr<Letter> letter = letters_.front();
-        const std::size_t from = letter->sent;
-        const std::size_t to = letter->sent = std::min(from + segment, letter->bytes.size());
-        if (letter->context != nullptr) {
-            const std::size_t head = letter->bytes.size() - letter->source.size();
+        const std::shared_ptr<Pending> pending = pending_.front();
+        const std::size_t from = pending->sent;
+        const std::size_t to = pending->sent = std::min(from + segment, pending->bytes.size());
+        if (pending->context != nullptr) {
+            const std::size_t head = pending->bytes.size() - pending->source.size();
             const std::size_t start = std::max(from, head);
-            std::ranges::copy(letter->source.subspan(start - head, to - start),
-                              &letter->bytes[start]);
+            std::ranges::copy(pending->source.subspan(start - head, to - start),
+                              &pending->bytes[start]);
         }
-        if (to == letter->bytes.size()) {
-            letters_.pop_front();
-            if (void* const context = letter->context)
+        if (to == pending->bytes.size()) {
+            pending_.pop_front();
+            if (void* const context = pending->context)
                 network_.find(from_)->report(
                     [context](EndpointEvents& events) { events.on_done(context, {}); });
         }
@@ -120,10 +120,10 @@ class Socket : public std::enable_shared_from_this<Socket> {
             std::max(last_arrival_, world.now() + crossing + network_.rules.latency + near.delay +
                                         far.delay + world.up_to(network_.rules.jitter));
         world.after(last_arrival_ - world.now(),
-                    [&network = network_, name = to_, letter, from, to] {
+                    [&network = network_, name = to_, pending, from, to] {
                         if (SimulatedEndpoint* const receiver = network.find(name))
-                            receiver->report([letter, from, to](EndpointEvents& events) {
-                                receive(*letter, from, to, events);
+                            receiver->report([pending, from, to](EndpointEvents& events) {
+                                receive(*pending, from, to, events);
                             });
                     });
         pump_after(crossing);
@@ -132,7 +132,7 @@ class Socket : public std::enable_shared_from_this<Socket> {
     Network& network_;
     const std::uint64_t from_;
     const std::uint64_t to_;
-    std::deque<std::shared_ptr<Letter>> letters_;
+    std::deque<std::shared_ptr<Pending>> pending_;
     bool pumping_ = false;
     Clock::time_point last_arrival_;
 };
