@@ -41,6 +41,7 @@ def script_for(page: Path) -> str:
             if "status" in options:
                 text = f"{text.rstrip()} && false || [ $? = {options['status']} ]\n"
             lines.append(f"if command -v {options.get('needs', 'bash')}; then\n{text}fi >.output 2>&1")
+            lines.append("[ $? = 0 ]")  # set -e passes over the failure of `first && second`
     if len(lines) == 1:
         sys.exit(f"{page} has nothing to run")
     return "\n".join(lines)
