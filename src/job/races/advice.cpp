@@ -14,7 +14,7 @@ std::string_view advise_completion(const Access& first, const Access& second) {
     if (first.thread.pe != second.thread.pe) {
         return "complete the first with shmem_quiet, or shmem_ctx_quiet on its context, before "
                "its PE synchronises with the other; a barrier completes only the default context, "
-               "and a sync, a collective or a signal none";
+               "and a sync, a collective or a signal completes nothing";
     }
     if (first.is_delivery() && second.is_delivery() && first.context == second.context)
         return "call shmem_fence or shmem_quiet between them, or the form for their context";
