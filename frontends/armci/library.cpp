@@ -16,7 +16,7 @@ job::FrontEnd armci_hooks() {
     job::FrontEnd hooks = lifecycle::hooks();
     // Other ARMCIs wait inside MPI, so programs expect their own messages to move meanwhile.
     hooks.lend_time = [] {
-        if (Library* current = lifecycle::instance_if_running<Library>())
+        if (auto* current = lifecycle::instance_if_running<Library>())
             current->groups.world().communicator().make_progress();
     };
     hooks.shares_pointers = true;

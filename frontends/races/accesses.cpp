@@ -91,8 +91,8 @@ void pass_on_accesses(ProgramObserver* observer) {
             reinterpret_cast<const void*>(run.site & ~store_flag), (run.site & store_flag) != 0,
             std::span(log->of_one_site).subspan(first));
         if (polled && std::ranges::count(log->polling_sites, run.site) == 0) {
-            std::shift_right(log->polling_sites.begin(), log->polling_sites.end(), 1);
-            log->polling_sites[0] = run.site;
+            log->polling_sites.back() = run.site;
+            std::ranges::rotate(log->polling_sites, log->polling_sites.end() - 1);
         }
     }
     log->finished_count = 0;
@@ -138,7 +138,8 @@ EXPORTED void* __tsan_memset(void* to, int value, std::size_t bytes) {
     note(true, to, bytes);
     return std::memset(to, value, bytes);
 }
-EXPORTED [[gnu::alias("__tsan_memset")]] void* __wrap_memset(void*, int, std::size_t);
+EXPORTED [[gnu::alias("__tsan_memset")]] void* __wrap_memset(void* to, int value,
+                                                             std::size_t bytes);
 
 EXPORTED int __wrap_memcmp(const void* one, const void* other, std::size_t bytes) {
     note(false, one, bytes);

@@ -24,7 +24,8 @@ struct FrontEnd {
     bool shares_pointers = false;
     // Asks for a network even if every PE is mapped, for the race detector's messages.
     bool finds_races = false;
-    // Asks for a HeapGuard without FARSIDE_CHECK.
+    // Asks for a HeapGuard, even without FARSIDE_CHECK, that tells the memory checker of each
+    // block.
     bool guards_heap = false;
     // While one of these waits in an event loop, it is taken for that library's, and idle.
     std::vector<pid_t> helper_threads;

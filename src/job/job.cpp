@@ -59,7 +59,7 @@ Job::Job(Bootstrap& bootstrap, Globals& globals, const Settings& settings,
         poisoning = true;
         waiter_.start_checking();
     }
-    if (checks() || job_config_.any_guards_heap) memory_.start_checking();
+    if (checks() || job_config_.any_guards_heap) memory_.start_checking(front_end.guards_heap);
     if (job_config_.any_guards_heap) heap_.start_quarantine();
     if (network_) {
         if (!job_config_.one_program)

@@ -33,10 +33,10 @@ TEST(BadInput, OneMessageNamesThePeTheRoutineAndTheValue) {
         {"lock-twice", "shmem_set_lock: this PE already holds the lock"},
         {"garbage-lock", "shmem_set_lock: the lock at .* holds garbage"},
     };
+    const std::string misuse = with_plain_heap + "oshrun -n 3 scenarios misuse ";
     for (const auto& [mistake, message] : mistakes) {
         SCOPED_TRACE(mistake);
-        expect_one_message(shell("oshrun -n 3 scenarios misuse " + mistake), 1,
-                           "PE [0-2]: " + message);
+        expect_one_message(shell(misuse + mistake), 1, "PE [0-2]: " + message);
     }
     EXPECT_EQ(shell("oshrun -n 3 scenarios misuse nothing"), (Outcome{0, "", ""}));
 }

@@ -27,6 +27,8 @@ std::string site_of(const std::string& mistake) {
     return "mistakes.c:(" + numbers + ")[^0-9]";
 }
 
+const std::string checked = with_plain_heap + "FARSIDE_CHECK=1 oshrun -n 2 mistakes ";
+
 TEST(Checks, EachMistakeIsNamedWithItsRoutinePeAndLine) {
     const std::initializer_list<std::pair<std::string, std::string>> reports{
         {"count", "shmem_long_sum_reduce: .*(nelems=2.*PE 1.*nelems=3|nelems=3.*PE 0.*nelems=2)"},
@@ -47,15 +49,14 @@ TEST(Checks, EachMistakeIsNamedWithItsRoutinePeAndLine) {
     };
     for (const auto& [mistake, report] : reports) {
         SCOPED_TRACE(mistake);
-        const Outcome outcome = shell("FARSIDE_CHECK=1 oshrun -n 2 mistakes " + mistake);
+        const Outcome outcome = shell(checked + mistake);
         expect_one_message(outcome, 1, "PE [01]: " + report);
         EXPECT_THAT(outcome.err, ContainsRegex(site_of(mistake)));
     }
 }
 
 TEST(Checks, FreedMemoryIsPoisonedAndACorrectProgramPasses) {
-    EXPECT_EQ(shell("FARSIDE_CHECK=1 oshrun -n 2 mistakes poison"),
-              (Outcome{0, "dbdbdbdbdbdbdbdb\n", ""}));
+    EXPECT_EQ(shell(checked + "poison"), (Outcome{0, "dbdbdbdbdbdbdbdb\n", ""}));
 }
 
 TEST(Checks, OnePesSettingCountsForAllOnAnyHost) {

@@ -1,5 +1,7 @@
 // AddressSanitizer and Valgrind on the symmetric heap.
 
+#include <fmt/format.h>
+
 #include "shell.hpp"
 
 namespace {
@@ -73,11 +75,19 @@ TEST(MemoryCheckers, AddressSanitizerSeesTheHeap) {
         EXPECT_THAT(outcome.err, HasSubstr("p.c:12")) << mistake.code;
     }
     for (const std::string transport : transports) {
-        EXPECT_EQ(shell(correct_program + "oshcc -O1 -fsanitize=address p.c && FARSIDE_RAILS=lo " +
-                        transport + " oshrun -n 2 ./a.out"),
-                  (Outcome{0, "", ""}))
+        EXPECT_EQ(
+            shell(fmt::format(
+                "{}oshcc -O1 -fsanitize=address p.c && FARSIDE_RAILS=lo {} oshrun -n 2 ./a.out",
+                correct_program, transport)),
+            (Outcome{0, "", ""}))
             << transport;
     }
+}
+
+TEST(MemoryCheckers, AddressSanitizerCanBeKeptFromTheHeap) {
+    EXPECT_EQ(shell(program_with("if (later != freed) return 1;") +
+                    "oshcc -fsanitize=address p.c && " + with_plain_heap + "oshrun -n 2 ./a.out"),
+              (Outcome{0, "", ""}));
 }
 
 TEST(MemoryCheckers, ValgrindSeesTheHeap) {
@@ -102,8 +112,8 @@ TEST(MemoryCheckers, ValgrindSeesTheHeap) {
     for (const std::string transport : transports) {
         // That provider has leaks of its own.
         const char* const leaks = transport.ends_with("net") ? "" : "--leak-check=full";
-        const Outcome outcome =
-            shell(correct_program + on_loopback + transport + run + leaks + " ./a.out");
+        const Outcome outcome = shell(
+            fmt::format("{}{}{}{}{} ./a.out", correct_program, on_loopback, transport, run, leaks));
         EXPECT_EQ(outcome, (Outcome{0, "", ""})) << transport;
     }
 }

@@ -254,7 +254,7 @@ TEST(Network, TheHeapPinsOnlyWhatIsInUse) {
     const std::string run =
         strict + "STRICT_RULES=verbs STRICT_PINS_LITTLE=1 oshrun -n 2 network-scenarios ";
     EXPECT_EQ(shell(run + "churn"), quiet_success);
-    EXPECT_EQ(shell(run + "reuse"), quiet_success);
+    EXPECT_EQ(shell(with_plain_heap + run + "reuse"), quiet_success);
     const Outcome beyond = shell(run + "beyond_the_pin_limit");
     EXPECT_EQ(beyond.status, 0);
     EXPECT_THAT(beyond.err,

@@ -31,6 +31,9 @@ std::vector<std::string> lines_of(const std::string& text);
 // Expects that status, and a single line on standard error that matches the regular expression.
 void expect_one_message(const Outcome& outcome, int status, const std::string& pattern);
 
+// Goes before a command that needs the heap as it is without AddressSanitizer, in every build.
+inline const std::string with_plain_heap = "ASAN_OPTIONS=allow_user_poisoning=0 ";
+
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 inline constexpr bool sanitized = true;
 #else

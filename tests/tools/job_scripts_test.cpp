@@ -1,5 +1,7 @@
 // Command lines that were written for Open MPI's and Hydra's launchers.
 
+#include <fmt/format.h>
+
 #include "job/shell.hpp"
 
 namespace {
@@ -155,7 +157,7 @@ int main(void) {
 END
 )";
     for (const std::string mpi : {"openmpi", "mpich"}) {
-        const std::string build = source + "FARSIDE_CC=mpicc." + mpi + " oshcc p.c && ";
+        const std::string build = fmt::format("{}FARSIDE_CC=mpicc.{} oshcc p.c && ", source, mpi);
         EXPECT_EQ(shell(build + "oshrun --allow-run-as-root -n 3 env ./a.out"),
                   (Outcome{0, "3 ranks, 3 PEs\n", ""}))
             << mpi;

@@ -131,7 +131,8 @@ TEST(Launcher, PrintsWhatTheSpecificationsVariablesAskFor) {
     EXPECT_THAT(shell("SHMEM_VERSION=1 oshrun -n 3 scenarios hello").out,
                 MatchesRegex("Farside [0-9.]+ .OpenSHMEM 1.6.\n3 of 3\n"));
     EXPECT_THAT(shell("SMA_INFO=1 scenarios hello").out, HasSubstr("SHMEM_SYMMETRIC_SIZE"));
-    EXPECT_THAT(lines_of(shell("FARSIDE_CHECK=0 SHMEM_DEBUG=1 oshrun -n 2 scenarios hello").err),
+    const std::string debugged = "FARSIDE_CHECK=0 SHMEM_DEBUG=1 oshrun -n 2 scenarios hello";
+    EXPECT_THAT(lines_of(shell(with_plain_heap + debugged).err),
                 AllOf(SizeIs(2), Each(HasSubstr("inline paths on"))));
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/log.hpp"
@@ -41,15 +42,14 @@ os::CpuSet widen(const os::CpuSet& share, const std::vector<os::CpuSet>& parts) 
 
 // Reorders the shares, so that consecutive PEs are in different parts.
 void deal_out(std::vector<os::CpuSet>& shares, const std::vector<os::CpuSet>& parts) {
-    std::vector<std::pair<int, os::CpuSet>> by_round;
+    std::multimap<int, os::CpuSet> by_round;
     std::vector<int> rounds(parts.size() + 1);
     for (os::CpuSet& share : shares) {
         const auto part = std::ranges::find_if(
             parts, [&](const os::CpuSet& each) { return overlap(each, share); });
-        by_round.emplace_back(rounds[static_cast<std::size_t>(part - parts.begin())]++,
-                              std::move(share));
+        by_round.emplace(rounds[static_cast<std::size_t>(part - parts.begin())]++,
+                         std::move(share));
     }
-    std::ranges::stable_sort(by_round, {}, [](const auto& each) { return each.first; });
     std::ranges::transform(by_round, shares.begin(),
                            [](auto& each) { return std::move(each.second); });
 }

@@ -81,7 +81,7 @@ void start(bool concurrent) {
         if (place.pes() > 1) flush_streams_when_stopped();
         job::FrontEnd front_end = hooks();
         front_end.finds_races = instrumented || settings.check_races;
-        front_end.guards_heap = os::memory_checker::is_present();
+        front_end.guards_heap = os::memory_checker::watches_heaps();
         return std::make_unique<Library>(place, globals(), settings, front_end, concurrent);
     });
     const job::Job& job = library().job;
@@ -137,7 +137,7 @@ void finalize_once() {
 }
 
 [[noreturn]] void global_exit(int status) {
-    if (Library* const current = instance_if_running<Library>();
+    if (auto* const current = instance_if_running<Library>();
         current != nullptr && current->detector) {
         report_races_now(*current->detector);
         status = status_after_races(status);

@@ -62,7 +62,8 @@ class Bootstrap {
   protected:
     void open_control_block(const os::MemoryFile& file, int pes) {
         open_control_block(
-            os::Fd::adopt(::fcntl(file.fd(), F_DUPFD_CLOEXEC, 3), "share the job's control block"), pes);
+            os::Fd::adopt(::fcntl(file.fd(), F_DUPFD_CLOEXEC, 3), "share the job's control block"),
+            pes);
     }
     void open_control_block(os::Fd file, int pes) {
         control_block_ = std::make_unique<HostControlBlock>(file.get(), pes);

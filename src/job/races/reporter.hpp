@@ -16,8 +16,8 @@ namespace farside::job::races {
 
 // A place in the program. `routine` is a literal, which is empty for a load or store.
 struct Site {
-    const char* routine;
-    const void* caller;  // a return address
+    const char* routine = nullptr;
+    const void* caller = nullptr;  // a return address
     auto operator<=>(const Site&) const = default;
 };
 

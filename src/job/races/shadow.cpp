@@ -149,7 +149,7 @@ void Shadow::clear(Range range) {
     if ((range.end - range.start) / page_bytes > pages_.size() + 2) {
         const Range whole{align_up(range.start, page_bytes), align_down(range.end, page_bytes)};
         std::erase_if(pages_, [&](const auto& page) {
-            return page.first * page_bytes - whole.start < whole.end - whole.start;
+            return (page.first * page_bytes) - whole.start < whole.end - whole.start;
         });
         clear_words({range.start, whole.start});
         range.start = whole.end;
@@ -218,7 +218,7 @@ void Shadow::collect_garbage(const std::function<bool(const Access&)>& drop) {
     std::vector<std::uint32_t> new_access(accesses.size(), unknown);
     std::vector<HistoryId> new_history(histories.size(), unknown);
     std::unordered_set<const VectorClock*> forgotten_clocks;
-    page_bytes_ = table_bytes_ = 0;
+    table_bytes_ = 0;
 
     const auto move_access = [&](const Access& access) {
         if (!drop(access)) return add(access);
@@ -227,7 +227,7 @@ void Shadow::collect_garbage(const std::function<bool(const Access&)>& drop) {
         access.announce_to(forgotten_);
         return dropped;
     };
-    const auto move_history = [&](HistoryId& id) {
+    renumber_pages([&](HistoryId& id) {
         if (new_history[id] == unknown) {
             for (Entry& entry : histories[id]) {
                 std::uint32_t& moved = new_access[entry.access];
@@ -238,16 +238,22 @@ void Shadow::collect_garbage(const std::function<bool(const Access&)>& drop) {
             new_history[id] = add(std::move(histories[id]));
         }
         id = new_history[id];
-    };
+    });
+    live_table_bytes_ = table_bytes_;
+}
+
+// Also shrinks the pages whose words have come to agree, and drops the empty ones.
+void Shadow::renumber_pages(const std::function<void(HistoryId&)>& renumber) {
+    page_bytes_ = 0;
     for (auto next = pages_.begin(); next != pages_.end();) {
         Page& page = next->second;
         if (page.words) {
-            std::ranges::for_each(*page.words, move_history);
+            std::ranges::for_each(*page.words, std::cref(renumber));
             page.all = page.words->front();
             if (end_of_run(page.words->begin(), page.words->end()) == page.words->end())
                 page.words.reset();
         } else {
-            move_history(page.all);
+            renumber(page.all);
         }
         if (!page.words && page.all == 0) {
             next = pages_.erase(next);
@@ -256,7 +262,6 @@ void Shadow::collect_garbage(const std::function<bool(const Access&)>& drop) {
         page_bytes_ += sizeof page + allocation_overhead + (page.words ? sizeof *page.words : 0);
         ++next;
     }
-    live_table_bytes_ = table_bytes_;
 }
 
 }  // namespace farside::job::races

@@ -73,6 +73,7 @@ class Shadow {
 
     void stay_within_limit();
     void collect_garbage(const std::function<bool(const Access&)>& drop);
+    void renumber_pages(const std::function<void(HistoryId&)>& renumber);
 
     std::size_t most_bytes_;
     OnRace on_race_;

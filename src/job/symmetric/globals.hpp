@@ -21,7 +21,7 @@ class Globals {
     // Call it only when no other thread can write to them: that write could be lost.
     void share();
     bool shared() const { return file_.has_value(); }
-    int fd() const { return file_->fd(); }
+    int fd() const { return file_ ? file_->fd() : -1; }
     std::size_t file_bytes() const { return offsets_.back(); }
     // Where the pages of image().variables[index] start in the file.
     std::size_t file_offset(std::size_t index) const { return offsets_[index]; }

@@ -8,7 +8,6 @@
 #include "base/error.hpp"
 #include "base/poison.hpp"
 #include "job/symmetric/heap_keys.hpp"
-#include "os/memory/memory_checker.hpp"
 
 namespace farside::job {
 namespace {
@@ -102,7 +101,7 @@ void Heap::free(void* block) {
     const os::Bytes room = block_at(block);
     if (HeapGuard* guard = memory_.guard()) {
         guard->inspect(room.data());
-        if (room.size() < return_from && !os::memory_checker::is_present()) poison(room);
+        if (room.size() < return_from && !guard->has_checker()) poison(room);
         guard->remove(room.data());
     }
     return_to_system(room);

@@ -11,9 +11,9 @@
 
 namespace farside::job {
 
-HeapGuard::HeapGuard(std::vector<os::Bytes> heaps)
-    : heaps_(std::move(heaps)), has_checker_(os::memory_checker::is_present()) {
-    std::ranges::for_each(heaps_, os::memory_checker::on_reserved);
+HeapGuard::HeapGuard(std::vector<os::Bytes> heaps, bool tells_checker)
+    : heaps_(std::move(heaps)), has_checker_(tells_checker) {
+    if (has_checker_) std::ranges::for_each(heaps_, os::memory_checker::on_reserved);
 }
 
 HeapGuard::~HeapGuard() {
@@ -77,7 +77,6 @@ void HeapGuard::remove(const std::byte* block) {
 }
 
 void HeapGuard::after_fork_in_child() const noexcept {
-    if (!has_checker_) return;
     for (const auto& [start, block] : blocks_) {
         if (!block.freed) os::memory_checker::on_allocated(block.bytes, {}, false);
     }

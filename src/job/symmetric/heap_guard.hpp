@@ -16,11 +16,14 @@ class HeapGuard {
     // To leave after each block, or an overrun would look like a use of the next.
     static constexpr std::size_t margin = 64;
 
-    // `heaps` are those that are mapped here, with this PE's first.
-    explicit HeapGuard(std::vector<os::Bytes> heaps);
+    // `heaps` are those that are mapped here, with this PE's first. A checker may be told only if
+    // they all have the same blocks.
+    HeapGuard(std::vector<os::Bytes> heaps, bool tells_checker);
     HeapGuard(const HeapGuard&) = delete;
     HeapGuard& operator=(const HeapGuard&) = delete;
     ~HeapGuard();
+
+    bool has_checker() const { return has_checker_; }
 
     // The program has asked for `bytes` of that room.
     void add(os::Bytes room, std::size_t bytes);

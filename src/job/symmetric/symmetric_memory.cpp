@@ -72,11 +72,13 @@ void SymmetricMemory::extend_heap_to(std::size_t bytes) {
     size.store(bytes);
 }
 
-void SymmetricMemory::start_checking() { guard_ = std::make_unique<HeapGuard>(heaps_); }
+void SymmetricMemory::start_checking(bool tells_checker) {
+    guard_ = std::make_unique<HeapGuard>(heaps_, tells_checker);
+}
 
 void SymmetricMemory::after_fork_in_child() const noexcept {
     file_.make_private(mappings_.front().range(), 0);
-    if (!guard_) return;
+    if (!guard_ || !guard_->has_checker()) return;
     // Or Valgrind's search for leaks would read every page.
     for (const os::Mapping& mapping : mappings_) os::memory_checker::on_reserved(mapping.range());
     guard_->after_fork_in_child();

@@ -119,7 +119,7 @@ class SymmetricMemory {
     void extend_heap_to(std::size_t bytes);
 
     // From now on, a range must lie within one of the heap's blocks.
-    void start_checking();
+    void start_checking(bool tells_checker);
     // Null before then.
     HeapGuard* guard() const { return guard_.get(); }
 

@@ -74,6 +74,15 @@ bool is_present() {
     return found;
 }
 
+bool watches_heaps() {
+    if (!has_asan()) return is_present();
+    std::uint64_t probe = 0;
+    __asan_poison_memory_region(&probe, sizeof probe);
+    const bool obeys = __asan_region_is_poisoned(&probe, sizeof probe) != nullptr;
+    __asan_unpoison_memory_region(&probe, sizeof probe);
+    return obeys;
+}
+
 void on_reserved([[maybe_unused]] Bytes heap) {
     FOR_VALGRIND(VALGRIND_MAKE_MEM_NOACCESS(heap.data(), heap.size()));
 }

@@ -9,6 +9,8 @@
 namespace farside::os::memory_checker {
 
 bool is_present();
+// It is present, and has not been told to ignore them, as by `allow_user_poisoning=0`.
+bool watches_heaps();
 
 // For a whole heap, before its first block.
 void on_reserved(Bytes heap);

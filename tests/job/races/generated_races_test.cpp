@@ -13,10 +13,10 @@
 namespace {
 
 struct Use {
-    const char* code;  // {0} is the context, {1} the variable and {2} its PE
-    bool writes;
-    bool ends_at_return;
-    bool fenced;  // fences order it
+    const char* code = "";  // {0} is the context, {1} the variable and {2} its PE
+    bool writes = false;
+    bool ends_at_return = false;
+    bool fenced = false;  // fences order it
     bool atomic = false;
     bool plain = false;
 };

@@ -78,7 +78,7 @@ class Use {
     HostList& hosts() { return options.programs.size() == 1 ? options.hosts : program().hosts; }
 
     std::string value() {
-        if (attached_) return *std::exchange(attached_, std::nullopt);
+        if (auto attached = std::exchange(attached_, std::nullopt)) return *attached;
         if (next_ == end_) throw UsageError("a value must follow");
         return *next_++;
     }
