@@ -77,13 +77,11 @@ FARSIDE_INLINE_HELPER char* farside_shmem_find_for_loop(const void* address, int
     const uintptr_t globals_start = farside_shmem_read(&window->globals.start);
     const size_t globals_size = farside_shmem_read(&window->globals.sizes[entry]);
     const uintptr_t globals_shift = farside_shmem_read(&window->globals.shifts[entry]);
-    uintptr_t there = (uintptr_t)address;
-    if (FARSIDE_LIKELY(heap_offset < heap_size)) {
-        there += heap_shift;
-    } else if (FARSIDE_LIKELY(there - globals_start < globals_size)) {
-        there += globals_shift;
-    } else {
-        return 0;
+    uintptr_t there = (uintptr_t)address + heap_shift;
+    /* Not marked as unlikely, or the globals' entries would be kept out of the registers. */
+    if (heap_offset >= heap_size) {
+        if (!FARSIDE_LIKELY((uintptr_t)address - globals_start < globals_size)) return 0;
+        there = (uintptr_t)address + globals_shift;
     }
     if (!there) __builtin_unreachable();
     return (char*)there;
