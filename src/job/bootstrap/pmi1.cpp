@@ -1,6 +1,7 @@
 // PMI-1, as Hydra offers it: lines of NAME=value on an inherited socket. An MPI in the same program
 // uses the same socket and closes it when it finalizes, so we speak only at start-up and at exit.
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -41,6 +42,12 @@ std::string field(std::string_view line, std::string_view name) {
     return std::string(line.substr(0, line.find(' ')));
 }
 
+bool mpi_has_started() {
+    const auto query = reinterpret_cast<int (*)(int*)>(::dlsym(RTLD_DEFAULT, "PMPI_Initialized"));
+    int started = 0;
+    return query != nullptr && query(&started) == 0 && started != 0;
+}
+
 class Pmi1 final : public ProcessManager {
   public:
     Pmi1()
@@ -48,7 +55,8 @@ class Pmi1 final : public ProcessManager {
           socket_id_(os::file_id(socket_)),
           pe_(number_from_environment("PMI_RANK")),
           pes_(number_from_environment("PMI_SIZE")) {
-        ask("init pmi_version=1 pmi_subversion=1");
+        // Slurm takes only one greeting on a socket.
+        if (!mpi_has_started()) ask("init pmi_version=1 pmi_subversion=1");
         const int longest = number_in(field(ask("get_maxes"), "vallen_max"), "vallen_max");
         // A whole line must fit in 1024 bytes too.
         part_length_ = static_cast<std::size_t>(std::clamp(longest - 2, 2, 512));

@@ -77,6 +77,8 @@ add_gda_check(.one-queue -- ./queues-test-on-threads 1 20 WITH)
 if(TARGET farside::nvshmem)
   add_test_program(queues-test transport/efa/queues_test.cu LINK queues-test-host CUDA::cudart_static)
   set_target_properties(queues-test PROPERTIES UNITY_BUILD OFF)
+  # Its files are all there, and fit. Only `./dev gpu-pack` adds the Python package.
+  add_check(gpu-pack ${script}/pack-for-gpu ${PROJECT_BINARY_DIR} ${CMAKE_CURRENT_BINARY_DIR}/gpu-pack)
 endif()
 
 add_executable(efa-bench EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/bench/efa.cpp)
