@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include "base/bytes.hpp"
+#include "base/clock.hpp"
 #include "base/error.hpp"
 #include "transport/tcp/discovery.hpp"
 

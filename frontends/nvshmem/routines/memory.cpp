@@ -1,6 +1,7 @@
 // The host's routines for the heap, and for registering buffers.
 
 #include <farside/nvshmem/host.h>
+#include <fmt/format.h>
 
 #include "base/log.hpp"
 #include "nvshmem/process.hpp"

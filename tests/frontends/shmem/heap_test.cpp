@@ -77,7 +77,7 @@ TEST(Heap, CallocZeroesReusedMemoryAndOnlyThat) {
 TEST(Heap, CostsOnlyWhatIsTouched) {
     constexpr std::size_t bytes = 256 * MiB;
     auto* block = static_cast<char*>(shmem_calloc(1, bytes));
-    const Symmetric<char> in_the_way(bytes);  // a smaller one could fit in an earlier gap
+    const Symmetric<char> in_the_way(bytes / 2);  // a small one could fit in an earlier gap
     shmem_char_p(block + bytes - 1, 'x', next());
     auto* const moved = static_cast<char*>(shmem_realloc(block, 2 * bytes));
     EXPECT_NE(moved, block);

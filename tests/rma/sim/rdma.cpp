@@ -2,6 +2,8 @@
 // is doing, for as long as the key lasts. A write that has failed may land long afterwards, and
 // immediate data may be lost.
 
+#include <algorithm>
+
 #include "network.hpp"
 
 namespace farside::sim {

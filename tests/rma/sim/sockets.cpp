@@ -1,6 +1,8 @@
 // A rail with the rules of sockets. Bytes keep their order, and outlast both a cut and their
 // sender. It gathers as late as it may, and receives in place, a bit at a time.
 
+#include <algorithm>
+
 #include "base/bytes.hpp"
 #include "network.hpp"
 
