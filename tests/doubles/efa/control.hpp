@@ -40,6 +40,8 @@ struct Controls {
     std::uint32_t failing_registration = 0;
     std::uint32_t lost_write_completion = 0;
     std::uint32_t lost_immediate = 0;
+    std::uint32_t cutting_transfer = 0;  // cuts the NIC that it is posted to
+    Cut transfers_cut = Cut::none;
 };
 
 // Since the device started.

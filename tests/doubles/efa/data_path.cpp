@@ -60,6 +60,8 @@ void Device::launch(const std::shared_ptr<QueuePair>& from, Clock::time_point no
     if ((entry.framing & 1U) != from->sends.phase_at(position))
         throw farside::Error("a doorbell has rung for an entry that was not written");
     ++(entry.operation() == Operation::send ? counts_.sends : counts_.transfers)[from->domain->nic];
+    if (entry.operation() != Operation::send && strikes(controls_.cutting_transfer))
+        controls_.nics[from->domain->nic].cut = controls_.transfers_cut;
     Flight flight{reserve_links(*from, entry, now), from, entry, position};
     // The real network spreads packets over many paths.
     if (controls_.copies && random_() % 8 == 0) flight.due += (random_() % 200) * 1us;

@@ -1,5 +1,7 @@
 // The one-sided plugin on the emulated EFA, which reorders writes.
 
+#include <algorithm>
+
 #include "doubles/efa/control.hpp"
 #include "ranks.hpp"
 
@@ -11,19 +13,16 @@ TEST(OneSidedOnEfa, SignalsKeepTheirOrderWhenANicIsCut) {
         Ranks ranks({start_plugin(impatient()), start_plugin(impatient())});
         const efa::Controls usual = efa::controls();
         const efa::Counts before = efa::counts();
-        std::size_t nic = 0;
-        std::size_t posted_at_cut = 0;
         ranks.check_signals(5, [&](std::size_t round) {
             if (round != 2) return;
-            const efa::Counts now = efa::counts();
-            while (now.transfers.at(nic) == before.transfers.at(nic)) ++nic;
-            posted_at_cut = now.transfers.at(nic);
             efa::Controls broken = usual;
-            broken.nics.at(nic).cut = cut;
+            broken.cutting_transfer = 1;
+            broken.transfers_cut = cut;
             efa::set(broken);
         });
         EXPECT_GT(efa::counts().overtaken, before.overtaken);
-        EXPECT_GT(efa::counts().transfers.at(nic), posted_at_cut) << "some writes met the cut";
+        EXPECT_EQ(std::ranges::count(efa::controls().nics, cut, &efa::Controls::Nic::cut), 1)
+            << "a write met the cut";
         efa::set(usual);
     }
 }
