@@ -14,9 +14,9 @@ namespace farside::job::races {
 struct Operation {
     Site site;
     Channel& channel;
-    std::uint16_t context;  // see Detector::add_context
-    bool in_shared_domain;
-    Blocking blocking;
+    std::uint16_t context = 0;  // see Detector::add_context
+    bool in_shared_domain = false;
+    Blocking blocking = Blocking::no;
 };
 
 // A collective, as one member calls it.
